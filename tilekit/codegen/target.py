@@ -256,6 +256,11 @@ class Target(ABC):
         self.code = Function(self.module)
         self.location: Location | None = None
 
+    @property
+    def raw_memory(self) -> Memory:
+        """What serves `raw` accesses. Only a target that checks bounds tells them apart."""
+        return self.memory
+
     def locate(self, location: Location | None) -> None:
         """Attribute the code that follows to a place in the user's source."""
         self.location = location

@@ -111,13 +111,15 @@ class Store(TileAccess):
 class IndexedAccess(Op):
     """An op on the elements at `base[offsets]` where `mask` holds, or everywhere if it is None.
 
-    Offsets are int64 and count elements. All operands but `base` have one shape.
+    Offsets are int64 and count elements. All operands but `base` have one shape. A `raw` access
+    addresses an allocation, which may be longer than the array in it.
     """
 
     base: Value
     offsets: Value
     mask: Value | None
     vector: tuple[int, ...]
+    raw: bool
 
     def require_one_shape(self) -> None:
         self.require(self.offsets.dtype == int64, "int64 offsets")
@@ -135,6 +137,7 @@ class Gather(IndexedAccess):
     order: str = "weak"
     scope: str = "device"
     vector: tuple[int, ...] = ()
+    raw: bool = False
 
     def result_types(self) -> list[TileType]:
         self.require_one_shape()
@@ -155,6 +158,7 @@ class Scatter(IndexedAccess):
     order: str = "weak"
     scope: str = "device"
     vector: tuple[int, ...] = ()
+    raw: bool = False
 
     def result_types(self) -> list[TileType]:
         self.require_one_shape()
@@ -181,6 +185,7 @@ class Atomic(IndexedAccess):
     order: str = "acq_rel"
     scope: str = "device"
     vector: tuple[int, ...] = ()
+    raw: bool = False
 
     def result_types(self) -> list[TileType]:
         self.require_one_shape()

@@ -35,7 +35,7 @@ def update_atomically(
     expected: object = None,
 ) -> Tile:
     """Apply an atomic function to `elements`, and give their old values."""
-    base, dtype, offsets, mask = elements
+    base, dtype, offsets, mask, raw = elements
     if dtype not in _DTYPES[function]:
         choices = ", ".join(map(str, _DTYPES[function]))
         raise TileTypeError(f"atomic {function} works on {choices}, not on {dtype}")
@@ -44,7 +44,8 @@ def update_atomically(
     values = elements.one_each(update, "the update")
     compared = elements.one_each(expected, "the expected value") if function == "cas" else None
     order, scope = ordering(memory_order, memory_scope, ATOMIC_ORDERS)
-    old = current().emit(Atomic(function, base, offsets, mask, values, compared, order, scope))
+    atomic = Atomic(function, base, offsets, mask, values, compared, order, scope, raw=raw)
+    old = current().emit(atomic)
     return Tile(old if compared is None or mask is None else select(mask, old, compared))
 
 

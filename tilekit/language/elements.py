@@ -27,6 +27,7 @@ class Elements(NamedTuple):
     dtype: DType
     offsets: Value
     mask: Value | None = None
+    raw: bool = False
 
     def where(self, mask: object) -> Elements:
         """Those of the elements that a user's mask also selects."""
@@ -44,11 +45,11 @@ class Elements(NamedTuple):
 
     def read(self, padding_value: object) -> Value:
         fill = self.one_each(padding_value, "`padding_value`")
-        return current().emit(Gather(self.base, self.offsets, self.mask, fill))
+        return current().emit(Gather(self.base, self.offsets, self.mask, fill, raw=self.raw))
 
     def write(self, values: object) -> None:
         stored = self.one_each(values, "the stored value")
-        current().add(Scatter(self.base, self.offsets, self.mask, stored))
+        current().add(Scatter(self.base, self.offsets, self.mask, stored, raw=self.raw))
 
 
 def _join(function: str, x: Value, y: Value) -> Value:

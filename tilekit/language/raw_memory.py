@@ -116,7 +116,7 @@ class RawArrayMemory(Staged):
 
 def _elements(memory: RawArrayMemory, offset: object, mask: object) -> Elements:
     offsets = converted(integers(offset, "`offset`"), int64)
-    trace, elements = current(), Elements(memory.base, memory.dtype, offsets).where(mask)
+    trace, elements = current(), Elements(memory.base, memory.dtype, offsets, raw=True).where(mask)
     if trace.kernel.options.debug:
         above = trace.compare("ge", offsets, broadcast(memory.lowest, offsets.shape))
         below = trace.compare("le", offsets, broadcast(memory.highest, offsets.shape))

@@ -35,6 +35,7 @@ class HostSite(Site):
         assert isinstance(executable, HostExecutable)
         self.executable = executable
         self._ranges = [(at, at + each.nbytes) for each, at in executable.variables.items()]
+        self._arrays: list[tuple[int, int]] = []
         self._buffers: list[np.ndarray] = []
 
     def allocate(self, size: int) -> int:
@@ -56,7 +57,7 @@ class HostSite(Site):
         return False
 
     def place(self, views: Sequence[ArrayView]) -> Mapping[ArrayView, int]:
-        self._ranges += [view.byte_range for view in views]
+        self._arrays += [view.byte_range for view in views]
         return {view: view.pointer for view in views}
 
     def place_table(self, contents: bytes) -> int:
@@ -76,8 +77,9 @@ class HostSite(Site):
             configuration.shared_bytes_for(program, program.target.arch.shared_limit),
             pack_parameters(program, configuration.grid, values),
             [jit.BoundTensorMap(*BoundMap.of(map, values)) for map in program.tensor_maps],
-            self._ranges,
+            self._ranges + self._arrays,
             program.cluster,
+            padded=self._arrays,
         )
 
     def collect(self, written: Sequence[ArrayView]) -> None:

@@ -8,6 +8,7 @@ from tilekit.codegen.addressing import TileAddresses, groups, held_prefix
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import TRUE, Reg, register_type
 from tilekit.codegen.rules.casts import literal
+from tilekit.codegen.target import Memory
 from tilekit.ir.core import Value
 from tilekit.ir.memory import Advance, Atomic, Gather, IndexedAccess, Load, Scatter, Store, View
 
@@ -24,6 +25,11 @@ class _Indexed:
 
     def inside(self, key: int) -> Reg:
         return self.emit.fragments[self.op.mask][key] if self.op.mask else TRUE
+
+
+def _memory(op: Load | Store | IndexedAccess, emit: Emitter) -> Memory:
+    is_raw = isinstance(op, IndexedAccess) and op.raw
+    return emit.target.raw_memory if is_raw else emit.target.memory
 
 
 @lowers(Advance)
@@ -57,7 +63,7 @@ def _read(
     for keys in groups(emit.keys(op.result), held_prefix(op.vector, layout)):
         pointer, mask = places.pointer(keys[0]), code.and_(active, places.inside(keys[0]))
         otherwise = code.pack([fill(key) for key in keys])
-        words = emit.target.memory.load(pointer, mask, otherwise, op.order, op.scope)
+        words = _memory(op, emit).load(pointer, mask, otherwise, op.order, op.scope)
         result.update(zip(keys, code.unpack(words, register_type(op.result.dtype))))
     return result
 
@@ -79,7 +85,7 @@ def _write(
     for keys in groups(emit.keys(tile), held_prefix(op.vector, tile.layout)):
         pointer, mask = places.pointer(keys[0]), code.and_(owner, places.inside(keys[0]))
         words = code.pack([fragment[key] for key in keys])
-        emit.target.memory.store(pointer, mask, words, op.order, op.scope)
+        _memory(op, emit).store(pointer, mask, words, op.order, op.scope)
 
 
 @lowers(Atomic)
@@ -94,7 +100,7 @@ def lower_atomic(op: Atomic, emit: Emitter) -> Fragment:
         operands = [emit.fragments[value][key] for value in (op.expected, op.values) if value]
         old, pointer = code.variable(literal(0, dtype)), places.pointer(key)
         with code.when(code.and_(owner, places.inside(key))):
-            update = emit.target.memory.atomic
+            update = _memory(op, emit).atomic
             old.set(update(op.function, dtype, pointer, operands, order, op.scope))
         result[key] = old.get()
     if order != op.order and op.order != "release":

@@ -34,7 +34,7 @@ class HostFunction(Function):
         self._locate = locate
         self._labels: set[str] = set()
         self._internal: set[Reg] = set()
-        self._site_numbers: dict[tuple[str, Location | None], Reg] = {}
+        self._site_numbers: dict[tuple[str, str | None, Location | None], Reg] = {}
         module.define(MACHINE.name, f"{MACHINE.name} = external global i8")
         self.machine = Record(self, Machine, MACHINE)
         self._report_frame_size()
@@ -50,11 +50,11 @@ class HostFunction(Function):
             self.machine["frame_bytes"] = self.binary("sub", *ends)
             self.leave("ret void")
 
-    def site(self, action: str) -> Reg:
+    def site(self, action: str, details: str | None = None) -> Reg:
         """A number by which errors can say what a thread was doing, and on which line."""
-        key = action, self._locate()
+        key = action, details, self._locate()
         if key not in self._site_numbers:
-            self._site_numbers[key] = self.distinct_site(action)
+            self._site_numbers[key] = self.distinct_site(action, details)
         return self._site_numbers[key]
 
     def distinct_site(self, action: str, details: Any = None) -> Reg:
@@ -104,7 +104,7 @@ class HostFunction(Function):
             return
         size, site = size_of(type), self.site("a store" if writes == TRUE else "a load")
         if pointer.type == _GLOBAL:
-            self.run("check_global", pointer, i32(size), i32(align or size), site)
+            self.run("check_global", pointer, i32(size), i32(align or size), site, returns="ptr")
         else:
             self.run("access_shared", pointer, i32(size), i32(align or size), site, writes)
 

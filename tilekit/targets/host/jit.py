@@ -17,8 +17,9 @@ from tilekit.targets.host import toolchain
 from tilekit.targets.host.device import Device
 from tilekit.targets.host.faults import deadlock_error, fault_error
 from tilekit.targets.host.formats import decoder
+from tilekit.targets.host.padding import Padding
 from tilekit.targets.host.services import Services
-from tilekit.targets.host.sites import MMA, decode_sites
+from tilekit.targets.host.sites import MMA, RAW, decode_sites
 from tilekit.targets.host.state import MMA_FORMATS, Event, Range
 from tilekit.targets.host.tma import BoundTensorMap
 from tilekit.targets.host.toolchain import compile_object, fingerprint
@@ -84,12 +85,13 @@ class LoadedKernel:
         tensor_maps: Sequence[BoundTensorMap] = (),
         ranges: Sequence[tuple[int, int]] = (),
         cluster: int = 1,
+        padded: Sequence[tuple[int, int]] = (),
     ) -> None:
         """Run a grid to its end, or raise a `TileError` for the first fault.
 
         `parameters` has eight bytes for each of the kernel's parameters, and then for each extent
         of the user's grid if the kernel is persistent. `ranges` are the starts and ends of the
-        global memory that it may touch.
+        global memory that it may touch, and `padded` those among them that a GPU would pad.
         """
         for tensor_map in tensor_maps:
             tensor_map.validate()
@@ -106,12 +108,15 @@ class LoadedKernel:
             machine.stack_bytes = self._stack_bytes
             fibers = 1 + cluster * machine.padded_threads
             machine.stacks = _STACKS.reserve(fibers * self._stack_bytes)
-            _run(Device(machine, self._sites, ranges), tensor_maps)
+            device = Device(machine, self._sites, ranges)
+            padding = Padding(device, padded)
+            _run(device, tensor_maps, padding)
+        padding.warn_if_used()
 
 
-def _run(device: Device, tensor_maps: Sequence[BoundTensorMap]) -> None:
-    library = toolchain.library()
-    services = Services(device, tensor_maps)
+def _run(device: Device, tensor_maps: Sequence[BoundTensorMap], padding: Padding) -> None:
+    library, machine = toolchain.library(), device.machine
+    services = Services(device, tensor_maps, padding)
     library.start()
     while (event := library.resume()) != Event.FINISHED:
         if event == Event.REQUEST:
@@ -121,6 +126,8 @@ def _run(device: Device, tensor_maps: Sequence[BoundTensorMap]) -> None:
                 raise deadlock_error(device, services.mbarriers)
         elif event == Event.CLUSTER_EXITED:
             services.finish()
-            services = Services(device, tensor_maps)
+            services = Services(device, tensor_maps, padding)
+        elif event == Event.OUTSIDE_ARRAYS and device.site_of(device.current).details == RAW:
+            machine.redirected = padding.redirect(machine.fault_value, machine.fault_detail)
         else:
             raise fault_error(device, Event(event))

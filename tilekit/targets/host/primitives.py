@@ -13,7 +13,7 @@ from tilekit.targets.host.atomics import emit_update
 from tilekit.targets.host.code import HostFunction, size_of
 from tilekit.targets.host.math import HostMath
 from tilekit.targets.host.native.warps import MMA_A, MMA_ACCUMULATOR, MMA_B
-from tilekit.targets.host.sites import MMA, Request
+from tilekit.targets.host.sites import MMA, RAW, Request
 from tilekit.targets.host.state import MMA_FORMATS, REGISTER_SLOTS, SHARED_BASE
 
 _SHUFFLE_OPCODES = {"up": "sub", "down": "add", "bfly": "xor"}
@@ -73,6 +73,7 @@ class HostThreads(Threads):
 
 class HostMemory(Memory):
     code: HostFunction
+    _site_details: str | None = None
 
     def shared_base(self) -> Reg:
         return i32(SHARED_BASE)
@@ -86,7 +87,11 @@ class HostMemory(Memory):
         code = self.code
         if code.is_internal(pointer) and mask == TRUE:
             return pointer
-        return code.run(routine, pointer, mask, size, code.site(action), returns="ptr")
+        site = code.site(action, self._site_details)
+        return code.run(routine, pointer, mask, size, site, returns="ptr")
+
+    def _finish_write(self, pointer: Reg, mask: Reg, place: Reg) -> None:
+        """Follows each write to the `place` that `_locate` gave for `pointer`."""
 
     def load(
         self, pointer: Reg, mask: Reg, fill: Sequence[Reg], order: str, scope: str
@@ -105,6 +110,7 @@ class HostMemory(Memory):
         target = self._locate("locate_global", "a store", pointer, mask, _total_size(words))
         for position, word in enumerate(words):
             self.code.store(word, self.code.advance(target, position * size_of(word.type)))
+        self._finish_write(pointer, mask, target)
 
     def atomic(
         self,
@@ -116,7 +122,9 @@ class HostMemory(Memory):
         scope: str,
     ) -> Reg:
         place = self._locate("poll", "an atomic update", pointer, TRUE, i32(dtype.itemsize))
-        return emit_update(HostMath(self.code, self.arch), function, dtype, place, operands)
+        old = emit_update(HostMath(self.code, self.arch), function, dtype, place, operands)
+        self._finish_write(pointer, TRUE, place)
+        return old
 
     def fence(self, scope: str) -> None:
         """One thread runs at a time, so all of them see one order."""
@@ -130,6 +138,16 @@ class HostMemory(Memory):
         site, count = self.code.distinct_site("stmatrix"), i32(len(words))
         self.code.put(words)
         self.code.run("move_matrices", address, count, _flag(transposed), TRUE, site)
+
+
+class HostRawMemory(HostMemory):
+    """Where an access leaves the arrays, `Padding` may redirect it to a copy."""
+
+    _site_details = RAW
+
+    def _finish_write(self, pointer: Reg, mask: Reg, place: Reg) -> None:
+        site = self.code.site(Request.WRITE_BACK)
+        self.code.run("write_back_if_redirected", pointer, mask, place, site)
 
 
 class HostCopies(Copies):

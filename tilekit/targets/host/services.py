@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from tilekit.arch import WARP
 from tilekit.targets.host.device import Device
 from tilekit.targets.host.mbarriers import Mbarriers
+from tilekit.targets.host.padding import Padding
 from tilekit.targets.host.sites import Request, Site
 from tilekit.targets.host.state import Status
 from tilekit.targets.host.threads import raise_out_of_bounds
@@ -18,7 +19,7 @@ from tilekit.targets.host.wgmma import Wgmma
 class Services:
     """Serves the requests of one cluster."""
 
-    def __init__(self, device: Device, tensor_maps: Sequence[BoundTensorMap]):
+    def __init__(self, device: Device, tensor_maps: Sequence[BoundTensorMap], padding: Padding):
         self.device = device
         self.mbarriers = Mbarriers(device)
         self.tma = Tma(device, self.mbarriers, tensor_maps)
@@ -36,6 +37,7 @@ class Services:
             Request.WGMMA_COMMIT: wgmma.commit,
             Request.WGMMA_WAIT: wgmma.wait,
             Request.WGMMA_COLLECT: wgmma.collect,
+            Request.WRITE_BACK: padding.write_back,
             Request.OUT_OF_BOUNDS: functools.partial(raise_out_of_bounds, device),
         }
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tilekit.errors import Location
 
 MMA = "mma.sync"
+RAW = "raw"  # The details of an access to raw memory.
 
 
 class Request(StrEnum):
@@ -26,6 +27,7 @@ class Request(StrEnum):
     WGMMA_COMMIT = "wgmma.commit_group"
     WGMMA_WAIT = "wgmma.wait_group"
     WGMMA_COLLECT = "the end of wgmma.wait_group"
+    WRITE_BACK = "the end of a write to padding"
     OUT_OF_BOUNDS = "an index that is out of bounds"
 
 

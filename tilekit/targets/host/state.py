@@ -165,4 +165,8 @@ class Machine(Structure):
         ("clock", c_int64),
         ("fault_value", c_int64),
         ("fault_detail", c_int32),
+        (
+            "redirected",
+            c_void_p,
+        ),  # Where an access goes, if Python resumes after its fault.
     ]

@@ -10,7 +10,13 @@ from tilekit.ir.core import Kernel
 from tilekit.targets.host.code import MEASURING, HostFunction
 from tilekit.targets.host.math import HostMath
 from tilekit.targets.host.output import HostOutput
-from tilekit.targets.host.primitives import HostCopies, HostMemory, HostTensorCores, HostThreads
+from tilekit.targets.host.primitives import (
+    HostCopies,
+    HostMemory,
+    HostRawMemory,
+    HostTensorCores,
+    HostThreads,
+)
 from tilekit.targets.host.sites import encode_sites
 from tilekit.targets.host.threads import HostSimt
 
@@ -31,6 +37,10 @@ class HostTarget(Target):
         # A thread kernel's races are the user's, and many are harmless.
         self.code.machine["finds_races"] = kernel.language == "tile"
         self._parameters = self.code.machine["parameters"]
+
+    @property
+    def raw_memory(self) -> HostRawMemory:
+        return HostRawMemory(self.code, self.arch)
 
     def parameter(self, position: int) -> Reg:
         type = register_type(self.kernel.parameters[position].value.dtype)

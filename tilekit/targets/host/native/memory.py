@@ -25,7 +25,8 @@ def _check_alignment(code: Routine, address: Reg, alignment: Reg) -> None:
 
 
 @routine("ptr", "i32", "i32", "i32")
-def check_global(code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: Reg) -> None:
+def check_global(code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: Reg) -> Reg:
+    """Where to make the access: at `pointer`, unless it faults and Python redirects it."""
     machine = code.machine
     code.current()["site"] = site
     start = code.bitcast(pointer, "i64")
@@ -34,11 +35,18 @@ def check_global(code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: R
         array = Record(code, Range, machine["ranges"]).at(machine["last_range"])
         last_start = code.binary("sub", array["stop"], code.resize(size, "i64"))
         inside = code.icmp("sge", start, array["start"]), code.icmp("sle", start, last_start)
-        code.return_if(code.and_(*inside))
+        code.return_if(code.and_(*inside), pointer)
         following = code.add(machine["last_range"], 1)
         wraps = code.equal(following, machine["range_count"])
         machine["last_range"] = code.select(wraps, i32(0), following)
     code.run("fault", Event.OUTSIDE_ARRAYS, start, size)
+    return machine["redirected"]
+
+
+@routine("ptr", "i1", "ptr", "i32")
+def write_back_if_redirected(code: Routine, pointer: Reg, mask: Reg, place: Reg, site: Reg) -> None:
+    with code.when(code.and_(mask, code.icmp("ne", place, pointer))):
+        code.run("request", site)
 
 
 def _shared_address(code: Routine, pointer: Reg, block: Record | None = None) -> Reg:
@@ -53,18 +61,19 @@ def _in_shared(code: Routine, address: Reg, size: Reg) -> Reg:
 
 
 @routine("ptr", "i32", "i32", "i32")
-def check_shared(code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: Reg) -> None:
+def check_shared(code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: Reg) -> Reg:
     code.current()["site"] = site
     address = _shared_address(code, pointer)
     code.fault_if(code.not_(_in_shared(code, address, size)), Event.OUTSIDE_SHARED, address, size)
     _check_alignment(code, address, alignment)
+    return pointer
 
 
 @routine("ptr", "i32", "i32", "i32", "i1")
 def access_shared(
     code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: Reg, writes: Reg
 ) -> None:
-    code.run("check_shared", pointer, size, alignment, site)
+    code.run("check_shared", pointer, size, alignment, site, returns="ptr")
     _note_shared(code, code.current(), pointer, size, writes, checks=TRUE)
 
 
@@ -91,8 +100,7 @@ def locate_global(code: Routine, pointer: Reg, mask: Reg, size: Reg, site: Reg) 
         scratch = code.current().address("registers")
         code.fill(scratch, 0, i32(16))
         code.leave(f"ret {scratch}")
-    code.run("check_global", pointer, size, size, site)
-    return pointer
+    return code.run("check_global", pointer, size, size, site, returns="ptr")
 
 
 @routine("ptr", "i1", "i32", "i32")
@@ -104,17 +112,17 @@ def poll(code: Routine, pointer: Reg, mask: Reg, size: Reg, site: Reg) -> Reg:
     code.run("suspend", Status.READY)
     is_shared = _in_shared(code, _shared_address(code, pointer), i32(1))
     check = code.select(is_shared, address_of("check_shared"), address_of("check_global"))
-    code.run(check, pointer, size, size, site)
+    place = code.run(check, pointer, size, size, site, returns="ptr")
 
     value = code.variable(Reg("i64", "0"))
-    code.copy(value.slot, pointer, code.select(code.icmp("ult", size, 8), size, i32(8)))
+    code.copy(value.slot, place, code.select(code.icmp("ult", size, 8), size, i32(8)))
     same_value = code.equal(thread["polled_value"], value.get())
     repeats = code.and_(code.equal(thread["polled"], pointer), same_value)
     thread["polls"] = code.select(repeats, code.add(thread["polls"], 1), i32(0))
     thread["polled"] = pointer
     thread["polled_value"] = value.get()
     code.fault_if(code.equal(thread["polls"], _SPIN_LIMIT), Event.ENDLESS_SPIN, pointer, size)
-    return pointer
+    return place
 
 
 def _queued_copy(code: Routine, thread: Record, counter: str) -> Record:
@@ -128,7 +136,7 @@ def start_copy(code: Routine, address: Reg, source: Reg, size: Reg, mask: Reg, s
     target = code.shared_pointer(address)
     code.run("access_shared", target, size, size, site, TRUE)
     with code.when(mask):
-        code.run("check_global", source, size, size, site)
+        code.run("check_global", source, size, size, site, returns="ptr")
     code.run("land_copies", thread.pointer, code.add(thread["copies_issued"], 1 - COPY_QUEUE))
     code.fill(target, GARBAGE, size)
     copy = _queued_copy(code, thread, "copies_issued")
