@@ -46,5 +46,9 @@ class Arch(NamedTuple):
         return self.capability >= 90
 
     @property
+    def has_vector_atomics(self) -> bool:
+        return self.capability >= 90
+
+    @property
     def has_float8(self) -> bool:
         return self.capability >= 89

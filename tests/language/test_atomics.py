@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -79,3 +81,25 @@ def test_a_scalar_atomic_happens_once_for_each_block():
 )
 def test_misuse_is_explained(function, dtype, match):
     refuse(function, [np.zeros(4, dtype)], tk.TileTypeError, match)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.float32])
+@pytest.mark.parametrize("columns, skipped", [(256, 0), (240, 0), (250, 0), (256, 1)])
+def test_additions_to_rows_give_each_old_value(dtype, columns, skipped):
+    @tk.kernel
+    def add_rows(totals, rows, updates, old):
+        where = tk.load(rows, 0, 4)[:, None], tk.arange(256, dtype=tk.int32)[None, :]
+        tk.store(old, (0, 0), tk.atomic_add(totals, where, tk.load(updates, (0, 0), (4, 256))))
+
+    whole, updates = np.random.default_rng(0).integers(-9, 9, (2, 4, 256)).astype(dtype)
+    totals, rows = whole[:, skipped:columns], np.array([2, 9, 0, 3], np.int32)
+    expected, expected_old, old = totals.copy(), np.zeros_like(whole), np.ones_like(whole)
+    inside, width = rows < 4, totals.shape[1]
+    expected_old[inside, :width] = totals[rows[inside]]
+    expected[rows[inside]] += updates[inside, :width]
+    add_rows[1](totals, rows, updates, old)
+    assert_array_equal(totals, expected)
+    assert_array_equal(old, expected_old)
+
+    ptx = add_rows.compile(totals, rows, updates, old, arch="sm_90").ptx
+    assert bool(re.search(r"atom\S*\.v4", ptx)) == (width % 16 == 0)

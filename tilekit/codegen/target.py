@@ -101,6 +101,12 @@ class Memory(Primitives, ABC):
         """One update as in the `Atomic` op. `operands` is the value, after any expected value."""
 
     @abstractmethod
+    def add_vector(
+        self, dtype: DType, pointer: Reg, values: Sequence[Reg], scope: str
+    ) -> list[Reg]:
+        """Relaxed atomic additions to neighbouring floats in global memory. Gives the old ones."""
+
+    @abstractmethod
     def fence(self, scope: str) -> None:
         """`fence.acq_rel`."""
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 
+from tilekit.arch import Arch
 from tilekit.ir.arithmetic import constant_of
 from tilekit.ir.core import Kernel, Value
-from tilekit.ir.memory import Gather, IndexedAccess, Load, Scatter, Store, TileAccess, View
+from tilekit.ir.memory import Atomic, Gather, IndexedAccess, Load, Scatter, Store, TileAccess, View
+from tilekit.ir.types import DType, bfloat16, float16, float32
 from tilekit.layout.linear import Layout, axis_bits, leading, log2, powers
 from tilekit.layout.shared import VECTOR_BYTES
 from tilekit.passes.facts import Facts
@@ -14,13 +16,22 @@ from tilekit.passes.facts import Facts
 SECTOR_BYTES = 32  # The unit in which global memory moves.
 
 
-def vectorize(kernel: Kernel, facts: Facts) -> None:
-    """Give each weak access the widest vector that is aligned, and masked as a whole."""
+def vectorize(kernel: Kernel, facts: Facts, arch: Arch) -> None:
+    """Give each access the widest vector that is allowed, aligned, and masked as a whole."""
     for op in kernel.body.walk():
         if isinstance(op, Load | Store) and not op.is_ordered:
             op.vector = _tile_vector(op, facts)
         elif isinstance(op, Gather | Scatter) and not op.is_ordered:
             op.vector = _indexed_vector(op, facts)
+        elif isinstance(op, Atomic) and op.function == "add":
+            op.vector = _indexed_vector(op, facts)[: log2(_atomic_addends(op.result.dtype, arch))]
+
+
+def _atomic_addends(dtype: DType, arch: Arch) -> int:
+    """How many elements one instruction can add to."""
+    if arch.has_vector_atomics and dtype in (float16, bfloat16, float32):
+        return VECTOR_BYTES // dtype.itemsize
+    return 2 if dtype is float16 else 1
 
 
 def unit_axis(array: View, shape: tuple[int, ...]) -> int | None:
@@ -50,7 +61,7 @@ def _tile_vector(op: TileAccess, facts: Facts) -> tuple[int, ...]:
     return tuple(axis_bits(shape, axis)[: log2(width)])
 
 
-def _indexed_vector(op: Gather | Scatter, facts: Facts) -> tuple[int, ...]:
+def _indexed_vector(op: IndexedAccess, facts: Facts) -> tuple[int, ...]:
     offsets, itemsize = facts[op.offsets], moved_tile(op).dtype.itemsize
     aligned = math.gcd(facts[op.base].divisor, VECTOR_BYTES) // itemsize or 1
     run = _run(offsets.steps)[: log2(aligned)]

@@ -61,7 +61,7 @@ def run_passes(kernel: Kernel, arch: Arch) -> None:
     check_code_size(kernel, block_threads(kernel))
     guard_masks(kernel)
     hoist_invariants(kernel)
-    vectorize(kernel, Facts(kernel))
+    vectorize(kernel, Facts(kernel), arch)
     _schedule(kernel, arch)
     _check_shared_memory(kernel, arch)
     place_barriers(kernel)

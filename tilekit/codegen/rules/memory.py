@@ -90,19 +90,27 @@ def _write(
 
 @lowers(Atomic)
 def lower_atomic(op: Atomic, emit: Emitter) -> Fragment:
-    code, dtype, result = emit.code, op.result.dtype, {}
+    code, dtype, result = emit.code, op.result.dtype, Fragment()
     places, owner = _Indexed(op, dtype.itemsize, emit), emit.is_owner(op.result.layout)
     # An ordered atomic comes with a fence, and one on each side serves a thread's whole batch.
     order = "relaxed" if len(emit.keys(op.result)) > 1 else op.order
     if order != op.order and op.order != "acquire":
         emit.target.memory.fence(op.scope)
-    for key in emit.keys(op.result):
-        operands = [emit.fragments[value][key] for value in (op.expected, op.values) if value]
-        old, pointer = code.variable(literal(0, dtype)), places.pointer(key)
-        with code.when(code.and_(owner, places.inside(key))):
-            update = _memory(op, emit).atomic
-            old.set(update(op.function, dtype, pointer, operands, order, op.scope))
-        result[key] = old.get()
+    for keys in groups(emit.keys(op.result), held_prefix(op.vector, op.result.layout)):
+        old = {key: code.variable(literal(0, dtype)) for key in keys}
+        pointer = places.pointer(keys[0])
+        with code.when(code.and_(owner, places.inside(keys[0]))):
+            for key, found in zip(keys, _update(op, pointer, keys, order, emit)):
+                old[key].set(found)
+        result.update((key, old[key].get()) for key in keys)
     if order != op.order and op.order != "release":
         emit.target.memory.fence(op.scope)
     return result
+
+
+def _update(op: Atomic, pointer: Reg, keys: list[int], order: str, emit: Emitter) -> list[Reg]:
+    memory, dtype = _memory(op, emit), op.result.dtype
+    operands = [emit.fragments[x][key] for x in (op.expected, op.values) if x for key in keys]
+    if len(keys) > 1:
+        return memory.add_vector(dtype, pointer, operands, op.scope)
+    return [memory.atomic(op.function, dtype, pointer, operands, order, op.scope)]

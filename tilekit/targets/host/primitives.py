@@ -126,6 +126,18 @@ class HostMemory(Memory):
         self._finish_write(pointer, TRUE, place)
         return old
 
+    def add_vector(
+        self, dtype: DType, pointer: Reg, values: Sequence[Reg], scope: str
+    ) -> list[Reg]:
+        place = self._locate("poll", "an atomic update", pointer, TRUE, _total_size(values))
+        math = HostMath(self.code, self.arch)
+        old = [
+            emit_update(math, "add", dtype, self.code.advance(place, n * dtype.itemsize), [value])
+            for n, value in enumerate(values)
+        ]
+        self._finish_write(pointer, TRUE, place)
+        return old
+
     def fence(self, scope: str) -> None:
         """One thread runs at a time, so all of them see one order."""
 

@@ -6,11 +6,22 @@ from collections.abc import Sequence
 
 from tilekit.codegen import target
 from tilekit.codegen.llvm import TRUE, Reg, bit_width, i32, register_type
-from tilekit.ir.types import BoxFormat, DType, constant_pointer, tfloat32
+from tilekit.ir.types import (
+    BoxFormat,
+    DType,
+    bfloat16,
+    constant_pointer,
+    float16,
+    float32,
+    tfloat32,
+)
 from tilekit.targets.nvptx.assembly import Assembly, scope_name
 from tilekit.targets.nvptx.atomics import emit_atomic
 
 SHARED_SYMBOL = "tilekit_shared"
+
+# How `atom.add` names one word of each dtype, with a place for the length of a vector.
+_ADDENDS = {float32: "{}.f32", float16: ".noftz{}.f16x2", bfloat16: ".noftz{}.bf16x2"}
 
 # The values of a tensor map's fields.
 _UINT_CODES = {1: 0, 2: 1, 4: 2, 8: 4}
@@ -97,6 +108,21 @@ class Memory(Assembly, target.Memory):
         scope: str,
     ) -> Reg:
         return emit_atomic(self.code, self.arch, function, dtype, pointer, operands, order, scope)
+
+    def add_vector(
+        self, dtype: DType, pointer: Reg, values: Sequence[Reg], scope: str
+    ) -> list[Reg]:
+        words = self.code.pack(values)
+        vector = f".v{len(words)}" if len(words) > 1 else ""
+        name = f"atom.relaxed.{scope_name(scope, self.arch)}.global.add{_ADDENDS[dtype]}"
+        operands = " {results}, [{0}], {1};" if vector else " {result}, [{0}], {1};"
+        old = self.run(
+            name.format(vector) + operands,
+            pointer,
+            words if vector else words[0],
+            results=["i32"] * len(words),
+        )
+        return self.code.unpack(old, register_type(dtype))
 
     def fence(self, scope: str) -> None:
         self.run(f"fence.acq_rel.{scope_name(scope, self.arch)};")

@@ -25,6 +25,7 @@ _PTX_VERSIONS = {
     120: 87,
     121: 88,
 }
+_NEEDS_PTX_81 = re.compile(r"atom\S*\.v\d")
 _NEEDS_PTX_84 = re.compile(r"mma\.sync\S*\.e\dm\d|wgmma\S*\.(s8\.u8|u8\.s8)|tensormap\.")
 
 
@@ -34,7 +35,8 @@ def compile_ptx(text: str, arch: Arch, options: Options) -> tuple[str, str]:
         known = ", ".join(f"sm_{capability}" for capability in _PTX_VERSIONS)
         raise TileUnsupportedFeatureError(f"tilekit cannot compile for {arch}, only for {known}")
     needs_84 = _NEEDS_PTX_84.search(text) or INLINE_PTX_MARK in text
-    version = max(_PTX_VERSIONS[arch.capability], 84 if needs_84 else 0)
+    needed = 84 if needs_84 else 81 if _NEEDS_PTX_81.search(text) else 0
+    version = max(_PTX_VERSIONS[arch.capability], needed)
     # Only PTX that uses wgmma is tied to its own architecture.
     machine = _machine(f"{arch}a" if "wgmma.mma_async" in text else str(arch), version)
     try:
