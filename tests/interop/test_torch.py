@@ -2,6 +2,7 @@ import pytest
 
 import tilekit as tk
 from support.devices import runs_on_gpu
+from support.launching import output_of, start_python
 
 torch = pytest.importorskip("torch")
 
@@ -128,6 +129,35 @@ def test_a_kernel_may_take_any_number_of_arguments():
     out = torch.zeros(16, device=DEVICE)
     compiled(lambda x: launch(1, copy, (x, out)))(numbers(16))
     assert torch.equal(out, numbers(16))
+
+
+DIRECT_LAUNCHES = """
+import logging, sys, warnings, torch, tilekit as tk
+
+warnings.filterwarnings("error", "Dynamo")
+logging.getLogger("torch._dynamo").addHandler(logging.StreamHandler(sys.stdout))
+
+@tk.kernel
+def bump(x, TILE: tk.Constant[int]):
+    tk.store(x, 0, tk.load(x, 0, TILE) + 1)
+
+tuned = tk.autotune([{"TILE": 16}])(bump)
+
+@torch.compile(backend="eager")
+def step(x):
+    x = 2 * x
+    bump[1](x, 16)
+    tk.launch(None, 1, bump, (x, 16))
+    tuned[1](x)
+    return 2 * x
+
+print({step(torch.ones(16, device=sys.argv[1]))[0].item() for _ in range(4)})
+"""
+
+
+def test_a_direct_launch_breaks_the_graph_quietly():
+    # Dynamo gives each warning once in a process.
+    assert output_of(start_python("-c", DIRECT_LAUNCHES, DEVICE)) == "{10.0}"
 
 
 @pytest.mark.gpu

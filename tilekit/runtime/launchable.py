@@ -17,6 +17,7 @@ from tilekit.runtime.arguments.parameter_list import ParameterList, Rule
 from tilekit.runtime.arguments.reading import Arguments, ScalarTyping
 from tilekit.runtime.build import Code
 from tilekit.runtime.configuration import Configuration
+from tilekit.runtime.dynamo import untraced
 from tilekit.runtime.gpu.site import DeviceSite
 from tilekit.runtime.gpu.streams import stream_handle
 from tilekit.runtime.target import Target, target_of
@@ -105,6 +106,7 @@ class Launchable(ABC):
             shape = shape[0](dict(zip(self.parameters, args))), *shape[1:]
         self._launch_bound(stream, shape, *args)
 
+    @untraced
     def _launch(self, stream: Any, shape: tuple[Any, ...], /, *args: Any) -> None:
         configuration = Configuration.parse(*shape)
         handle = stream_handle(stream)

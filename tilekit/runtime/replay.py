@@ -16,13 +16,13 @@ from typing import Any
 
 from tilekit.codegen.llvm import Module
 from tilekit.frontend.dependencies import Dependencies
-from tilekit.runtime import cache
+from tilekit.runtime import cache, dynamo
 from tilekit.runtime.arguments.parameter_list import Rule
 from tilekit.runtime.arguments.reading import Arguments
 from tilekit.runtime.gpu.site import DeviceSite
 from tilekit.runtime.gpu.streams import handle_attribute
 from tilekit.runtime.native.cpython import load_builtins
-from tilekit.runtime.native.dispatch import Record, State, define_dispatch
+from tilekit.runtime.native.dispatch import DISPATCH, Record, State, define_dispatch
 from tilekit.runtime.native.launcher import define_replay, driver_imports
 from tilekit.runtime.native.reader import define_read
 from tilekit.runtime.native.recording import NotReplayable, Recording
@@ -44,7 +44,8 @@ def _native_functions() -> list[Callable[..., Any]]:
         define_dispatch(module)
         cache.write(key, code := compile_object(str(module), optimize=True))
     os.register_at_fork(after_in_child=_forget_records)
-    return load_builtins(code, ["read_launch", "dispatch"], driver_imports())
+    dynamo.excuse_builtin(DISPATCH)
+    return load_builtins(code, ["read_launch", DISPATCH], driver_imports())
 
 
 def _forget_records() -> None:

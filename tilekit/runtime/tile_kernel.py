@@ -70,12 +70,12 @@ def launch(
     if not isinstance(kernel_args, (tuple, list)):
         refuse_arguments(kernel_args)
     try:
-        dispatch = kernel.dispatch
+        kernel.dispatch(stream, (grid, programmatic_dependent_launch), *kernel_args)
     except AttributeError:
-        raise UsageTypeError(
-            f"{kernel!r} is not a kernel", hint="decorate it with @kernel"
-        ) from None
-    dispatch(stream, (grid, programmatic_dependent_launch), *kernel_args)
+        if hasattr(kernel, "dispatch"):
+            raise
+        message = f"{kernel!r} is not a kernel"
+        raise UsageTypeError(message, hint="decorate it with @kernel") from None
 
 
 def refuse_arguments(given: object) -> NoReturn:

@@ -20,6 +20,7 @@ from tilekit.options import OPTION_NAMES
 from tilekit.runtime import cache, launch
 from tilekit.runtime.arguments.parameter_list import ParameterList
 from tilekit.runtime.dispatcher import Dispatcher
+from tilekit.runtime.dynamo import untraced
 from tilekit.runtime.gpu.streams import stream_handle
 from tilekit.runtime.launchable import Grid
 from tilekit.runtime.target import target_of
@@ -116,6 +117,7 @@ class AutotunedKernel:
     def _arguments(self, choice: int, given: Arguments) -> Arguments:
         return self._settings[choice] | given
 
+    @untraced
     def _choose(self, key: str, grid: Grid, given: Arguments, stream: int | None) -> int:
         candidates = []
         for choice, (config, kernel) in enumerate(zip(self.configs, self._kernels)):

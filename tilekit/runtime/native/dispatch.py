@@ -10,6 +10,8 @@ from tilekit.runtime.native.cpython import NULL, NativeFunction, begin_builtin
 from tilekit.runtime.native.launcher import CAPTURED, REFUSED, Tables
 from tilekit.runtime.native.reader import Readers, read_arguments, to_bytes
 
+DISPATCH = "tilekit_dispatch"
+
 _OWN_ARGUMENTS = 2  # The state and the fallback, which gets all the others.
 
 
@@ -38,7 +40,7 @@ def define_dispatch(module: Module) -> None:
     _define_stream_handle(module)
     _define_try_record(module)
     _define_try_launch(module)
-    code, (state, fallback, stream, shape) = begin_builtin(module, "dispatch", 4)
+    code, (state, fallback, stream, shape) = begin_builtin(module, DISPATCH, 4)
     _, arguments, count, keywords = code.parameters
     args, args_count = code.word_address(arguments, 4), code.add(count, -4)
     with code.when(code.is_null(keywords)):
