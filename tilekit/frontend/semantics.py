@@ -56,7 +56,8 @@ def _find_attribute(owner: Any, name: str) -> object:
         getter = descriptor.fget if isinstance(descriptor, property) else descriptor.func
         if isinstance(getter, FunctionType) and (is_record(owner) or isinstance(owner, tuple)):
             return trace.call(getter, owner)
-    if is_record(owner) or isinstance(owner, tuple) or is_ours(type(owner)):
+    is_kernel = hasattr(type(owner), "py_func")  # The one object of ours that takes attributes.
+    if is_record(owner) or isinstance(owner, tuple) or is_ours(type(owner)) and not is_kernel:
         if descriptor is not None:
             trace.dependencies.read_attribute(type(owner), name)
         return getattr(owner, name, UNBOUND)

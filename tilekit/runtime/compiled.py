@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 class CompiledKernel(Launchable):
     """What `kernel.compile` gives. `compiled[grid](*args)` checks the arguments and launches."""
 
+    __slots__ = ("code", "name", "signature", "target")
+
     def __init__(
         self,
         parameter_list: ParameterList,
@@ -141,8 +143,13 @@ class CompiledKernel(Launchable):
             raise UsageTypeError(f"a serialized kernel is bytes, not {type(data).__name__}")
         return CompiledKernel(*serialization.deserialize(bytes(data)))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.serialize(), self.symbols)
+    def _essentials(self) -> tuple[Any, ...]:
+        return self.serialize(), self.symbols
+
+    def _restore(self, *essentials: Any) -> None:
+        data, symbols = essentials
+        CompiledKernel.__init__(self, *serialization.deserialize(data))
+        self.code.variables = symbols
 
     @functools.cached_property
     def rules(self) -> tuple[Rule, ...]:
@@ -170,10 +177,3 @@ class CompiledKernel(Launchable):
             raise UsageTypeError(message, hint=hint)
         self.stats.hits += 1
         return Selection(self.code, Dependencies())
-
-
-def _unpickle(data: bytes, symbols: dict[str, Variable]) -> CompiledKernel:
-    """The variables come from the enclosing pickle, so kernels that shared one still do."""
-    compiled = CompiledKernel.deserialize(data)
-    compiled.code.variables = symbols
-    return compiled

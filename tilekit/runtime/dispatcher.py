@@ -45,6 +45,8 @@ class _Specialization(NamedTuple):
 class Dispatcher(Launchable):
     """A kernel in either language. It looks for code in memory, then on disk, and then compiles."""
 
+    __slots__ = ("_compiled", "_lock", "_specializations", "options", "py_func")
+
     dialect: ClassVar[Dialect]
 
     def __init__(self, function: Callable[..., Any], /, **options: Any):
@@ -62,18 +64,22 @@ class Dispatcher(Launchable):
     def __repr__(self) -> str:
         return f"<{self.dialect.language.name} kernel {self.py_func.__qualname__}>"
 
-    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        # The function's name leads to this object, so `pickle` could not find the function by it.
-        from tilekit.runtime.pickling import dump_function
+    def _essentials(self) -> tuple[Any, ...]:
+        # A pickled function loses the globals that only its postponed annotations name.
+        return self.py_func, self.options, self.rules
 
-        return _unpickle, (type(self), dump_function(self.py_func), self.options)
+    def _restore(self, *essentials: Any) -> None:
+        function, options, self.rules = essentials
+        type(self).__init__(self, function, **options)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # As for a function.
 
     def replace_hints(self, **hints: Any) -> Self:
         """A new kernel with these options changed, which has its own compiled code."""
-        return type(self)(self.py_func, **self.options | hints)
+        replaced = type(self)(self.py_func, **self.options | hints)
+        vars(replaced).update(vars(self))
+        return replaced
 
     @property
     def signatures(self) -> list[Signature]:
@@ -169,9 +175,3 @@ class Dispatcher(Launchable):
         if signature is not None:
             return getattr(compiled[signature], stage)
         return {signature: getattr(each, stage) for signature, each in compiled.items()}
-
-
-def _unpickle(cls: type[Dispatcher], function: Any, options: dict[str, Any]) -> Dispatcher:
-    from tilekit.runtime.pickling import load_function
-
-    return cls(load_function(*function), **options)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import weakref
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, SupportsIndex
@@ -20,6 +20,7 @@ from tilekit.runtime.configuration import Configuration
 from tilekit.runtime.dynamo import untraced
 from tilekit.runtime.gpu.site import DeviceSite
 from tilekit.runtime.gpu.streams import stream_handle
+from tilekit.runtime.pickling import PickledByValue
 from tilekit.runtime.target import Target, target_of
 from tilekit.usage_errors import UsageTypeError
 
@@ -53,12 +54,22 @@ class Selection(NamedTuple):
     dependencies: Dependencies
 
 
-class Launchable(ABC):
+class Launchable(PickledByValue):
     """Something that can be launched on a grid.
 
     Every launch is a call `dispatch(stream, shape, *args, **kwargs)`, where `shape` holds the
     arguments of `Configuration.parse`, the grid first.
     """
+
+    __slots__ = (
+        "_launch_bound",
+        "_on_current_stream",
+        "_parameter_list",
+        "_replays",
+        "_stats",
+        "_typing",
+        "dispatch",
+    )
 
     dispatch: Callable[..., None]
 

@@ -1,37 +1,62 @@
-"""Pickles a kernel's function by value.
-
-Its device variables are left to the enclosing pickle, so kernels that shared one still do.
-"""
+"""Pickles kernels by value, with their functions and whatever attributes they were given."""
 
 from __future__ import annotations
 
 import io
 import pickle
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from typing import Any
-
-import cloudpickle
 
 from tilekit.frontend.staging import Stageable
 
+_State = tuple[bytes, list[object]]
 
-def dump_function(function: Callable[..., Any]) -> tuple[bytes, list[Stageable]]:
-    variables: list[Stageable] = []
+
+class PickledByValue(ABC):
+    """A kernel. Subclasses keep their working state in slots, since all of `vars` is pickled.
+
+    `pickle` alone would not do: it finds a function by its name, which leads to the kernel instead.
+    """
+
+    __slots__ = ("__dict__", "__weakref__")
+
+    @abstractmethod
+    def _essentials(self) -> tuple[Any, ...]:
+        """The arguments of `_restore`."""
+
+    @abstractmethod
+    def _restore(self, *essentials: Any) -> None:
+        """Initialize an unpickled object."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (type(self),), _dump((self._essentials(), vars(self)))
+
+    def __setstate__(self, state: _State) -> None:
+        essentials, attributes = _load(*state)
+        self._restore(*essentials)
+        vars(self).update(attributes)
+
+
+def _dump(contents: object) -> _State:
+    """Kernels and device variables are left to the enclosing pickle, so they stay shared."""
+    import cloudpickle
+
+    shared: list[object] = []
 
     class Pickler(cloudpickle.Pickler):
         def persistent_id(self, value: object) -> int | None:
-            if not isinstance(value, Stageable):
+            if not isinstance(value, Stageable | PickledByValue):
                 return None
-            variables.append(value)
-            return len(variables) - 1
+            shared.append(value)
+            return len(shared) - 1
 
-    Pickler(file := io.BytesIO()).dump(function)
-    return file.getvalue(), variables
+    Pickler(file := io.BytesIO()).dump(contents)
+    return file.getvalue(), shared
 
 
-def load_function(data: bytes, variables: list[Stageable]) -> Any:
+def _load(data: bytes, shared: list[object]) -> Any:
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, position: int) -> Stageable:
-            return variables[position]
+        def persistent_load(self, position: int) -> object:
+            return shared[position]
 
     return Unpickler(io.BytesIO(data)).load()

@@ -7,7 +7,7 @@ import inspect
 import math
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 from tilekit.arch import WARP
 from tilekit.frontend.staging import current
@@ -46,12 +46,6 @@ class ThreadKernel(Dispatcher):
     ):
         super().__init__(function, **options)
         self.declared, self.__name__ = declared, function.__name__
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return *super().__reduce__(), {"declared": self.declared}
-
-    def replace_hints(self, **hints: Any) -> Self:
-        return type(self)(self.py_func, self.declared, **self.options | hints)
 
     def __getitem__(self, configuration: Any) -> Callable[..., None]:
         return thread_launch.configured(self, configuration)

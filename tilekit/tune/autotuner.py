@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-import pickle
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NoReturn
@@ -23,6 +22,7 @@ from tilekit.runtime.dispatcher import Dispatcher
 from tilekit.runtime.dynamo import untraced
 from tilekit.runtime.gpu.streams import stream_handle
 from tilekit.runtime.launchable import Grid
+from tilekit.runtime.pickling import PickledByValue
 from tilekit.runtime.target import target_of
 from tilekit.tune import race
 from tilekit.tune.results import TuningResult
@@ -54,8 +54,21 @@ def autotune(
     return functools.partial(AutotunedKernel, configs=list(configs), key=key)
 
 
-class AutotunedKernel:
+class AutotunedKernel(PickledByValue):
     """What `@autotune` gives. After a launch, `best_config` is the configuration that it used."""
+
+    __slots__ = (
+        "_choices",
+        "_given",
+        "_kernels",
+        "_key",
+        "_lock",
+        "_settings",
+        "best_config",
+        "configs",
+        "kernel",
+        "result",
+    )
 
     def __init__(
         self, kernel: Dispatcher, configs: list[Config], key: Callable[[Arguments], Any] | None
@@ -82,10 +95,11 @@ class AutotunedKernel:
     def __repr__(self) -> str:
         return f"<{self.kernel!r} tuned over {len(self.configs)} configurations>"
 
-    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        import cloudpickle  # The key is usually a lambda, which `pickle` refuses.
+    def _essentials(self) -> tuple[Any, ...]:
+        return self.kernel, self.configs, self._key
 
-        return _unpickle, (cloudpickle.dumps((self.kernel, self.configs, self._key)),)
+    def _restore(self, *essentials: Any) -> None:
+        AutotunedKernel.__init__(self, *essentials)
 
     def __getitem__(self, grid: Grid) -> Callable[..., None]:
         return functools.partial(self.dispatch, None, (grid,))
@@ -138,10 +152,6 @@ class AutotunedKernel:
         choice = [config is self.result.best.config for config in self.configs].index(True)
         cache.write(disk_key, b"%d" % choice)
         return choice
-
-
-def _unpickle(arguments: bytes) -> AutotunedKernel:
-    return AutotunedKernel(*pickle.loads(arguments))
 
 
 def _check(kernel: Any, configs: list[Config]) -> None:
