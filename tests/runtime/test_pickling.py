@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 
 import numpy as np
@@ -62,3 +63,34 @@ def test_an_autotuned_kernel_still_shares_its_variables():
     restored, its_total = copied((advance, total))
     restored[1]()
     assert np.array_equal([its_total.get(), total.get()], [[3], [0]])
+
+
+def test_decorated_helpers_go_with_their_kernel():
+    @tk.function
+    def double(tile):
+        return 2 * tile
+
+    @contextlib.contextmanager
+    def loaded(x):
+        yield tk.load(x, 0, 4)
+
+    @tk.kernel
+    def update(x):
+        with loaded(x) as tile:
+            tk.store(x, 0, double(tile))
+
+    copied(update)[1](x := vector(4))
+    assert x.tolist() == [0, 2, 4, 6]
+
+
+def test_a_thread_kernel_keeps_its_signature_and_its_device_functions():
+    @tk.simt.jit("int32(float32)", device=True)
+    def truncate(number):
+        return number
+
+    @tk.simt.jit("void(float32[:], int32)")
+    def place(x, number):
+        x[0] = truncate(x[0]) + number
+
+    copied(place).replace_hints(opt_level=2)[1, 1](x := np.array([1.5], np.float32), 2.75)
+    assert x[0] == 3

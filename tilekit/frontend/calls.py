@@ -41,14 +41,16 @@ from tilekit.frontend.objects import (
     State,
     static_keywords,
 )
-from tilekit.frontend.staging import Language, Staged, device_functions
+from tilekit.frontend.staging import Language, Staged, device_only
 from tilekit.frontend.static_evaluation import called_indirectly
 from tilekit.ir.core import Kernel
 
 FrameT = TypeVar("FrameT", bound=Frame)
 
 # All the functions that `@contextmanager` makes share this code.
+# Wrappers are known by equal code, which holds for those that come from a pickle too.
 _CONTEXT_MANAGER_CODE = contextlib.contextmanager(iter).__code__  # type: ignore[arg-type]
+_DEVICE_FUNCTION_CODE = device_only(id).__code__
 
 
 class Tracer(Context):
@@ -89,8 +91,8 @@ class Tracer(Context):
     ) -> Any:
         if function in static_keywords:
             raise called_indirectly(static_keywords[function])
-        is_manager = function.__code__ is _CONTEXT_MANAGER_CODE
-        if is_manager or function in device_functions:
+        is_manager = function.__code__ == _CONTEXT_MANAGER_CODE
+        if is_manager or function.__code__ == _DEVICE_FUNCTION_CODE:
             wrapped = function.__wrapped__  # type: ignore[attr-defined]
             callee = self.closure_of(wrapped) if is_ours(wrapped) else wrapped
             result = self.invoke(callee, args, kwargs)

@@ -144,7 +144,6 @@ class Trace(Builder, ABC):
 active_trace: ContextVar[Trace | None] = ContextVar("active_trace", default=None)
 
 # Sets, because `functools.wraps` would copy a marking attribute onto a user's own wrapper.
-device_functions: WeakSet[Callable[..., Any]] = WeakSet()
 static_functions: WeakSet[Callable[..., Any]] = WeakSet()
 builtin_functions: WeakSet[Callable[..., Any]] = WeakSet()
 
@@ -182,5 +181,4 @@ def device_only(function: Callable[P, R]) -> Callable[P, R]:
     def refuse(*args: P.args, **kwargs: P.kwargs) -> R:
         raise RuntimeError(f"{function.__name__}() is a device function: only kernels can call it")
 
-    device_functions.add(refuse)
     return refuse
