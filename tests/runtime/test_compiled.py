@@ -82,3 +82,15 @@ def test_only_an_overlap_with_a_written_array_is_refused():
     assert out[3] == 6
     with pytest.raises(tk.TileError, match="'out' and 'y' must not overlap"):
         compiled[1](x, out, out)
+
+
+def test_a_thread_kernel_compiled_for_small_arrays_refuses_a_large_one():
+    @tk.simt.jit
+    def mark_last(x):
+        x[x.size - 1] = 1
+
+    small, large = np.zeros(16, np.int8), np.zeros(2**30 + 16, np.int8)
+    with pytest.raises(tk.TileError, match="'x' must span at most 1073741824 bytes"):
+        mark_last.compile(small)[0, 1](large)
+    mark_last.compile(large)[1, 1](small)
+    assert small[-1] == 1

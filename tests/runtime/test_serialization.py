@@ -1,5 +1,8 @@
+import collections
 import dataclasses
+import enum
 import json
+import operator
 import pickle
 import random
 from pathlib import Path
@@ -11,6 +14,7 @@ import tilekit as tk
 from support.devices import runs_on_gpu
 from support.launching import matmul, output_of, scale, start_python, vector
 from tilekit.runtime import cache, container
+from tilekit.runtime.arguments import fingerprints
 
 FORMAT_1 = Path(__file__).with_name("scale_format_1.tilekit")
 deserialize = tk.CompiledKernel.deserialize
@@ -147,3 +151,76 @@ def test_defaults_of_every_plain_kind_survive():
     assert x.tolist() == [3.5] * 4
     with pytest.raises(tk.TileError, match="'dtype' must be int8, not int16"):
         loaded[1](x, tk.int16)
+
+
+def times(factor):
+    return lambda tile: tile * factor
+
+
+@dataclasses.dataclass(frozen=True)
+class Gain:
+    factor: int
+
+    def apply(self, tile):
+        return tile * self.factor
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        times,
+        lambda n: eval(f"lambda tile: tile * {n}"),
+        lambda n: lambda tile, factor=n: tile * factor,
+        lambda n: (lambda inner: lambda tile: inner(tile))(times(n)),
+        lambda n: tk.function(times(n)),
+        lambda n: Gain(n).apply,
+    ],
+    ids=["closure", "code", "default", "nested", "decorated", "method"],
+)
+def test_a_function_is_known_by_more_than_its_name(make):
+    other = make(3)
+
+    @tk.kernel
+    def apply(x, function=other):
+        tk.store(x, 0, function(tk.load(x, 0, 4)))
+
+    restored = deserialize(
+        deserialize(apply.compile(x := vector(4), make(2)).serialize()).serialize()
+    )
+    for args in (x, other), (x,):
+        with pytest.raises(tk.TileError, match="'function' must be the .* that was compiled in"):
+            restored[1](*args)
+    restored[1](x, make(2))
+    deserialize(apply.compile(x).serialize())[1](x)
+    assert x.tolist() == [0, 6, 12, 18]
+
+
+def test_namesakes_among_members_and_library_functions(monkeypatch):
+    @tk.kernel
+    def combine(x, function, level):
+        tk.store(x, 0, function(tk.load(x, 0, 4), level.value))
+
+    low, high = (enum.Enum("Level", {"USUAL": n}).USUAL for n in (1, 2))
+    restored = deserialize(combine.compile(x := vector(4), tk.add, low).serialize())
+    for args, name in [((operator.add, low), "function"), ((tk.add, high), "level")]:
+        with pytest.raises(tk.TileError, match=f"'{name}' must be the"):
+            restored[1](x, *args)
+    monkeypatch.setattr(fingerprints, "_PYTHON", "3.99")
+    restored[1](x, operator.add, low)
+    assert x.tolist() == [1, 2, 3, 4]
+
+
+def test_a_fingerprint_is_the_same_in_another_process():
+    source = "(lambda names: lambda x: x in {'a', 'b', 'c'} or names)({'d', 'e', 'f'})"
+    script = f"from {fingerprints.__name__} import *; print(fingerprint_of({source}))"
+    assert output_of(start_python("-c", script)) == str(fingerprints.fingerprint_of(eval(source)))
+
+
+def test_a_thread_kernel_still_takes_named_tuples():
+    @tk.simt.jit
+    def place(x, entry):
+        x[entry.position] = entry.value
+
+    entry = collections.namedtuple("Entry", "position value")(1, 9.0)
+    deserialize(place.compile(x := vector(3), entry).serialize())[1, 1](x, entry)
+    assert x.tolist() == [0, 9, 2]

@@ -24,6 +24,7 @@ from tilekit.language.signature import (
     parameter_names,
 )
 from tilekit.runtime import cache, container
+from tilekit.runtime.arguments.fingerprints import Fingerprint, fingerprint_of
 from tilekit.runtime.arguments.parameter_list import ParameterList
 from tilekit.runtime.arguments.reading import ScalarTyping, SpelledConstant, constant_type
 from tilekit.runtime.build import Code, host_fingerprint
@@ -55,6 +56,7 @@ def serialize(contents: Contents) -> bytes:
         "tilekit": __version__,
         "integer": typing.integer.name,
         "real": typing.real.name,
+        "named_tuples": typing.named_tuples,
         "parameters": list(map(_encode_parameter, parameter_list.declared, signature)),
         "host": _host_identity() if target.backend == CPU else None,
         "variables": {name: code.variables[name].describe() for name in used_variables},
@@ -96,7 +98,8 @@ def _decode(sections: list[bytes]) -> Contents:
     names = tuple(parameter_names(zip(parameter_list.names, signature)))
     for program in programs:
         _check_program(program, names)
-    typing = ScalarTyping(DTYPES[header["integer"]], DTYPES[header["real"]])
+    integer, real = DTYPES[header["integer"]], DTYPES[header["real"]]
+    typing = ScalarTyping(integer, real, named_tuples=bool(header.get("named_tuples")))
     code = Code(parameter_list.kernel_name, tile_ir, programs)
     for name in programs[0].variables:
         from tilekit.runtime.variables import from_description
@@ -138,7 +141,7 @@ def _encode_default(value: Any) -> Any:
         return None
     if isinstance(value, np.generic) and (dtype := find_dtype(value.dtype)):
         return {"dtype": dtype.name, "number": constant.value}
-    return {"constant": constant.text}
+    return {"constant": constant.text} | _encode_fingerprint(constant)
 
 
 def _decode_default(encoded: Any) -> Any:
@@ -148,7 +151,7 @@ def _decode_default(encoded: Any) -> Any:
         case {"dtype": name, "number": number}:
             return numpy_type(DTYPES[name])(number)
         case {"constant": text}:
-            return SpelledConstant(str(text))
+            return SpelledConstant(_decode_constant(text, encoded))
     return encoded
 
 
@@ -161,7 +164,7 @@ def _decode_parameter(encoded: dict[str, Any]) -> inspect.Parameter:
 def _encode_type(type: ArgumentType) -> dict[str, Any]:
     match type:
         case ConstantType():
-            return {"kind": "constant", "text": type.text}
+            return {"kind": "constant", "text": type.text} | _encode_fingerprint(type)
         case ScalarType():
             return {"kind": "scalar", "dtype": type.dtype.name, "divisor": type.divisor}
         case ListType():
@@ -181,10 +184,20 @@ def _encode_type(type: ArgumentType) -> dict[str, Any]:
             }
 
 
+def _encode_fingerprint(constant: ConstantType) -> dict[str, Any]:
+    fingerprint = fingerprint_of(constant.value)
+    return {} if fingerprint is None else {"fingerprint": fingerprint}
+
+
+def _decode_constant(text: Any, encoded: dict[str, Any]) -> ConstantType:
+    parts = encoded.get("fingerprint")
+    return ConstantType(str(text), None if parts is None else Fingerprint(*map(str, parts)))
+
+
 def _decode_type(encoded: dict[str, Any]) -> ArgumentType:
     match encoded["kind"]:
         case "constant":
-            return ConstantType(str(encoded["text"]))
+            return _decode_constant(encoded["text"], encoded)
         case "scalar":
             return ScalarType(DTYPES[encoded["dtype"]], _positive(encoded["divisor"]))
         case "array":

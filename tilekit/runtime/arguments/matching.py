@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence, Set
 
+from tilekit.ir.thread_memory import SMALL_ARRAY
 from tilekit.language.annotations import (
     ArrayAnnotation,
     ConstantAnnotation,
@@ -23,6 +24,7 @@ from tilekit.language.signature import (
     alias_groups,
 )
 from tilekit.runtime.arguments.facts import as_bounds
+from tilekit.runtime.arguments.fingerprints import Fingerprint
 from tilekit.runtime.arguments.parameter_list import Rule
 
 
@@ -74,8 +76,9 @@ def mismatches(
 
 def _mismatches(path: str, wanted: ArgumentType, given: ArgumentType) -> Iterator[str]:
     match wanted, given:
-        case ConstantType(), ConstantType() if _is_same_constant(wanted, given):
-            return
+        case ConstantType(), ConstantType() if wanted.text == given.text:
+            if not _is_same_value(wanted.value, given.value):
+                yield f"{path!r} must be the {wanted!r} that was compiled in, not another"
         case ScalarType(), ScalarType() if wanted.dtype == given.dtype:
             if given.divisor % wanted.divisor:
                 yield f"{path!r} must be a multiple of {wanted.divisor}"
@@ -90,8 +93,11 @@ def _mismatches(path: str, wanted: ArgumentType, given: ArgumentType) -> Iterato
             yield f"{path!r} must be {wanted!r}, not {given!r}"
 
 
-def _is_same_constant(wanted: ConstantType, given: ConstantType) -> bool:
-    return wanted == given or wanted == ConstantType(given.text)
+def _is_same_value(wanted: object, given: object) -> bool:
+    """For constants of one text. A deserialized one has a fingerprint or None for its value."""
+    if isinstance(wanted, Fingerprint):
+        return wanted.fits(given)
+    return wanted is None or wanted is given or wanted == given
 
 
 def _has_same_fields(wanted: GroupType, given: GroupType) -> bool:
@@ -105,6 +111,8 @@ def _array_mismatches(path: str, wanted: ArrayType, given: ArrayType) -> Iterato
     elif len(wanted.extents) != len(given.extents):
         yield f"{path!r} must have rank {len(wanted.extents)}, not {len(given.extents)}"
     else:
+        if given.index_dtype.bitwidth > wanted.index_dtype.bitwidth:  # In the thread language.
+            yield f"{path!r} must span at most {SMALL_ARRAY} bytes"
         if given.alignment < wanted.alignment:
             yield f"{path!r} must be aligned to {wanted.alignment} bytes"
         for axis, (wanted_extent, given_extent) in enumerate(zip(wanted.extents, given.extents)):

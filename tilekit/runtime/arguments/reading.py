@@ -53,10 +53,10 @@ class ScalarTyping(NamedTuple):
 
 
 class SpelledConstant:
-    """Stands for a constant of which only the text is known: a deserialized kernel's default."""
+    """Stands for a constant of which only the type is known: a deserialized kernel's default."""
 
-    def __init__(self, text: str):
-        self.text = text
+    def __init__(self, type: ConstantType):
+        self.type = type
 
 
 class Arguments:
@@ -266,7 +266,7 @@ def constant_type(value: Any) -> ConstantType:
     if value is None or isinstance(value, enum.Enum):
         return ConstantType.of(value)
     if isinstance(value, SpelledConstant):
-        return ConstantType(value.text)
+        return value.type
     if isinstance(value, str):
         return ConstantType.of(str(value))
     if (dtype := find_dtype(value)) is not None:
