@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import functools
 import operator
 import sys
 from collections.abc import Callable, Sequence
@@ -139,6 +140,14 @@ def slot_names(code: CodeType) -> tuple[str, ...]:
     """The variable in each slot of a frame: locals, then other cells, then free variables."""
     cells = [name for name in code.co_cellvars if name not in code.co_varnames]
     return (*code.co_varnames, *cells, *code.co_freevars)
+
+
+@functools.lru_cache(maxsize=1024)
+def global_names(code: CodeType) -> tuple[str, ...]:
+    """The globals that `code` and the functions nested in it read."""
+    names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
+    nested = (global_names(each) for each in code.co_consts if isinstance(each, CodeType))
+    return tuple(dict.fromkeys([*names, *(name for inner in nested for name in inner)]))
 
 
 def decode(code: CodeType) -> Instruction:

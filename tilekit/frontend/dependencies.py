@@ -128,6 +128,13 @@ def contents_of(cell: CellType) -> object:
         return UNBOUND
 
 
+def closure_variables(function: FunctionType) -> dict[str, object]:
+    """What `function` captures, by name, apart from variables that are not yet assigned."""
+    values = map(contents_of, function.__closure__ or ())
+    pairs = zip(function.__code__.co_freevars, values)
+    return {name: value for name, value in pairs if value is not UNBOUND}
+
+
 def _snapshot(container: Any) -> tuple[object, ...]:
     return tuple(container.items() if isinstance(container, dict) else container)
 

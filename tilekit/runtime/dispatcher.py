@@ -15,6 +15,7 @@ from tilekit.frontend.dependencies import Dependencies
 from tilekit.frontend.staging import Language
 from tilekit.frontend.tracing import Traced, trace_kernel
 from tilekit.language.parameters import ArrayFactory, declare_arguments
+from tilekit.language.postponed import note_annotation_scope
 from tilekit.language.signature import ConstantType, Signature, leaves
 from tilekit.options import Options, check_options, resolve_options
 from tilekit.runtime import reports
@@ -52,6 +53,7 @@ class Dispatcher(Launchable):
     def __init__(self, function: Callable[..., Any], /, **options: Any):
         if not isinstance(function, FunctionType):
             raise UsageTypeError(f"a kernel must be a Python function, not {function!r}")
+        note_annotation_scope(function)
         declared = inspect.signature(function, follow_wrapped=False).parameters.values()
         super().__init__(ParameterList(function.__name__, declared), self.dialect.typing)
         # As in cuTile there is no `__name__`, so test ids and the like are the same under both.

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import dis
-import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum
@@ -14,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from tilekit.frontend.aggregates import is_record, same
-from tilekit.frontend.dependencies import user_function
+from tilekit.frontend.decoding import global_names
+from tilekit.frontend.dependencies import closure_variables, user_function
 
 _ARRAY_PROTOCOLS = ("__dlpack__", "__cuda_array_interface__", "copy_to_host")
 
@@ -104,39 +103,20 @@ class _Splitter:
             return tuple((n, self.split(n, value, takes_numbers)) for n, value in values.items())
 
         code, namespace = function.__code__, function.__globals__
+        used_globals = {name: namespace[name] for name in global_names(code) if name in namespace}
         positional = code.co_varnames[: code.co_argcount]
         defaults = function.__defaults__ or ()
         is_body = not self._enclosing  # A helper's global numbers are its constants.
         self._enclosing.append(function)
         template = _Function(
             code,
-            cells=split_all(_closure_variables(function)),
-            globals=split_all({n: namespace[n] for n in _globals(code) if n in namespace}, is_body),
+            cells=split_all(closure_variables(function)),
+            globals=split_all(used_globals, is_body),
             defaults=split_all(dict(zip(positional[len(positional) - len(defaults) :], defaults))),
             keyword_defaults=split_all(function.__kwdefaults__ or {}),
         )
         self._enclosing.pop()
         return template
-
-
-def _closure_variables(function: FunctionType) -> dict[str, object]:
-    cells = zip(function.__code__.co_freevars, function.__closure__ or ())
-    return {name: cell.cell_contents for name, cell in cells if not _is_empty(cell)}
-
-
-def _is_empty(cell: CellType) -> bool:
-    try:
-        cell.cell_contents  # noqa: B018
-    except ValueError:
-        return True
-    return False
-
-
-@functools.lru_cache(maxsize=1024)
-def _globals(code: CodeType) -> tuple[str, ...]:
-    names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
-    nested = (_globals(each) for each in code.co_consts if isinstance(each, CodeType))
-    return tuple(dict.fromkeys([*names, *(name for inner in nested for name in inner)]))
 
 
 def _parts(value: Any) -> list[object] | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FunctionType
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
@@ -15,6 +14,7 @@ from tilekit.language.annotations import (
     ListAnnotation,
     ScalarAnnotation,
 )
+from tilekit.language.postponed import evaluate_annotation
 from tilekit.usage_errors import UsageTypeError
 
 Marker = ConstantAnnotation | ArrayAnnotation | ScalarAnnotation | ListAnnotation
@@ -91,7 +91,7 @@ def annotation_rules(function: FunctionType, parameters: ParameterList) -> tuple
 
 def _rule(annotation: Any, function: FunctionType) -> Rule:
     while isinstance(annotation, str):
-        annotation = _evaluate(annotation, function)
+        annotation = evaluate_annotation(annotation, function)
     arguments = get_args(annotation)
     if get_origin(annotation) is Annotated:
         inner = _rule(arguments[0], function)
@@ -102,24 +102,3 @@ def _rule(annotation: Any, function: FunctionType) -> Rule:
     if arguments[-1] is Ellipsis:
         return Rule(each=_rule(arguments[0], function))
     return Rule(items=tuple(_rule(argument, function) for argument in arguments))
-
-
-def _evaluate(text: str, function: FunctionType) -> Any:
-    """Evaluate a postponed annotation. Those that mean nothing to tilekit may be undefined."""
-    try:
-        return eval(text, function.__globals__, _closure_variables(function))
-    except Exception as error:
-        if re.search(r"Constant|Annotat|Int64", text):
-            message = f"the annotation {text!r} of {function.__name__} cannot be evaluated: {error}"
-            raise UsageTypeError(message, hint="define its names at module level") from None
-        return None
-
-
-def _closure_variables(function: FunctionType) -> dict[str, Any]:
-    variables = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-        try:
-            variables[name] = cell.cell_contents
-        except ValueError:  # Not yet assigned.
-            continue
-    return variables
