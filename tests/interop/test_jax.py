@@ -127,3 +127,13 @@ def test_an_output_may_have_one_of_our_dtypes():
     assert cutile_call(1, scale, (x, OutputPlaceholder((16,), tk.bfloat16), 2)).dtype == "bfloat16"
     with pytest.raises(TypeError, match="must be a tuple"):
         cutile_call(1, scale, x)
+
+
+def test_a_direct_launch_only_reads_jax_arrays():
+    x, out = jnp.arange(16.0), np.zeros(16, np.float32)
+    with pytest.raises(ValueError, match="(?s)'out' is read-only.*cutile_call"):
+        scale[1](out, x, 2.0)
+    scale[1](x, out, 2.0)
+    assert_array_equal([x, out], [np.arange(16), 2 * np.arange(16)])
+    with pytest.raises(TypeError, match="(?s)'x': JAX is tracing it.*cutile_call"):
+        jax.jit(lambda x: scale[1](x, out, 2.0))(x)

@@ -78,7 +78,8 @@ def written_views(program: Program, arguments: Arguments) -> list[ArrayView]:
     for view, path in written.items():
         if view.read_only:
             message = f"argument {path!r} is read-only, but the kernel writes to it"
-            raise UsageValueError(message, hint="pass a writable copy")
+            hint = "pass a writable copy, or with JAX use tilekit.jax.cutile_call"
+            raise UsageValueError(message, hint=hint)
     return list(written)
 
 

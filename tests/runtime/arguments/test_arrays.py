@@ -1,5 +1,7 @@
 import array
+import gc
 import pickle
+import weakref
 
 import ml_dtypes
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 import tilekit as tk
 from support.launching import add_one, scale, vector
+from tilekit.runtime import launch
 
 add_one, scale = tk.kernel(add_one), tk.kernel(scale)
 
@@ -114,6 +117,48 @@ def test_the_read_only_flag_of_dlpack():
     out.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         scale[4](vector(), Exported(out), 2.0)
+
+
+class ExportedOnDemand:
+    """An array of which only the capsule holds the memory."""
+
+    def __init__(self, is_versioned):
+        self.is_versioned, self.exports = is_versioned, []
+
+    def __dlpack_device__(self):
+        return 1, 0
+
+    def __dlpack__(self, max_version=None):
+        values = vector()
+        self.exports.append(weakref.ref(values))
+        return values.__dlpack__(max_version=max_version if self.is_versioned else None)
+
+
+@pytest.mark.parametrize("is_versioned", [True, False])
+def test_a_dlpack_export_lasts_as_long_as_its_launch(is_versioned, monkeypatch):
+    x, run, alive = ExportedOnDemand(is_versioned), launch.run, []
+
+    def run_and_look(*args):
+        site = run(*args)
+        gc.collect()
+        alive.extend(export() is not None for export in x.exports)
+        return site
+
+    monkeypatch.setattr(launch, "run", run_and_look)
+    scale[4](x, out := vector(), 2.0)
+    assert_array_equal(out, 2 * vector())
+    gc.collect()
+    assert alive == [True] and x.exports[0]() is None
+
+
+@pytest.mark.parametrize("method", ["__dlpack__", "__dlpack_device__"])
+def test_a_producer_may_refuse_to_export(method):
+    def refuse(**keywords):
+        raise BufferError("it is sharded")
+
+    setattr(x := Exported(vector()), method, refuse)
+    with pytest.raises(tk.TileError, match="'x': it cannot be exported .* it is sharded"):
+        scale[4](x, vector(), 2.0)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,12 @@ def read_array(array: Any, stream: int | None = None) -> ArrayView | None:
     if isinstance(array, np.generic | bytes | type):
         return None
     if hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
-        return read_dlpack(array, stream)
+        view = read_dlpack(array, stream)
+        # JAX exports through the old DLPack, which has no flag to say that an array is immutable.
+        view.read_only |= is_instance_of(type(array), "jax", "Array")
+        return view
+    if is_instance_of(type(array), "jax.core", "Tracer"):
+        raise UsageTypeError("JAX is tracing it", hint="launch with tilekit.jax.cutile_call")
     if hasattr(array, "__cuda_array_interface__"):
         return _read_cuda_array_interface(array)
     if hasattr(array, "__array_interface__"):

@@ -76,6 +76,13 @@ def open_capsule(capsule: object, name: bytes) -> int | None:
 
 def read_dlpack(array: Any, stream: int | None) -> ArrayView:
     """View `array`, whose producer makes its data ready on `stream`."""
+    try:
+        return _read(array, stream)
+    except (BufferError, RuntimeError) as error:
+        raise UsageValueError(f"it cannot be exported through DLPack: {error}") from error
+
+
+def _read(array: Any, stream: int | None) -> ArrayView:
     device_type, _ = array.__dlpack_device__()
     on_gpu = device_type in _GPU_DEVICES
     if not on_gpu and device_type not in _HOST_DEVICES:
@@ -104,12 +111,9 @@ def read_dlpack(array: Any, stream: int | None) -> ArrayView:
 
 def _export(array: Any, keywords: dict[str, int]) -> object:
     try:
-        try:
-            return array.__dlpack__(max_version=(_MAJOR_VERSION, 1), **keywords)
-        except TypeError:  # The protocol's way of finding that a producer predates version 1.
-            return array.__dlpack__(**keywords)
-    except (BufferError, RuntimeError) as error:
-        raise UsageValueError(f"it cannot be exported through DLPack: {error}") from error
+        return array.__dlpack__(max_version=(_MAJOR_VERSION, 1), **keywords)
+    except TypeError:  # The protocol's way of finding that a producer predates version 1.
+        return array.__dlpack__(**keywords)
 
 
 def _open(capsule: object) -> tuple[Tensor, int]:
