@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilekit.errors import TileCompilerExecutionError, TileError
-from tilekit.runtime.linking import register_limit
+from tilekit.runtime.directives import has_line_info, register_limit, target_name
 from tilekit.runtime.program import Linked
 
 
@@ -26,8 +26,8 @@ class Assembled(NamedTuple):
 
 def assemble(ptx: str, linked: Sequence[Linked] = ()) -> Assembled:
     """Run ptxas for the architecture that `ptx` names, and nvlink if there is code to link."""
-    (arch,) = re.findall(r"^\.target\s+(\w+)", ptx, re.MULTILINE)
-    options = ["-v", f"-arch={arch}", *(["--generate-line-info"] if "\n\t.loc" in ptx else [])]
+    arch = target_name(ptx)
+    options = ["-v", f"-arch={arch}", *(["--generate-line-info"] if has_line_info(ptx) else [])]
     with tempfile.TemporaryDirectory() as folder:
         cubin = Path(folder, "kernel.cubin")
         if not linked:

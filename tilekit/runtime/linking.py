@@ -37,15 +37,6 @@ def link_for_host(kernel: Kernel, text: str) -> str:
     return text
 
 
-def register_limit(ptx: str) -> int | None:
-    """The registers that the entry's directives leave a thread, and so each function it calls."""
-    pairs = re.findall(r"^\.(maxnreg|maxntid|minnctapersm) (\d+)", ptx, re.MULTILINE)
-    directives = {name: int(number) for name, number in pairs}
-    threads = directives.get("maxntid", 1) * directives.get("minnctapersm", 1)
-    limit = directives.get("maxnreg", (1 << 16) // threads // 8 * 8)
-    return limit if limit < 255 else None
-
-
 def _distinct_sources(kernel: Kernel) -> list[Source]:
     return list(dict.fromkeys(kernel.sources.values()))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tilekit.errors import TileCompilerExecutionError, TileValueError
 from tilekit.runtime import dump
+from tilekit.runtime.directives import has_line_info, register_limit
 from tilekit.runtime.gpu.driver import DriverError, bindings, call
 from tilekit.runtime.program import Linked, Program
 
@@ -35,8 +36,6 @@ def load_module(program: Program) -> Any:
 
 
 def _link_cubin(program: Program) -> bytes:
-    from tilekit.runtime.linking import register_limit
-
     errors, limit = bytearray(_LOG_BYTES), register_limit(program.code.decode())
     options = _jit_options(program, errors, {"MAX_REGISTERS": limit} if limit else {})
     state = call("cuLinkCreate", *options)
@@ -59,7 +58,7 @@ def _jit_options(
 ) -> tuple[int, list[Any], list[Any]]:
     """The count, the names and the values, as the driver takes them."""
     settings = {"ERROR_LOG_BUFFER": errors, "ERROR_LOG_BUFFER_SIZE_BYTES": len(errors), **more}
-    if b"\n\t.loc" in program.code:
+    if has_line_info(program.code.decode()):
         settings["GENERATE_LINE_INFO"] = 1
     names = [getattr(bindings().CUjit_option, f"CU_JIT_{name}") for name in settings]
     return len(names), names, list(settings.values())
