@@ -1,6 +1,8 @@
 """Finding a GPU, against a stand-in for the driver's bindings."""
 
 import functools
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -54,6 +56,7 @@ def test_without_a_gpu_kernels_run_on_the_cpu_and_say_so_once(pretend, capsys, m
         ({"version": 11080}, "driver is too old"),
         ({"failure": "SYSTEM_DRIVER_MISMATCH"}, "SYSTEM_DRIVER_MISMATCH: as the driver puts it"),
         ({"failure": "NOT_INITIALIZED"}, "forked"),
+        ({"failure": "OUT_OF_MEMORY"}, "out of memory"),
     ],
 )
 def test_an_unusable_driver_is_an_error_unless_the_cpu_is_asked_for(
@@ -75,6 +78,16 @@ def test_a_gpu_that_is_too_old(monkeypatch, setting, capability, message):
     monkeypatch.setenv("TILEKIT_TARGET", setting)
     with pytest.raises(tk.TileError, match=message):
         target.target_of(SimpleNamespace(capability=capability, name="GPU"))
+
+
+def test_threads_that_start_together_get_one_device(pretend, monkeypatch):
+    pretend()
+    both_inside = threading.Barrier(2, timeout=60)
+    monkeypatch.setattr(driver, "_devices", {})
+    monkeypatch.setattr(driver, "Device", lambda ordinal: SimpleNamespace(turn=both_inside.wait()))
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(driver.device, [0, 0])
+    assert first is second is driver.device(0)
 
 
 @pytest.mark.parametrize("setting", ["gpu", "cpu:90", "cpu:sm_70"])

@@ -87,6 +87,8 @@ def why_no_gpu() -> str | None:
         if error.code == "CUDA_ERROR_NOT_INITIALIZED":  # Another library started it in the parent.
             raise LaunchError(_FORK_MESSAGE, hint=_FORK_HINT) from None
         raise
+    except OutOfMemoryError:
+        raise
     except RuntimeError:  # The bindings look up every function through a call that CUDA 12 added.
         version = 0
     if version < _OLDEST_DRIVER:
@@ -147,10 +149,15 @@ class Device:
             bindings().cuCtxPopCurrent()
 
 
-@functools.cache
+_devices: dict[int, Device] = {}
+
+
 def device(ordinal: int) -> Device:
-    require_gpu("a device array")
-    return Device(ordinal)
+    """The one object for a GPU. `functools.cache` could give two threads different ones."""
+    if ordinal not in _devices:
+        require_gpu("a device array")
+        _devices.setdefault(ordinal, Device(ordinal))
+    return _devices[ordinal]
 
 
 def current_device() -> Device:
