@@ -4,7 +4,8 @@ import pytest
 
 import tilekit as tk
 from support.launching import output_of, scale, start_python, vector
-from tilekit.runtime import cache
+from tilekit.runtime import cache, container
+from tilekit.runtime.build import describe_entry
 
 SCRIPT = """\
 import sys
@@ -98,6 +99,20 @@ def test_options_and_the_compiler_are_in_the_key(monkeypatch):
     assert not launch_anew()
 
 
+def test_an_installation_without_sources_is_in_the_key(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "runtime" / "cache.pyc"))
+    digests = set()
+    for release in (b"first", b"second"):
+        (tmp_path / "errors.pyc").write_bytes(release)
+        digests.add(cache.compiler_digest.__wrapped__())
+    assert len(digests) == 2
+
+
+def test_an_entry_of_another_version_can_be_listed():
+    cache.write(cache.make_key("other"), container.pack([b"{}", b"", b""]))
+    assert "another version" in describe_entry(*cache.entries())
+
+
 def test_a_kernel_that_has_moved_names_its_new_line():
     source = "def check(x):\n    tk.assert_(x > 0)"
     for line in (2, 5):
@@ -121,11 +136,14 @@ def test_an_entry_that_is_altered_or_misnamed_is_a_miss(folder):
         assert cache.read(first) is None
 
 
-@pytest.mark.parametrize("setting", ["off", "occupied/cache"])
+@pytest.mark.parametrize(
+    "setting", ["off", "occupied/cache", "x" * 300], ids=["off", "file", "long"]
+)
 def test_a_cache_that_is_off_or_cannot_be_written(setting, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "occupied").write_text("a file, where a folder is needed")
     monkeypatch.setenv("TILEKIT_CACHE_DIR", setting)
+    monkeypatch.setenv("TILEKIT_CACHE_SIZE", "1")  # Each write then looks for entries to evict.
     assert [launch_anew(), launch_anew()] == [False, False]
     assert os.listdir(tmp_path) == ["occupied"]
 

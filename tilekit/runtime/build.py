@@ -147,6 +147,8 @@ def describe_entry(entry: cache.Entry) -> str:
         program = Program.from_sections(container.unpack(cache.read_file(entry.path) or b""))
     except TileError:
         return "(not a kernel)"
+    except (LookupError, TypeError, ValueError):
+        return "(from another version of tilekit)"
     return f"{program.symbol} for {program.target}"
 
 

@@ -70,9 +70,12 @@ def compiler_digest() -> str:
 
 
 def _sources(folder: str, recursive: bool) -> Iterator[bytes]:
-    """The text of each source file. Every first launch waits for this, so it avoids `pathlib`."""
+    """The contents of each source file, or of the `.pyc` that stands in its place.
+
+    Every first launch waits for this, so it avoids `pathlib`.
+    """
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.endswith((".py", ".ll")) and not entry.name.startswith("."):
+        if entry.name.endswith((".py", ".pyc", ".ll")) and not entry.name.startswith("."):
             descriptor = os.open(entry.path, os.O_RDONLY)
             try:
                 yield b"".join(iter(functools.partial(os.read, descriptor, _READ_BYTES), b""))
@@ -129,13 +132,17 @@ def write(key: str, data: bytes) -> None:
 
 def entries() -> list[Entry]:
     """The cache's files, the most recently used first. Other files in its folder do not count."""
+    if (folder := directory()) is None:
+        return []
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return []
     found = []
-    if (folder := directory()) is not None:
-        for path in folder.glob("*.tilekit*"):
-            if _OWN_FILE.fullmatch(path.name):
-                with contextlib.suppress(OSError):
-                    status = path.stat()
-                    found.append(Entry(status.st_mtime, status.st_size, path))
+    for path in (folder / name for name in names if _OWN_FILE.fullmatch(name)):
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            found.append(Entry(status.st_mtime, status.st_size, path))
     return sorted(found, reverse=True)
 
 
