@@ -216,7 +216,7 @@ def test_compiler_timeout(monkeypatch):
     with pytest.raises(tk.TileCompilerTimeoutError, match="scale"), tk.compiler_timeout(0.01):
         kernel[4](vector(), out, 2.0)
     release.set()
-    with tk.compiler_timeout(100):
+    with tk.compiler_timeout(float("inf")):
         kernel[4](vector(), out, 2.0)
     assert out[-1] == 126
 

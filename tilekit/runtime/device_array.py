@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -21,9 +23,9 @@ class DeviceArray:
     On the CPU target it lives in host memory, so that the same program runs there.
     """
 
-    def __init__(self, shape: tuple[int, ...], dtype: Any, stream: Any = None):
+    def __init__(self, shape: int | Iterable[int], dtype: Any, stream: Any = None):
         """Allocate uninitialized memory. Copies and launches with no stream use `stream`."""
-        self.shape, self.dtype = tuple(map(int, shape)), np.dtype(dtype).newbyteorder("=")
+        self.shape, self.dtype = checked_shape(shape), np.dtype(dtype).newbyteorder("=")
         self.element_strides = row_major_strides(self.shape)
         if self.dtype.hasobject:
             raise UsageTypeError("a device array cannot hold Python objects")
@@ -120,6 +122,16 @@ def to_device(array: Any, stream: Any = None) -> DeviceArray:
     result = DeviceArray(source.shape, source.dtype, stream)
     result.copy_to_device(source)
     return result
+
+
+def checked_shape(shape: Any) -> tuple[int, ...]:
+    try:
+        extents = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+    except TypeError:
+        raise UsageTypeError(f"a shape is an integer or a tuple of them, not {shape!r}") from None
+    if any(extent < 0 for extent in extents):
+        raise UsageValueError(f"an extent must be positive or zero, unlike those of {extents}")
+    return extents
 
 
 def _as_numpy(array: Any) -> np.ndarray:

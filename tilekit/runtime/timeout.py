@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -38,7 +39,7 @@ def within_timeout(name: str, work: Callable[[], R]) -> R:
 
     executor = ThreadPoolExecutor(1, "tilekit-compile")
     try:
-        return executor.submit(work).result(limit)
+        return executor.submit(work).result(min(limit, threading.TIMEOUT_MAX))
     except TimeoutError:
         message = f"compiling {name} took longer than {limit} s"
         raise TileCompilerTimeoutError(message, hint="use smaller tiles, or unroll less") from None

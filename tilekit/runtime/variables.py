@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import base64
 import math
-import operator
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import Any, ClassVar, Self
 
@@ -22,7 +20,7 @@ from tilekit.ir.variables import VARIABLE_ALIGNMENT, VariableAddress
 from tilekit.language.dtypes import as_dtype, numpy_type
 from tilekit.runtime import target
 from tilekit.runtime.array_view import row_major_strides
-from tilekit.runtime.device_array import DeviceArray
+from tilekit.runtime.device_array import DeviceArray, checked_shape
 from tilekit.runtime.gpu import driver, streams
 from tilekit.runtime.gpu.driver import Device
 from tilekit.runtime.site import Executable, pack_slots
@@ -38,7 +36,9 @@ class Variable(Stageable, ABC):
     def __init__(self, shape: Any, dtype: Any, name: str | None = None):
         if name is not None and not (isinstance(name, str) and name):
             raise UsageTypeError(f"the name of a variable must be text or None, not {name!r}")
-        self.shape, self.dtype, self.name = _checked_shape(shape), as_dtype(dtype), name
+        self.shape, self.dtype, self.name = checked_shape(shape), as_dtype(dtype), name
+        if 0 in self.shape:
+            raise UsageValueError(f"a variable's extents must be positive, unlike {self.shape}")
         element = numpy_type(self.dtype)
         if element is None or self.dtype.bitwidth < 8:
             raise UsageTypeError(f"a variable cannot hold {self.dtype}")
@@ -213,13 +213,3 @@ def from_description(description: dict[str, Any]) -> Variable:
         data = base64.b64decode(description["value"])
         variable.set(np.frombuffer(data, numpy_type(variable.dtype)).reshape(variable.shape))
     return variable
-
-
-def _checked_shape(shape: Any) -> tuple[int, ...]:
-    try:
-        extents = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
-    except TypeError:
-        raise UsageTypeError(f"a shape is an integer or a tuple of them, not {shape!r}") from None
-    if any(extent < 1 for extent in extents):
-        raise UsageValueError(f"a variable's extents must be positive, unlike {extents}")
-    return extents

@@ -234,3 +234,10 @@ def test_a_device_array_with_no_memory_is_refused():
 
     with pytest.raises(tk.TileError, match="'x': this Freed has no memory"):
         scale[4](Freed(), vector(), 2.0)
+
+
+def test_the_shape_of_a_device_array_is_checked():
+    assert tk.DeviceArray(3, np.int8).shape == (3,)
+    for shape, message in [((-2, -2), "positive or zero"), ((2.5,), "an integer")]:
+        with pytest.raises(tk.TileError, match=message):
+            tk.DeviceArray(shape, np.int8)
