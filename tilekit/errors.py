@@ -93,7 +93,7 @@ class TileStaticEvalError(TileError):
 
 
 class StaticException(TileStaticEvalError):
-    """The kernel raised an exception at compile time, with `static_exception`."""
+    """Code that ran at compile time raised an exception, as `static_exception` does."""
 
 
 class TileStaticAssertionError(TileError):

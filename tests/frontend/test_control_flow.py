@@ -267,3 +267,25 @@ def test_bad_loops_and_conditions_are_refused():
     refused(tk.TileTypeError, "must be a scalar")(lambda n: 1 if tk.ones((4,), tk.int32) else 0)
     host = np.ones(4)
     refused(tk.TileTypeError, "cannot be a condition")(lambda n: 1 if host else 0)
+
+
+def test_a_range_may_depend_on_the_path():
+    def function(n):
+        total, indices = 0, range(3) if n > 2 else range(1, 9, 2)
+        for _ in range(2):
+            for i in indices:
+                total += i
+            indices = range(n)
+        return total
+
+    agrees(function, 2, 5)
+
+
+def test_a_constant_that_a_loop_assigns_again_stays_one():
+    def function(n):
+        size = 4
+        for _ in range(n):
+            size = 4
+        return tk.sum(tk.ones(size, tk.int32))
+
+    assert results(function, 3) == [4]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 import math
 from typing import NamedTuple
 
@@ -133,6 +134,119 @@ def test_a_dataclass_may_define_equality():
             return self.n % 2 == other.n % 2
 
     agrees(lambda n: (Parity(n) != Parity(1), Parity(n) in (Parity(5),)), 2, 3)
+
+
+def test_an_operator_may_decline():
+    @dataclasses.dataclass(frozen=True)
+    class Metres:
+        n: int
+
+        def __add__(self, other):
+            return Metres(self.n + other.n) if isinstance(other, Metres) else NotImplemented
+
+        def __eq__(self, other):
+            return self.n == other.n if isinstance(other, Metres) else NotImplemented
+
+    @dataclasses.dataclass(frozen=True)
+    class Offset:
+        n: int
+
+        def __radd__(self, other):
+            return Metres(other.n + 100 * self.n)
+
+    def function(n):
+        length = Metres(n)
+        return (length + Offset(2)).n, length == n, length != Offset(n), length in (1, Metres(3))
+
+    agrees(function, 3, 4)
+    refused(tk.TileTypeError, r"`\+` does not apply to .* Metres and 1")(lambda n: Metres(n) + 1)
+
+
+def test_built_in_functions_and_augmented_assignment_reach_special_methods():
+    @dataclasses.dataclass(frozen=True)
+    class Box:
+        n: int
+
+        def __abs__(self):
+            return self.n + 1
+
+        def __rdivmod__(self, other):
+            return other, self.n
+
+        def __pow__(self, other):
+            return self.n * other
+
+        def __add__(self, other):
+            return Box(0)
+
+        def __iadd__(self, other):
+            return Box(self.n + other)
+
+    def function(n):
+        box = Box(n)
+        box += 5
+        return abs(box), divmod(2, box), pow(box, 3), (box + 5).n
+
+    agrees(function, 3)
+
+
+def test_dataclasses_have_an_order():
+    @dataclasses.dataclass(frozen=True, order=True)
+    class Version:
+        major: int
+        label: str = dataclasses.field(compare=False)
+        minor: int
+
+    @functools.total_ordering
+    @dataclasses.dataclass(frozen=True)
+    class Rank:
+        n: int
+
+        def __lt__(self, other):
+            return self.n > other.n
+
+    def function(a, b):
+        x, y = Version(a, "x", b), Version(2, "y", 5)
+        return x < y, x <= y, x > y, x >= y, y <= y, Version(2, "", b) < y, Rank(a) >= Rank(2)
+
+    agrees(function, (1, 9), (2, 4), (2, 5), (2, 6), (3, 0))
+    refused(tk.TileTypeError, "`<` does not apply")(lambda n: Vector(n) < Vector(1))
+
+
+def test_a_named_tuple_may_define_operators():
+    class Point(NamedTuple):
+        x: int
+        y: int
+
+        def __sub__(self, other):
+            return Point(self.x - other.x, self.y - other.y)
+
+        def __eq__(self, other):
+            return self.x == other.x
+
+        def __bool__(self):
+            return self.y > 0
+
+    def function(n):
+        point = Point(n, 1) - Point(1, n)
+        return point, point == Point(2, 9), 1 if point else 0
+
+    agrees(function, 0, 3)
+
+
+def test_methods_of_built_in_types_may_be_unbound(capfd):
+    agrees(lambda n: (dict.get({"a": n}, "a"), dict.get({}, "b", 7), len(str.upper("ab"))), 3)
+    results(lambda n: print(str.join("-", ("a", f"{n}")), f"<{n}>".join("xy")) or 0, 3)
+    assert capfd.readouterr().out == "a-3 x<3>y\n"
+    refused(tk.TileTypeError, r"dict.get\(\) does not apply to 1")(lambda n: dict.get(1, n))
+
+
+def test_a_number_takes_new_axes():
+    def function(n):
+        number = 7
+        return number[None, None].shape, number[()]
+
+    assert results(function, 0) == [1, 1, 7]
 
 
 def test_named_tuples():

@@ -29,6 +29,14 @@ def test_static_eval_takes_run_time_values_as_proxies():
     assert results(function, 3) == [9, 4, 2, 1]
 
 
+def test_static_eval_may_reshape_a_proxy():
+    def function(n):
+        tile = tk.full((1, 1), n, tk.int32)
+        return tk.static_eval(tile.reshape((1,)).shape), tk.static_eval(tile.item() + 1)
+
+    assert results(function, 3) == [1, 4]
+
+
 def test_static_eval_in_a_loop_and_its_condition():
     def function(n):
         step = 2
@@ -46,7 +54,7 @@ def test_static_eval_refuses_run_time_work():
     refused(tk.TileStaticEvalError, r"bid\(\) cannot")(lambda n: tk.static_eval(tk.bid(0)))
     refused(tk.TileStaticEvalError, r"astype\(\) can")(lambda n: tk.static_eval(n.astype(tk.int8)))
     refused(tk.TileStaticEvalError, None)(lambda n: tk.static_eval(indirect(n)))
-    refused(tk.TileStaticEvalError, None)(lambda n: tk.static_eval(1 if n else 2))
+    refused(tk.StaticException, None)(lambda n: tk.static_eval(1 if n else 2))
     refused(tk.TileStaticEvalError, "inside")(lambda n: tk.static_eval(tk.static_eval(1)))
     refused(tk.TileTypeError, "convert it to a tuple")(lambda n: tk.static_eval([n]))
 

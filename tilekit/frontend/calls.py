@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import re
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -16,7 +17,6 @@ from typing import Any, TypeVar, cast
 
 from tilekit.arch import Arch
 from tilekit.errors import (
-    TileError,
     TileRecursionError,
     TileSyntaxError,
     TileTypeError,
@@ -47,10 +47,11 @@ from tilekit.ir.core import Kernel
 
 FrameT = TypeVar("FrameT", bound=Frame)
 
-# All the functions that `@contextmanager` makes share this code.
 # Wrappers are known by equal code, which holds for those that come from a pickle too.
 _CONTEXT_MANAGER_CODE = contextlib.contextmanager(iter).__code__  # type: ignore[arg-type]
 _DEVICE_FUNCTION_CODE = device_only(id).__code__
+
+_BAD_ARGUMENTS = re.compile(r"(?P<function>[\w.<>]+)\(\) (?P<problem>(takes|missing|got) .*)")
 
 
 class Tracer(Context):
@@ -229,19 +230,27 @@ def _run_natively(
     try:
         return meaning(*args, **kwargs)
     except (TypeError, AttributeError, LookupError) as error:
-        raise _blame(TileTypeError, error, meaning, called) from None
+        raise TileTypeError(_restated(str(error), meaning, called, args, kwargs)) from None
     except (ValueError, ArithmeticError) as error:
-        raise _blame(TileValueError, error, meaning, called) from None
+        raise TileValueError(str(error)) from None
     except MemoryError:
         raise TileValueError("this constant would not fit in memory") from None
 
 
-def _blame(kind: type[TileError], error: Exception, meaning: object, called: object) -> TileError:
-    """Restate Python's error in terms of what the user called."""
-    message, internal = str(error), getattr(meaning, "__qualname__", None)
-    if internal and message.startswith(f"{internal}("):
-        message = describe(called) + message.removeprefix(internal)
-    return kind(message)
+def _restated(
+    message: str, meaning: object, called: object, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> str:
+    """Put Python's complaint about a function's arguments in terms of what the user called."""
+    complaint = _BAD_ARGUMENTS.match(message)
+    if complaint is None:
+        return message
+    is_direct = complaint["function"] == getattr(meaning, "__qualname__", None)
+    if is_direct or complaint["problem"].startswith("got"):
+        return f"{describe(called)}() {complaint['problem']}"
+    # An inner function's count of arguments is not the user's.
+    keywords = f" and the keywords {', '.join(kwargs)}" if kwargs else ""
+    count = f"{len(args)} argument{'s' * (len(args) != 1)}"
+    return f"{describe(called)}() cannot be called with {count}{keywords}"
 
 
 _PYTHON_FRAMES_PER_CALL = 24

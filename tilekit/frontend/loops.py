@@ -11,6 +11,7 @@ from tilekit.frontend.machine import Machine
 from tilekit.frontend.merging import align, unassigned, zeros_like
 from tilekit.frontend.objects import Cell, Conflict, Key, State
 from tilekit.frontend.structure import SourceLoop
+from tilekit.ir.arithmetic import constant_of
 from tilekit.ir.control import For, Loop, Unreachable, Yield
 from tilekit.ir.core import Region, Value
 
@@ -87,7 +88,7 @@ class LoopTracer:
         for key, value in self.initial.items():
             outgoing = ir_values(self.following[key]) if end else arguments[key]
             for argument, first, later in zip(arguments[key], ir_values(value), outgoing):
-                if self.trace.resolve(later) in (argument, self.trace.resolve(first)):
+                if self.trace.resolve(later) is argument or self._is_same(first, later):
                     self.trace.aliases[argument] = first
                 else:
                     body.arguments.append(argument)
@@ -96,6 +97,11 @@ class LoopTracer:
         if end:
             body.ops.append(Yield(tuple(following)))
         return body, initial, arguments
+
+    def _is_same(self, first: Value, second: Value) -> bool:
+        first, second = self.trace.resolve(first), self.trace.resolve(second)
+        number = constant_of(first)
+        return first is second or number is not None and same(number, constant_of(second))
 
     def _is_stable(self, end: State, body: Region) -> bool:
         """Fit each variable's initial value and its next one to each other."""

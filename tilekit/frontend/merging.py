@@ -16,6 +16,7 @@ from tilekit.frontend.aggregates import (
 )
 from tilekit.frontend.context import Context
 from tilekit.frontend.instructions import UNBOUND
+from tilekit.frontend.iteration import counted
 from tilekit.frontend.objects import Conflict, Key, State
 from tilekit.frontend.staging import Staged
 from tilekit.ir.arithmetic import Constant, constant_of
@@ -35,12 +36,12 @@ def align(
     if all(isinstance(value, varying) or is_number(value) for value in values):
         return _align_leaves(trace, name, values, paths)
 
-    everyones = [take_apart(value) for value in values]
-    for value, parts in zip(values[1:], everyones[1:]):
-        forms_match = parts and everyones[0] and parts.form == everyones[0].form
+    split = [take_apart(counted(value) if isinstance(value, range) else value) for value in values]
+    for value, parts in zip(values[1:], split[1:]):
+        forms_match = parts and split[0] and parts.form == split[0].form
         if not forms_match and not same(first, value):
             raise _mismatch(name, first, value)
-    aggregates = [parts for parts in everyones if parts]
+    aggregates = [parts for parts in split if parts]
     children = zip(*(parts.children for parts in aggregates))
     columns = [align(trace, name, column, paths) for column in children]
     return [

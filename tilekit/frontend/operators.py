@@ -14,7 +14,7 @@ from tilekit.frontend.aggregates import describe, is_constant, is_number, is_rec
 from tilekit.frontend.context import context
 from tilekit.frontend.iteration import Range, items_of
 from tilekit.frontend.limits import check_integer_result, check_item_count, count_items
-from tilekit.frontend.records import user_method
+from tilekit.frontend.records import compared_fields, is_generated, user_method
 from tilekit.frontend.staging import Staged
 from tilekit.ir.arithmetic import constant_of
 from tilekit.ir.core import Value
@@ -22,9 +22,12 @@ from tilekit.ir.types import DType
 
 Function = Callable[..., Any]
 
-_SYMBOLS = {function: symbol for symbol, function in syntax.OPERATORS.items()}
+_SYMBOLS: dict[Function, str] = {function: symbol for symbol, function in syntax.OPERATORS.items()}
+_SYMBOLS[divmod] = "divmod"
+_CONTAINERS = (tuple, list, dict)
 _PLAIN_MODULES = ("builtins", "types", "typing", "collections.abc")
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_STRICT = {"lt": operator.lt, "le": operator.lt, "gt": operator.gt, "ge": operator.gt}
 
 
 def in_language(function: Function, *operands: object) -> Any:
@@ -93,17 +96,19 @@ def binary(function: Function, left: Any, right: Any) -> object:
         check_integer_result(function, (left, right))
         return in_language(function, left, right)
 
-    name = function.__name__.rstrip("_")
-    if method := user_method(left, f"__{name}__"):
-        return context().call(method, left, right)
-    if method := user_method(right, f"__{_MIRRORED.get(name, 'r' + name)}__"):
-        return context().call(method, right, left)
     if function in (operator.eq, operator.ne):
         if _compares_by_parts(left) or _compares_by_parts(right):
-            equal = _equal(left, right)
-            return equal if function is operator.eq else logical_not(equal)
+            return _equal(left, right) if function is operator.eq else _unequal(left, right)
         if isinstance(left, DType) or isinstance(right, DType):  # It has many spellings.
             return in_language(function, left, right)
+    name = _method_name(function)
+    if (result := _users_operator(name, left, right)) is not NotImplemented:
+        return result
+    if name in _STRICT and type(left) is type(right) and is_record(left):
+        if is_generated(getattr(type(left), f"__{name}__")):
+            return _in_order(name, compared_fields(left, right))
+    if is_record(left) or is_record(right):
+        raise _does_not_apply(function, left, right)
     if isinstance(left, tuple | list | str) or isinstance(right, tuple | list):
         return _sequence_operator(function, left, right)
     if function is operator.add and isinstance(left, strings.FormattedString):
@@ -122,7 +127,29 @@ def in_place(function: Function, left: object, right: object) -> object:
             f"a {type(left).__name__} cannot be changed in a kernel",
             hint=f"make a new one, as in `x = x {_SYMBOLS[function]} y`",
         )
+    if method := user_method(left, f"__i{_method_name(function)}__"):
+        if (result := context().call(method, left, right)) is not NotImplemented:
+            return result
     return binary(function, left, right)
+
+
+def _method_name(function: Function) -> str:
+    return function.__name__.rstrip("_")
+
+
+def _users_operator(name: str, left: object, right: object) -> object:
+    """Try the method of `left`, then the reflected one of `right`. Either may decline."""
+    reflected = _MIRRORED.get(name, f"r{name}")
+    for owner, method_name, other in ((left, name, right), (right, reflected, left)):
+        if method := user_method(owner, f"__{method_name}__"):
+            if (result := context().call(method, owner, other)) is not NotImplemented:
+                return result
+    return NotImplemented
+
+
+def _does_not_apply(function: Function, left: object, right: object) -> TileTypeError:
+    operands = f"{describe(left)} and {describe(right)}"
+    return TileTypeError(f"`{_SYMBOLS[function]}` does not apply to {operands}")
 
 
 def _sequence_operator(function: Function, left: Any, right: Any) -> object:
@@ -136,9 +163,7 @@ def _sequence_operator(function: Function, left: Any, right: Any) -> object:
             return function(left, right)
         if isinstance(left, str) and is_plain(right):
             return function(left, reveal(right))
-    raise TileTypeError(
-        f"`{_SYMBOLS[function]}` does not apply to {describe(left)} and {describe(right)}"
-    )
+    raise _does_not_apply(function, left, right)
 
 
 def _limit_repetition(function: Function, left: Any, right: Any) -> None:
@@ -149,14 +174,14 @@ def _limit_repetition(function: Function, left: Any, right: Any) -> None:
 
 
 def _compares_by_parts(value: object) -> bool:
-    return isinstance(value, tuple | list | dict) or is_record(value)
+    return isinstance(value, _CONTAINERS) or is_record(value)
 
 
 def _equal(left: Any, right: Any) -> object:
     """`==` as containers apply it to their items, which must each be one value."""
     pairs: Iterable[tuple[object, object]]
-    if user_method(left, "__eq__") or user_method(right, "__eq__"):
-        return binary(operator.eq, left, right)
+    if (result := _users_operator("eq", left, right)) is not NotImplemented:
+        return result
     if not _compares_by_parts(left) and not _compares_by_parts(right):
         for item in (left, right):
             if isinstance(item, Staged) and [part.shape for part in item.flatten()] != [()]:
@@ -166,15 +191,14 @@ def _equal(left: Any, right: Any) -> object:
         if is_numeric(left) != is_numeric(right) and not (is_plain(left) and is_plain(right)):
             return False
         return binary(operator.eq, left, right)
-    if isinstance(left, Staged) or isinstance(right, Staged):
-        raise TileTypeError(f"cannot compare {describe(left)} with {describe(right)}")
-    if type(left) is not type(right) and not (isinstance(left, tuple) and isinstance(right, tuple)):
-        return False
-    if is_record(left):
-        if not left.__dataclass_params__.eq:
+    if is_record(left) or is_record(right):
+        if type(left) is not type(right) or not is_generated(type(left).__eq__):
             return left is right
-        names = [name for name, field in left.__dataclass_fields__.items() if field.compare]
-        pairs = ((getattr(left, name, None), getattr(right, name, None)) for name in names)
+        pairs = compared_fields(left, right)
+    elif isinstance(left, Staged) or isinstance(right, Staged):
+        raise TileTypeError(f"cannot compare {describe(left)} with {describe(right)}")
+    elif not any(isinstance(left, kind) and isinstance(right, kind) for kind in _CONTAINERS):
+        return False
     elif len(left) != len(right) or isinstance(left, dict) and left.keys() != right.keys():
         return False
     elif isinstance(left, dict):
@@ -182,6 +206,23 @@ def _equal(left: Any, right: Any) -> object:
     else:
         pairs = zip(left, right)
     return combine((_equal(*pair) for pair in pairs), decisive=False)
+
+
+def _unequal(left: object, right: object) -> object:
+    result = _users_operator("ne", left, right)
+    return logical_not(_equal(left, right)) if result is NotImplemented else result
+
+
+def _in_order(name: str, pairs: Sequence[tuple[object, object]]) -> object:
+    """`<` and its kin on sequences: the first pair that differs decides."""
+    if not pairs:
+        return getattr(operator, name)((), ())
+    (left, right), *rest = pairs
+    equal = to_bool(_equal(left, right))
+    if equal is True:
+        return _in_order(name, rest)
+    rest_decides = equal is not False and combine([equal, _in_order(name, rest)], decisive=False)
+    return combine([binary(_STRICT[name], left, right), rest_decides], decisive=True)
 
 
 def is_in(item: object, container: Any) -> object:
@@ -201,14 +242,14 @@ def _may_be_one_member(left: object, right: object) -> bool:
 
 
 def is_identical(left: object, right: object) -> object:
-    if left is not None and right is not None:
-        if isinstance(left, Staged) or isinstance(right, Staged):
-            if operator.is_ in context().language.overrides:
-                return in_language(operator.is_, left, right)
-            raise TileTypeError(
-                "`is` can compare a run-time value only with None", hint="use `==` for values"
-            )
-    return left is right
+    has_sentinel = any(each is None or each is NotImplemented for each in (left, right))
+    if has_sentinel or not (isinstance(left, Staged) or isinstance(right, Staged)):
+        return left is right
+    if operator.is_ not in context().language.overrides:
+        raise TileTypeError(
+            "`is` can compare a run-time value only with None", hint="use `==` for values"
+        )
+    return in_language(operator.is_, left, right)
 
 
 def constant_key(key: object, container: object) -> Any:
@@ -234,7 +275,9 @@ def get_item(container: Any, index: object) -> object:
             return container[key]
         except LookupError:
             raise TileTypeError(f"{describe(container)} has no item {key!r}") from None
-    if is_plain(container) and not is_number(container):
+    if is_number(container):
+        container = context().language.stage(container)
+    elif is_plain(container):
         return container[constant_key(index, container)]  # An enum, or a type annotation.
     return in_language(operator.getitem, container, index)
 

@@ -17,15 +17,24 @@ from tilekit.frontend.instructions import UNBOUND
 
 
 def user_method(value: object, name: str) -> FunctionType | None:
-    """The special method `name` of a dataclass instance, if the user wrote one."""
-    if not is_record(value) or is_ours(type(value)):
+    """The special method `name` of a dataclass instance or named tuple, if the user wrote one."""
+    is_named_tuple = isinstance(value, tuple) and type(value) is not tuple
+    if not (is_record(value) or is_named_tuple) or is_ours(type(value)):
         return None
     method = inspect.getattr_static(type(value), name, None)
-    return method if isinstance(method, FunctionType) and not _is_generated(method) else None
+    return method if isinstance(method, FunctionType) and not is_generated(method) else None
 
 
-def _is_generated(method: FunctionType) -> bool:
-    return method.__code__.co_qualname.startswith("__create_fn__")
+def is_generated(method: Any) -> bool:
+    """Whether `dataclass` wrote this method. It compiles each inside a function of this name."""
+    code = getattr(inspect.unwrap(method), "__code__", None)
+    return code is not None and code.co_qualname.startswith("__create_fn__.")
+
+
+def compared_fields(left: Any, right: Any) -> list[tuple[object, object]]:
+    """What the comparisons that `dataclass` writes look at, in two instances of one class."""
+    names = [field.name for field in dataclasses.fields(left) if field.compare]
+    return [(getattr(left, name, None), getattr(right, name, None)) for name in names]
 
 
 def check_dataclass(cls: Any) -> None:
@@ -49,7 +58,7 @@ def check_dataclass(cls: Any) -> None:
 def construct_dataclass(cls: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
     check_dataclass(cls)
     init = vars(cls).get("__init__")
-    if not isinstance(init, FunctionType) or not _is_generated(init):
+    if not isinstance(init, FunctionType) or not is_generated(init):
         raise TileTypeError(
             f"kernels cannot create a {cls.__name__}, because `@dataclass` did not write its "
             "__init__",

@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,8 @@ def _find_attribute(owner: Any, name: str) -> object:
         return trace.dependencies.read_attribute(owner, name)
     if isinstance(owner, np.generic) or is_number(owner) and not hasattr(owner, name):
         owner = trace.language.stage(owner)
+    if isinstance(owner, strings.FormattedString) and name == "join":
+        return functools.partial(_join, owner)
     if isinstance(owner, Staged | Enum | Aggregate) or type(owner).__module__ == "builtins":
         return getattr(owner, name, UNBOUND)
 
@@ -131,15 +133,25 @@ def fold(function: Function, /, *args: object, **kwargs: object) -> object:
 
 
 def is_foldable(function: object) -> bool:
-    if function in (abs, bin, chr, divmod, float, hex, int, oct, ord, pow, round):
+    if function in (bin, chr, float, hex, int, oct, ord, round):
         return True
     if not isinstance(function, BuiltinFunctionType):
         return False
     return function.__module__ == "math" or type(function.__self__) in (str, int, float, tuple)
 
 
+def _call_unbound(method: MethodDescriptorType, owner: object, /, *args: Any, **kwargs: Any) -> Any:
+    """A call such as `dict.get(entries, key)`."""
+    kind = strings.Text if method.__objclass__ is str else method.__objclass__
+    if not isinstance(owner, kind):
+        raise TileTypeError(f"{method.__qualname__}() does not apply to {describe(owner)}")
+    return context().call(get_attribute(owner, method.__name__), *args, **kwargs)
+
+
 def container_method(function: object) -> Callable[..., object] | None:
-    """The kernel's version of a bound method that may meet run-time values."""
+    """The kernel's version of a built-in method that may meet run-time values."""
+    if isinstance(function, MethodDescriptorType):
+        return functools.partial(_call_unbound, function)
     if not isinstance(function, BuiltinFunctionType):
         return None
     owner, name = function.__self__, function.__name__
@@ -158,8 +170,11 @@ def container_method(function: object) -> Callable[..., object] | None:
 
 
 def _operator_meanings() -> Iterator[tuple[Function, Function]]:
-    for sign in (operator.neg, operator.pos, operator.invert):
-        yield sign, functools.partial(operators.unary, sign)
+    function: Function
+    for function in (operator.neg, operator.pos, operator.invert, operator.abs, abs):
+        yield function, functools.partial(operators.unary, function)
+    yield divmod, functools.partial(operators.binary, divmod)
+    yield pow, functools.partial(operators.binary, operator.pow)
     for symbol in syntax.ARITHMETIC | syntax.COMPARISONS:
         function = syntax.OPERATORS[symbol]
         yield function, functools.partial(operators.binary, function)

@@ -161,7 +161,7 @@ class StaticMachine(Machine):
         except TileStaticEvalError:
             raise
         except TileError as error:
-            raise TileStaticEvalError(error.message, hint=error.hint) from None
+            raise StaticException(error.message, hint=error.hint) from None
 
     def read_attribute(self, owner: object, name: str) -> object:
         if not isinstance(owner, Staged) and hasattr(owner, "__dict__"):
@@ -171,13 +171,13 @@ class StaticMachine(Machine):
 
     def require_static(self, function: object) -> None:
         if isinstance(function, MethodType):
-            refused = isinstance(function.__self__, Staged)
+            is_builtin, function = isinstance(function.__self__, Staged), function.__func__
         elif isinstance(function, FunctionType):
-            refused = function in builtin_functions and function not in static_functions
+            is_builtin = function in builtin_functions
         else:
             return
-        if refused:
-            raise TileStaticEvalError(
+        if is_builtin and function not in static_functions:
+            raise StaticException(
                 f"{function.__name__}() cannot be called inside {self.keyword.name}()",
                 hint="call it beforehand, and use the result here",
             )

@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn, Self
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Staged, current
-from tilekit.ir.arithmetic import Assume, Bitcast
+from tilekit.ir.arithmetic import Assume, Bitcast, constant_of
 from tilekit.ir.core import Value
 from tilekit.ir.memory import Gather
 from tilekit.ir.types import DType, global_pointer, int64
@@ -73,7 +73,7 @@ class ArrayList(Staged):
         if given.shape or not given.dtype.is_integer:
             raise TileTypeError(f"a list index must be an integer scalar, not {describe(index)}")
         position = converted(given, int64)
-        if isinstance(index, int) and index < 0:
+        if (constant_of(given) or 0) < 0:
             position = trace.binary("add", position, converted(self.length, int64))
         if trace.kernel.options.debug:
             subject = f" is out of bounds for list {item.name} of length "

@@ -117,7 +117,6 @@ OVERRIDES: dict[Any, Function] = {
     operator.ge: comparisons.greater_equal,
     abs: arithmetic.abs,
     divmod: arithmetic.divmod,
-    pow: arithmetic.pow,
     min: arithmetic.minimum,
     max: arithmetic.maximum,
     len: _length,

@@ -22,6 +22,7 @@ from tilekit.language.tile import Tile, TileLike
 
 
 @method_of(Tile)
+@allowed_in_static_eval
 @builtin
 def reshape(x: TileLike, /, shape: Shape) -> Tile:
     """The same elements, in row-major order, under another shape. One extent may be -1."""
@@ -36,6 +37,7 @@ def reshape(x: TileLike, /, shape: Shape) -> Tile:
 
 
 @method_of(Tile)
+@allowed_in_static_eval
 @builtin
 def item(x: Tile, /) -> Tile:
     """The only element of a tile, as a scalar."""

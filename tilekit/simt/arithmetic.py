@@ -194,7 +194,6 @@ _ON_VALUES: dict[Function, Callable[..., Value]] = {
     operator.not_: lambda x: unary("not", converted(x, bool_)),
     operator.abs: _absolute,
     builtins.abs: _absolute,
-    builtins.pow: _power,
     builtins.min: functools.partial(extreme, "min"),
     builtins.max: functools.partial(extreme, "max"),
     builtins.round: _round,

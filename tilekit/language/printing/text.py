@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilekit.errors import Location, TileTypeError
+from tilekit.frontend.records import is_generated
 from tilekit.frontend.staging import Staged, current
 from tilekit.frontend.strings import Field, FormattedString
 from tilekit.ir.control import BlockId
@@ -117,7 +118,7 @@ def _dataclass_text(x: Any) -> list[Part]:
     cls = type(x)
     owner = next(base for base in cls.__mro__ if "__repr__" in vars(base))
     custom = [n for n in ("__str__", "__format__") if getattr(cls, n) is not getattr(object, n)]
-    if owner is not object and not _is_generated(vars(owner)["__repr__"]):
+    if owner is not object and not is_generated(vars(owner)["__repr__"]):
         custom.append("__repr__")
     if custom:
         raise TileTypeError(
@@ -129,12 +130,6 @@ def _dataclass_text(x: Any) -> list[Part]:
         return [f"<{cls.__qualname__} object>"]
     names = [field.name for field in dataclasses.fields(owner) if field.repr]
     return _call_text(cls.__qualname__, x, names)
-
-
-def _is_generated(method: Any) -> bool:
-    """Whether `dataclass` wrote this method. It compiles each inside a function of this name."""
-    code = getattr(inspect.unwrap(method), "__code__", None)
-    return code is not None and code.co_qualname.startswith("__create_fn__.")
 
 
 def _call_text(name: str, x: object, fields: Iterable[str]) -> list[Part]:
