@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import tilekit as tk
@@ -119,6 +120,8 @@ def test_a_graph_follows_its_dtype_constants():
         x = numbers(1) + 2.5
         function(x, dtype)
         assert x.item() == expected
+    launch(1, round_to, (x, np.dtype("i4")))
+    assert x.item() == 2
 
 
 def test_a_kernel_may_take_any_number_of_arguments():

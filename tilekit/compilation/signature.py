@@ -89,11 +89,9 @@ class KernelSignature:
         types = kernel.read_arguments(kernel.bind(*kernel_args)).signature
         constraints = constraints_of(types, keep_unit_extents=calling_convention.version > 1)
         signature = KernelSignature(constraints, calling_convention, symbol)
-        return (
-            signature
-            if symbol is not None
-            else signature.with_mangled_symbol(kernel.py_func.__name__)
-        )
+        if symbol is None:
+            return signature.with_mangled_symbol(kernel.py_func.__name__)
+        return signature
 
 
 def mangle_kernel_name(function_name: str, kernel_signature: KernelSignature) -> str:

@@ -9,7 +9,9 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+from tilekit.frontend.aggregates import is_record, make_record
 from tilekit.language.signature import ConstantType
+from tilekit.runtime.arguments.reading import is_read_by_fields
 
 
 class Slot(NamedTuple):
@@ -22,8 +24,7 @@ def parts_of(value: Any) -> Sequence[Any] | None:
     """The parts of a tuple, a list or a frozen dataclass. Anything else is a leaf, and has None."""
     if type(value) in (tuple, list):
         return value
-    parameters = getattr(type(value), "__dataclass_params__", None)
-    if parameters is None or not parameters.frozen:
+    if not (is_record(value) and is_read_by_fields(value)):
         return None
     return [getattr(value, field.name) for field in dataclasses.fields(value)]
 
@@ -35,10 +36,9 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     mapped = [map_leaves(function, part) for part in parts]
     if isinstance(value, tuple | list):
         return type(value)(mapped)
-    rebuilt = object.__new__(type(value))  # A `__post_init__` would not expect a slot.
-    for field, part in zip(dataclasses.fields(value), mapped):
-        object.__setattr__(rebuilt, field.name, part)
-    return rebuilt
+    # Not through the constructor, whose `__post_init__` would not expect a slot.
+    names = [field.name for field in dataclasses.fields(value)]
+    return make_record(type(value), dict(zip(names, mapped)))
 
 
 def take_out(args: Sequence[Any], wanted: Callable[[Any], bool]) -> tuple[Any, list[Any]]:

@@ -57,7 +57,7 @@ def _admit(leaf: Any) -> Any:
     """Undo `_name_dtypes`, and refuse arrays that the operator cannot carry."""
     if isinstance(leaf, str):
         return _DTYPE_OF.get(leaf, leaf)
-    is_array = hasattr(leaf, "shape") and not isinstance(leaf, type | np.generic)
+    is_array = hasattr(leaf, "shape") and not isinstance(leaf, type | np.generic | np.dtype)
     if is_array and not isinstance(leaf, torch.Tensor):
         message = f"this launch takes tensors, not {type(leaf).__name__}"
         raise UsageTypeError(message, hint="use torch.as_tensor, or kernel[grid](...)")

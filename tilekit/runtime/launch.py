@@ -52,7 +52,7 @@ def run(
     if 0 in configuration.grid:
         return None
     with open_site(code, arguments, device, stream) as site:
-        addresses = site.place(list(dict.fromkeys(view for _, view in arguments.views())))
+        addresses = site.place(arguments.distinct_views())
         values = parameter_values(arguments, addresses, site)
         with watching_output(program, site):
             site.start(configuration, values)
@@ -68,7 +68,7 @@ def can_replay(site: DeviceSite, arguments: Arguments) -> bool:
     description = site.executable.program.output
     if description is not None and needs_watching(description):
         return False
-    views = [view for _, view in arguments.views()]
+    views = arguments.distinct_views()
     return bool(views) and all(view.current_stream for view in views) and not dump.wants("launch")
 
 

@@ -35,7 +35,7 @@ class Bench:
 
     def __init__(self, site: Site, arguments: Arguments, configuration: Configuration):
         self.site, self._configuration = site, configuration
-        views = list(dict.fromkeys(view for _, view in arguments.views()))
+        views = arguments.distinct_views()
         addresses = dict(site.place(views))
         self.spans = [_span(run, addresses[run[0]]) for run in overlapping_runs(views)]
         written = set(launch.written_views(site.executable.program, arguments))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilekit.errors import TileError
+from tilekit.frontend.aggregates import is_record
 from tilekit.ir import numerics
 from tilekit.ir.thread_memory import SMALL_ARRAY
 from tilekit.ir.types import DType, bool_, float32, int32, int64
@@ -85,6 +86,10 @@ class Arguments:
         """Every array with its path, which for an array in a list is the list's."""
         in_lists = [(path, view) for path, views in self.lists.items() for view in views]
         return [*self.arrays.items(), *in_lists]
+
+    def distinct_views(self) -> list[ArrayView]:
+        """Every array once, however often it was passed."""
+        return list(self._views_by_id.values())
 
     def _read(self, path: str, rule: Rule, value: Any) -> ArgumentType:
         try:
@@ -190,7 +195,7 @@ class Arguments:
     def _alias_groups(self) -> dict[str, int]:
         """Number the paths so that those whose arrays may overlap share a number."""
         views = self.views()
-        runs = overlapping_runs(list(self._views_by_id.values()))
+        runs = overlapping_runs(self.distinct_views())
         run_of = {view: number for number, run in enumerate(runs) for view in run}
         groups = {path: number for number, path in enumerate([*self.arrays, *self.lists])}
         first_path_in: dict[int, str] = {}
@@ -219,17 +224,19 @@ def _fields_of(value: Any, named_tuples: bool) -> list[tuple[str, Any]] | None:
             return list(zip(value._fields, value))
         hint = "convert it with tuple(), or use a frozen dataclass"
         raise UsageTypeError(f"{type(value).__name__} is not a plain tuple", hint=hint)
-    parameters = getattr(type(value), "__dataclass_params__", None)
-    if parameters is None or isinstance(value, enum.Enum | ArrayView) or _has_array_protocol(value):
+    if not is_read_by_fields(value):
         return None
-    if not parameters.frozen:
+    if not is_record(value):
         hint = "declare it with @dataclass(frozen=True)"
         raise UsageTypeError(f"the dataclass {type(value).__name__} is not frozen", hint=hint)
     return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
 
 
-def _has_array_protocol(value: Any) -> bool:
-    return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+def is_read_by_fields(value: Any) -> bool:
+    """Whether `value` is an instance of a dataclass, and not also an array or an enum's member."""
+    if not dataclasses.is_dataclass(type(value)) or isinstance(value, enum.Enum | ArrayView):
+        return False
+    return not (hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__"))
 
 
 def _field_rules(rule: Rule, count: int) -> list[Rule]:
