@@ -1,10 +1,14 @@
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import tilekit as tk
+from tilekit.tune import race
 
 CONFIGS = [{"TILE": 32}, {"TILE": 64, "occupancy": 2}]
 
@@ -180,3 +184,40 @@ def test_a_kernel_may_take_any_number_of_arguments():
     arrays = np.zeros((2, 8), np.int32)
     increment[1](*arrays)
     assert_array_equal(arrays, 1)
+
+
+@dataclass(frozen=True)
+class Exported:
+    """An array that offers DLPack alone, and that is a dataclass too."""
+
+    export: object
+
+    def __dlpack__(self, **keywords):
+        return self.export(**keywords)
+
+    def __dlpack_device__(self):
+        return 1, 0
+
+
+@pytest.mark.parametrize("wrap", [memoryview, lambda x: Exported(x.__dlpack__)])
+def test_arrays_that_offer_only_a_protocol(wrap, monkeypatch):
+    monkeypatch.setenv("TILEKIT_CACHE_DIR", "off")
+    kernel, searched = make_accumulator(), []
+    for length, dtype in [(8, np.int32), (8, np.int32), (9, np.int32), (9, np.float32)]:
+        x, kernel.result = np.ones(length, dtype), None
+        kernel[1](wrap(x), wrap(x))
+        assert_array_equal(x, 2)
+        searched.append(kernel.result is not None)
+    assert searched == [True, False, True, True]
+
+
+def test_threads_that_launch_together_search_once(monkeypatch):
+    monkeypatch.setenv("TILEKIT_CACHE_DIR", "off")
+    together, races, time_all = threading.Barrier(2, timeout=60), [], race.time_all
+    monkeypatch.setattr(race, "time_all", lambda *a, **k: races.append(time_all(*a, **k)))
+    kernel = make_accumulator(key=lambda args: together.wait() < 0)
+    arrays = np.ones((2, 8), np.int32)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(kernel[1], arrays, arrays))
+    assert len(races) == 1
+    assert_array_equal(arrays, 2)

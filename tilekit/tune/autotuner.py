@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import inspect
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,9 +16,11 @@ import numpy as np
 from tilekit.errors import TileError
 from tilekit.interop.templates import parts_of
 from tilekit.ir.printer import format_kernel
+from tilekit.ir.types import DType
 from tilekit.language.policy import TILE
 from tilekit.options import OPTION_NAMES
 from tilekit.runtime import cache, launch
+from tilekit.runtime.arguments.arrays import read_array
 from tilekit.runtime.arguments.parameter_list import ParameterList
 from tilekit.runtime.dispatcher import Dispatcher
 from tilekit.runtime.dynamo import untraced
@@ -30,6 +34,9 @@ from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 Config = Mapping[str, Any]
 Arguments = dict[str, Any]
+
+# Common arguments, on which a launch need not spend the time that `read_array` takes.
+_NOT_ARRAYS = (int, float, str, type(None), type, DType, enum.Enum, FunctionType)
 
 
 def autotune(
@@ -116,9 +123,7 @@ class AutotunedKernel(PickledByValue):
         key = repr(self._key(given)) if self._key else _shapes(values)
         situation = key, os.getenv("TILEKIT_TARGET"), *map(_traits, values, self._are_constant)
         if (choice := self._choices.get(situation)) is None:
-            with self._lock:
-                choice = self._choose(repr(key), shape[0], given, stream_handle(stream))
-            self._choices[situation] = choice
+            choice = self._choose(situation, repr(key), shape[0], given, stream)
         self.best_config = self.configs[choice]
         bound = tuple(self._arguments(choice, given).values())
         self._kernels[choice].dispatch_bound(stream, shape, bound)
@@ -132,7 +137,15 @@ class AutotunedKernel(PickledByValue):
         return self._settings[choice] | given
 
     @untraced
-    def _choose(self, key: str, grid: Grid, given: Arguments, stream: int | None) -> int:
+    def _choose(
+        self, situation: Hashable, key: str, grid: Grid, given: Arguments, stream: Any
+    ) -> int:
+        with self._lock:
+            if situation not in self._choices:  # Another thread may have chosen meanwhile.
+                self._choices[situation] = self._search(key, grid, given, stream_handle(stream))
+            return self._choices[situation]
+
+    def _search(self, key: str, grid: Grid, given: Arguments, stream: int | None) -> int:
         candidates = []
         for choice, (config, kernel) in enumerate(zip(self.configs, self._kernels)):
             named = self._arguments(choice, given)
@@ -189,8 +202,12 @@ def _with_options(kernel: Dispatcher, config: Config) -> Dispatcher:
 def _shapes(value: Any) -> Hashable:
     if isinstance(shape := getattr(value, "shape", None), tuple):
         return shape
-    parts = parts_of(value)
-    return None if parts is None else tuple(map(_shapes, parts))
+    if isinstance(value, _NOT_ARRAYS):
+        return None
+    if (parts := parts_of(value)) is not None:
+        return tuple(map(_shapes, parts))
+    view = read_array(value)
+    return view and view.shape
 
 
 def _traits(value: Any, is_constant: bool) -> Any:
@@ -199,8 +216,12 @@ def _traits(value: Any, is_constant: bool) -> Any:
         return (type(value), value) if is_constant else type(value)
     if hasattr(value, "dtype") and not isinstance(value, type):
         return value.dtype, getattr(value, "ndim", None)
+    if isinstance(value, _NOT_ARRAYS):
+        return value
     if (parts := parts_of(value)) is not None:
         return tuple(_traits(part, is_constant) for part in parts)
+    if (view := read_array(value)) is not None:  # It offers a protocol, and no attributes.
+        return view.dtype, len(view.shape)
     return value if isinstance(value, Hashable) else type(value)
 
 
