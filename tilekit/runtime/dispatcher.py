@@ -67,11 +67,10 @@ class Dispatcher(Launchable):
         return f"<{self.dialect.language.name} kernel {self.py_func.__qualname__}>"
 
     def _essentials(self) -> tuple[Any, ...]:
-        # A pickled function loses the globals that only its postponed annotations name.
-        return self.py_func, self.options, self.rules
+        return self.py_func, self.options
 
     def _restore(self, *essentials: Any) -> None:
-        function, options, self.rules = essentials
+        function, options = essentials
         type(self).__init__(self, function, **options)
 
     def __deepcopy__(self, memo: object) -> Self:
