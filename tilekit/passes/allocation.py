@@ -13,6 +13,21 @@ _MOST_UNSHARED = 8
 
 def allocate_shared(kernel: Kernel) -> int:
     """Place the largest buffers first, each as low as it fits. Gives the bytes needed."""
+    lifetimes = _lifetimes(kernel)
+    rivals = _alive_together(lifetimes)
+    placed: dict[Allocate, tuple[int, int]] = {}
+    for buffer in sorted(lifetimes, key=lambda each: (each.alignment, each.size), reverse=True):
+        offset = 0
+        for start, stop in sorted(placed[rival] for rival in rivals[buffer] if rival in placed):
+            if offset < stop and start < offset + buffer.size:
+                offset = stop + -stop % buffer.alignment
+        buffer.offset = offset
+        placed[buffer] = offset, offset + buffer.size
+    return max((stop for _, stop in placed.values()), default=0)
+
+
+def _lifetimes(kernel: Kernel) -> dict[Allocate, range]:
+    """The positions, in program order, of the ops during which each buffer needs its bytes."""
     structure = Structure(kernel.body)
     position = {op: n for n, op in enumerate(structure.parent)}
     buffers = kernel.body.find(Allocate)
@@ -25,19 +40,21 @@ def allocate_shared(kernel: Kernel) -> int:
         # A use inside a loop may come again, so the buffer outlives whatever holds a use.
         holders = (structure.within(region, user) for user in structure.users[buffer.result])
         last = max(filter(None, holders), key=position.__getitem__, default=buffer)
-        return range(position[buffer], position[last] + sum(1 for _ in last.walk()))
+        while last.regions:
+            last = last.regions[-1].ops[-1]
+        return range(position[buffer], position[last] + 1)
 
-    placed: list[tuple[int, int, range]] = []
-    for buffer in sorted(buffers, key=lambda buffer: (buffer.alignment, buffer.size), reverse=True):
-        life, offset = lifetime(buffer), 0
-        taken = [
-            (start, stop)
-            for start, stop, other in placed
-            if life.start < other.stop and other.start < life.stop
-        ]
-        for start, stop in sorted(taken):
-            if offset < stop and start < offset + buffer.size:
-                offset = stop + -stop % buffer.alignment
-        buffer.offset = offset
-        placed.append((offset, offset + buffer.size, life))
-    return max((stop for _, stop, _ in placed), default=0)
+    return {buffer: lifetime(buffer) for buffer in buffers}
+
+
+def _alive_together(lifetimes: dict[Allocate, range]) -> dict[Allocate, list[Allocate]]:
+    """For each buffer, those whose lifetimes overlap its own."""
+    rivals: dict[Allocate, list[Allocate]] = {}
+    alive: list[Allocate] = []
+    for buffer, life in sorted(lifetimes.items(), key=lambda entry: entry[1].start):
+        alive = [other for other in alive if life.start < lifetimes[other].stop]
+        rivals[buffer] = list(alive)
+        for other in alive:
+            rivals[other].append(buffer)
+        alive.append(buffer)
+    return rivals
