@@ -120,3 +120,16 @@ def test_only_arrays_that_nothing_writes_use_the_read_only_cache():
     x = np.zeros(4)
     assert "ld.global.nc" in kernel.compile(x, x.copy(), arch="sm_90").ptx
     assert "ld.global.nc" not in kernel.compile(x, x, arch="sm_90").ptx
+
+
+@pytest.mark.parametrize(
+    "step, count",
+    [("ok = ok & (t < {n} + 5)", 1200), ("ok = (ok & (t < {n} + 5)) & (ok & (t > -{n} - 1))", 60)],
+    ids=["deep", "shared"],
+)
+def test_a_condition_may_have_any_number_of_terms(step, count):
+    steps = [step.format(n=n) for n in range(count)]
+    lines = ["def f(out):", "t = simt.threadIdx.x", "ok = t > 1", *steps, "if ok: out[t] = 1"]
+    out = np.zeros(8, np.int32)
+    simt.jit(defined("\n    ".join(lines), simt=simt))[1, 8](out)
+    assert out.tolist() == [0, 0, 1, 1, 1, 0, 0, 0]

@@ -93,9 +93,11 @@ def _mark_invariant_reads(kernel: Kernel) -> None:
     aliasing = Aliasing(kernel)
     writes = (access for access in aliasing.accesses if access.writes and is_global(access))
     written = {access.memory for access in writes if not is_local(access.memory)}
+    # Views of the same arguments overlap the same reads, so one stands for them all.
+    distinct = {tuple(aliasing.roots(pointer)): pointer for pointer in written}.values()
     for read in kernel.body.find(ReadElement):
         if read.base.dtype is global_pointer and aliasing.roots(read.base):
-            read.invariant = not any(aliasing.may_overlap(read.base, other) for other in written)
+            read.invariant = not any(aliasing.may_overlap(read.base, other) for other in distinct)
 
 
 def _promise_parameters(kernel: Kernel) -> None:

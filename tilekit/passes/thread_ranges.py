@@ -28,6 +28,9 @@ class Range(NamedTuple):
         least, greatest = dtype.bounds
         return least <= self.low and self.high <= greatest
 
+    def includes(self, number: int) -> bool:
+        return self.low <= number <= self.high
+
 
 Known = dict[Value, Range]
 
@@ -42,6 +45,9 @@ class _Path(NamedTuple):
 _ANYTHING = Range(-(2**64), 2**64)  # What stands for a float or a pointer.
 _MOST_THREADS = (1024, 1024, 64)
 _MOST_BLOCKS = (2**31 - 1, 65535, 65535)
+# A branch learns from this many terms of its condition, and inherits this many of the latest facts.
+# Knowing less is always safe, and it keeps the time linear.
+_MOST_TERMS, _MOST_FACTS = 64, 128
 # A bound that a loop moves jumps to the next of these, so that few rounds settle it.
 _LOWS = (0, -(2**31), -(2**62), _ANYTHING.low)
 _HIGHS = (2**31 - 1, 2**62, _ANYTHING.high)
@@ -65,6 +71,8 @@ def _any_of(dtype: DType) -> Range:
 
 
 class Ranges:
+    """`operands` has the range of each operand of each op, where that op runs."""
+
     def __init__(self, kernel: Kernel):
         self.operands: dict[Op, list[Range]] = {}
         self._defined: Known = {}
@@ -140,17 +148,21 @@ class Ranges:
         self._defined.update(zip(op.results, carried))
 
     def _assuming(self, condition: Value, holds: bool, known: Known) -> Known:
-        refined = dict(known)
-        self._assume(condition, holds, refined)
+        refined = dict(list(known.items())[-_MOST_FACTS:])
+        pending = [(condition, holds)]
+        for _ in range(_MOST_TERMS):
+            if not pending:
+                break
+            pending += self._assume(*pending.pop(), refined)
         return refined
 
-    def _assume(self, condition: Value, holds: bool, known: Known) -> None:
+    def _assume(self, condition: Value, holds: bool, known: Known) -> list[tuple[Value, bool]]:
+        """Add to `known`, and give the other conditions that are settled, the first one last."""
         match condition.producer:
             case Unary(function="not", x=x):
-                self._assume(x, not holds, known)
+                return [(x, not holds)]
             case Binary(function=function, x=x, y=y) if function == ("and" if holds else "or"):
-                self._assume(x, holds, known)
-                self._assume(y, holds, known)
+                return [(y, holds), (x, holds)]
             case Compare(predicate=predicate, x=x, y=y) if x.dtype.is_integer:
                 predicate = predicate if holds else _NEGATIONS[predicate]
                 if predicate in ("lt", "le", "eq"):
@@ -159,11 +171,15 @@ class Ranges:
                     self._order(y, x, int(predicate == "gt"), known)
             case If() | Block() as merge:  # As for `a and b`, where only one path can give true.
                 position = merge.results.index(condition)
-                paths = self._paths[merge]
-                possible = [path for path in paths if holds in self._given_by(path)[position]]
+                possible = [
+                    path
+                    for path in self._paths[merge]
+                    if self._at(path.values[position], path.known).includes(holds)
+                ]
                 if len(possible) == 1:
                     self._add_facts(possible[0].known, known)
-                    self._assume(possible[0].values[position], holds, known)
+                    return [(possible[0].values[position], holds)]
+        return []
 
     def _add_facts(self, facts: Known, known: Known) -> None:
         for value, (low, high) in facts.items():

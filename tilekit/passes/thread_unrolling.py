@@ -21,7 +21,7 @@ _SAFE = 2**58  # Sums of a few numbers up to this cannot overflow.
 
 
 def unroll_strided_loops(kernel: Kernel) -> None:
-    loops = [loop for loop in kernel.body.find(For) if _waits_for_memory(loop)]
+    loops = {loop for loop in kernel.body.find(For) if _waits_for_memory(loop)}
     if not loops:
         return
     ranges = Ranges(kernel)
