@@ -2,12 +2,15 @@
 
 import io
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import tilekit as tk
 from tilekit import compilation
+from tilekit.ir.core import Region
+from tilekit.ir.output import Report
 
 
 def compiled(body, shape=(8,), arch="sm_90", **options):
@@ -79,3 +82,16 @@ def test_arguments_are_packed_as_the_driver_reads_them():
     ptx = compiled(lambda t: print("\0\0\0", tk.sum(t), sep="")).ptx
     offsets = re.findall(r"st\.local\S*\s+\[%rd\d+(?:\+(\d+))?\]", ptx)
     assert max(int(offset or 0) for offset in offsets) == 16
+
+
+def test_more_reports_take_no_more_walks_of_the_kernel():
+    def walks(count):
+        def report(t):
+            for step in tk.static_iter(range(count)):
+                tk.assert_(t > step, f"{t}")
+
+        with mock.patch.object(Region, "find", autospec=True, side_effect=Region.find) as find:
+            assert calls(compiled(report).ptx) >= count
+        return sum(issubclass(call.args[1], Report) for call in find.call_args_list)
+
+    assert 0 < walks(2) == walks(6)

@@ -19,6 +19,7 @@ from tilekit.layout.linear import LANE_BITS, Layout, LinearMap
 Fragment = dict[int, Reg]
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
+Made = TypeVar("Made")
 ALL_LANES = i32(-1)
 
 _RULES: dict[type[Op], Callable[[Any, Emitter], Fragment | Sequence[Fragment] | None]] = {}
@@ -94,6 +95,12 @@ class Emitter:
             return [self.fragments[value] for value in last.operands]
         self.run(region.ops)
         return []
+
+    def once(self, make: Callable[[Emitter], Made]) -> Made:
+        """What `make` gave when a rule first asked for it."""
+        if make not in self.state:
+            self.state[make] = make(self)
+        return self.state[make]
 
     def bind(self, values: Sequence[Value], fragments: Sequence[Fragment]) -> None:
         self.fragments.update(zip(values, fragments, strict=True))

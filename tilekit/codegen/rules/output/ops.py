@@ -10,8 +10,9 @@ from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import TRUE, Reg, i32, i64
 from tilekit.codegen.rules.output.globals import state_word, zeroed_global
 from tilekit.codegen.rules.output.printf import Printer
+from tilekit.codegen.rules.output.survey import Survey
 from tilekit.codegen.rules.output.values import Values, in_writing_thread
-from tilekit.ir.output import FAILURE_SYMBOL, Fail, FailureCount, Print, raises_failures
+from tilekit.ir.output import FAILURE_SYMBOL, Fail, FailureCount, Print
 
 _NANOSECONDS_BETWEEN_LOOKS = 10_000
 
@@ -20,14 +21,14 @@ _NANOSECONDS_BETWEEN_LOOKS = 10_000
 def lower_print(op: Print, emit: Emitter) -> None:
     with in_writing_thread(op, emit) as values:
         if emit.kernel.options.plain_launch:
-            Printer.of(emit).write(op.message, values)
+            emit.once(Printer).write(op.message, values)
         else:
             _print_within_limit(op, emit, values)
 
 
 def _print_within_limit(op: Print, emit: Emitter, values: Values) -> None:
     """Pay for the whole message first, so that it is either written or dropped in one piece."""
-    code, printer = emit.code, Printer.of(emit)
+    code, printer = emit.code, emit.once(Printer)
     limit, records = state_word(emit, "limit").get(), state_word(emit, "records").get()
     captures = code.icmp("ne", records, 0)
     cost = code.select(captures, i64(op.message.record_bytes), i64(printer.cost(op.message)))
@@ -46,13 +47,12 @@ def _print_within_limit(op: Print, emit: Emitter, values: Values) -> None:
 @lowers(Fail)
 def lower_fail(op: Fail, emit: Emitter) -> None:
     """Report the launch's first failure. Nothing traps until its line is written."""
-    code = emit.code
+    code, survey = emit.code, emit.once(Survey)
     with in_writing_thread(op, emit) as values:
         reported = state_word(emit, "failure_reported")
         with code.when(code.icmp("eq", state_word(emit, "failures").add(i64(1)), 0)):
-            size = max(fail.message.record_bytes for fail in emit.kernel.body.find(Fail))
-            values.write_record(zeroed_global(emit, FAILURE_SYMBOL, size))
-            Printer.of(emit).write(op.message, values)
+            values.write_record(zeroed_global(emit, FAILURE_SYMBOL, survey.largest_failure))
+            emit.once(Printer).write(op.message, values)
             code.do("fence acq_rel")
             reported.add(i64(1))
         with code.forever() as stay_while:
@@ -61,7 +61,7 @@ def lower_fail(op: Fail, emit: Emitter) -> None:
     if emit.kernel.language == "tile":
         emit.barrier()
     traps = TRUE
-    if raises_failures(emit.kernel):
+    if survey.raises_failures:
         traps = code.icmp("eq", state_word(emit, "limit").get(), 0)  # Nobody is there to raise.
     with code.when(traps):
         emit.target.output.trap()

@@ -9,8 +9,9 @@ from tilekit.codegen.emitter import Emitter
 from tilekit.codegen.llvm import Function, Reg, i32, i64
 from tilekit.codegen.rules.output.calls import Call, Element, Ending, plan_calls
 from tilekit.codegen.rules.output.globals import Lock, constant_text
+from tilekit.codegen.rules.output.survey import Survey
 from tilekit.codegen.rules.output.values import Values
-from tilekit.ir.output import Message, Report
+from tilekit.ir.output import Message
 from tilekit.ir.output_text import separator
 from tilekit.ir.types import Shape
 
@@ -24,17 +25,11 @@ class Printer:
 
     def __init__(self, emit: Emitter):
         self.emit = emit
-        messages = dict.fromkeys(op.message for op in emit.kernel.body.find(Report))
+        messages = emit.once(Survey).messages
         self.plans = {message: plan_calls(message) for message in messages}
         self.has_lock = any(map(self._takes_several_calls, messages))
         room = max((call.buffer_bytes for plan in self.plans.values() for call in plan), default=0)
         self.buffer = emit.code.alloca(f"[{room} x i8]") if room else Reg("ptr", "null")
-
-    @staticmethod
-    def of(emit: Emitter) -> Printer:
-        if Printer not in emit.state:
-            emit.state[Printer] = Printer(emit)
-        return emit.state[Printer]
 
     def cost(self, message: Message) -> int:
         return sum(call.cost for call in self.plans[message])

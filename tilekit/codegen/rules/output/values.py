@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from tilekit.codegen.emitter import Emitter
 from tilekit.codegen.llvm import TRUE, Reg, i64, register_type
 from tilekit.codegen.rules.output.globals import LOCK_COUNT, Lock, zeroed_global
+from tilekit.codegen.rules.output.survey import Survey
 from tilekit.ir.core import Value
 from tilekit.ir.output import RECORD_ALIGNMENT, RECORD_BLOCK_OFFSET, RECORD_THREAD_OFFSET, Report
 
@@ -92,7 +93,7 @@ def in_writing_thread(op: Report, emit: Emitter) -> Iterator[Values]:
 def _buffer_of_block(emit: Emitter) -> tuple[Reg, Lock]:
     """The buffer that this block shares with a few others, and the lock on it."""
     code, threads = emit.code, emit.target.threads
-    size = max(report.message.record_bytes for report in emit.kernel.body.find(Report))
+    size = emit.once(Survey).largest_record
     count = min(max(_POOL_BYTES // size, _LEAST_BUFFERS), _MOST_BUFFERS)
     block = threads.special("ctaid", 2)
     for axis in (1, 0):
