@@ -95,3 +95,14 @@ def test_a_signal_interrupts_an_endless_loop():
 def test_invalid_code_is_an_error():
     with pytest.raises(TileError, match="invalid LLVM IR"):
         jit.compile_object("define void @kernel() {")
+
+
+def test_long_straight_code_is_cut_into_short_blocks():
+    p = Program(out := np.zeros(32, np.int32))
+    total = p.tid
+    for step in range(3000):
+        total = p.code.add(total, step)
+    p.write(out, [total])
+    assert max(block.count("\n") for block in p.code.body().split(":\n")) < 300
+    p.run()
+    np.testing.assert_array_equal(out, np.arange(32) + sum(range(3000)))

@@ -16,6 +16,7 @@ from tilekit.targets.host.state import Block, Machine, Thread
 MEASURING = Reg("i1", "%measuring")  # The kernel's one parameter.
 
 _GLOBAL, _SHARED = register_type(global_pointer), register_type(shared_pointer)
+_LONGEST_BLOCK = 256  # In instructions. LLVM's time for a basic block is quadratic or worse.
 
 
 def size_of(type: str) -> int:
@@ -33,6 +34,7 @@ class HostFunction(Function):
         self.sites: list[Site] = []
         self._locate = locate
         self._labels: set[str] = set()
+        self._block_start = 0
         self._internal: set[Reg] = set()
         self._site_numbers: dict[tuple[str, str | None, Location | None], Reg] = {}
         module.define(MACHINE.name, f"{MACHINE.name} = external global i8")
@@ -61,8 +63,15 @@ class HostFunction(Function):
         self.sites.append(Site(action, self._locate(), details))
         return i32(len(self.sites) - 1)
 
+    def do(self, instruction: str) -> None:
+        if len(self.lines) - self._block_start > _LONGEST_BLOCK:
+            super().do(f"br label %{(label := self.fresh('more'))}")
+            self.begin(label)
+        super().do(instruction)
+
     def begin(self, label: str) -> None:
         self._labels.add(label)
+        self._block_start = len(self.lines)
         super().begin(label)
 
     def jump(self, label: str) -> None:

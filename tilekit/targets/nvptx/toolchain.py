@@ -54,15 +54,17 @@ def compile_ptx(text: str, arch: Arch, options: Options) -> tuple[str, str]:
 def _machine(processor: str, ptx_version: int) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    _speed_up_strength_reduction()
+    _avoid_quadratic_passes()
     target = llvm.Target.from_triple(TRIPLE)
     return target.create_target_machine(cpu=processor, features=f"+ptx{ptx_version}", opt=2)
 
 
 @functools.cache
-def _speed_up_strength_reduction() -> None:
-    """LLVM 22 added a check to its straight-line pass that takes quadratic time or worse."""
+def _avoid_quadratic_passes() -> None:
+    # LLVM 22 added this check to straight-line strength reduction.
     llvm.set_option("tilekit", "-enable-poison-reuse-guard=0")
+    # Up to this many basic blocks, CodeGenPrepare starts again from the top after many changes.
+    llvm.set_option("tilekit", "-cgpp-huge-func=200")
 
 
 def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine, *, fully: bool) -> None:
