@@ -36,7 +36,7 @@ def test_a_list_of_arrays_is_indexed_at_run_time():
     def totals(arrays, out):
         for i in range(len(arrays)):
             tk.store(out, i, tk.sum(tk.load(arrays[i], (0, 0), (4, 8), padding_mode="ZERO")))
-        tk.store(arrays[-1], (0, 0), -1)
+        tk.store(arrays[tk.int8(-1)], (0, 0), arrays[-1].ndim - 3)
 
     arrays = [np.arange(n * 6).reshape(n, 6)[:, ::step] for n, step in [(2, 1), (4, 2), (3, -1)]]
     expected, out = [x.sum() for x in arrays], np.zeros(3, np.int64)
@@ -58,6 +58,42 @@ def test_view_has_numpys_meaning(dtype):
     out = np.ones_like(expected)
     copy_as[1](x, out)
     assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
+@pytest.mark.parametrize("index", [np.s_[:, :0], np.s_[:, 3:3:2], np.s_[:0, 1:5:2], np.s_[0, :0]])
+def test_an_empty_array_has_any_view(index, dtype):
+    @tk.kernel
+    def measure(x, xs, out):
+        tk.store(out, 0, x.view(dtype).shape[-1])
+        tk.store(out, 1, xs[0].view(dtype).shape[-1])
+
+    x, out = random((3, 7))[index], np.full(2, -1, np.int32)
+    measure[1](x, [x], out)
+    assert out.tolist() == [x.view(dtype).shape[-1]] * 2
+
+
+def test_a_view_checks_at_run_time_what_the_signature_leaves_open():
+    @tk.kernel(debug=True)
+    def first_bytes(x, out):
+        tk.store(out, 0, tk.load(x.view(tk.uint8), 0, 8))
+
+    x, out = random(8), np.zeros(8, np.uint8)
+    portable = first_bytes.compile(x, out, specialize=False)
+    portable[1](x, out)
+    assert_array_equal(out, x.view(np.uint8)[:8])
+    with pytest.raises(tk.TileAssertionError, match="last axis of `x` is not contiguous"):
+        portable[1](x[::2], out)
+
+
+def test_a_debug_build_reports_a_view_whose_extents_overflow():
+    @tk.kernel(debug=True)
+    def as_bytes(x):
+        x.view(tk.uint8)
+
+    one_row = np.lib.stride_tricks.as_strided(random(4), (1, 4), (2**31, 4))
+    with pytest.raises(tk.TileAssertionError, match="does not fit int32"):
+        as_bytes[1](one_row)
 
 
 def test_a_store_through_a_view_reaches_the_array():

@@ -121,3 +121,13 @@ def test_an_extent_that_is_minus_one_only_at_run_time():
     for shape in [(-1, -1), (-1, 5), (-1, 0), (-1, -4), (-3, -4)]:
         with pytest.raises(tk.TileValueError, match="another number of elements"):
             kernel[1, 1](out, x, shape)
+
+
+@pytest.mark.parametrize("index", [np.s_[:, :0], np.s_[:0, 1:5:2]])
+def test_an_empty_array_has_any_view(index):
+    def kernel(x, out):
+        out[:] = x.view(np.int16).shape
+
+    x, out = np.zeros((3, 7), np.int8)[index], np.full(2, -1)
+    run_alone(kernel, x, out)
+    assert tuple(out) == x.view(np.int16).shape

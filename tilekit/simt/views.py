@@ -51,7 +51,8 @@ def view(array: Array, dtype: Any) -> Array:
         group = new // old
         _require(_divides(group, length), f"{subject}: its rows are not a whole number of items")
         rows = (_unless_single(n, _divides(group, stride)) for n, stride in zip(extents, strides))
-        _require(_all([_divides(new, array.base), *rows]), f"{subject}: it is misaligned")
+        aligned = _all([_divides(new, array.base), *rows])
+        _require(_unless_empty(array, aligned), f"{subject}: it is misaligned")
         length, *strides = (trace.binary("floordiv", n, group) for n in (length, *strides))
     return Array(array.base, [*extents, length], [*strides, literal(1, int64)], target, array.name)
 
@@ -111,13 +112,17 @@ def _is_multiple(x: Value, factor: Value) -> Value:
 
 
 def _is_contiguous(array: Array) -> Value:
-    trace = current()
     axes = enumerate(zip(array.extents, array.element_strides))
     packed = _all(
         _has_stride(extent, stride, product(array.extents[axis + 1 :]))
         for axis, (extent, stride) in axes
     )
-    return trace.binary("or", packed, trace.compare("eq", product(array.extents), 0))
+    return _unless_empty(array, packed)
+
+
+def _unless_empty(array: Array, holds: Value) -> Value:
+    """The address and strides of an empty array do not matter."""
+    return current().binary("or", holds, current().compare("eq", product(array.extents), 0))
 
 
 def _has_stride(extent: Value, stride: Value, expected: Value | int) -> Value:
@@ -161,7 +166,7 @@ def _known_divisor(x: Value) -> int:
 def require_contiguous_rows(array: Array, subject: str) -> None:
     if array.ndim:
         holds = _has_stride(array.extents[-1], array.element_strides[-1], 1)
-        _require(holds, f"{subject}: its last axis is not contiguous")
+        _require(_unless_empty(array, holds), f"{subject}: its last axis is not contiguous")
 
 
 def _require(holds: Value, problem: str) -> None:
