@@ -54,6 +54,16 @@ def test_round_takes_ties_to_even():
     assert for_each(round, np.array([0.5, 1.5, -2.5]), dtype=int).tolist() == [0, 2, -2]
 
 
+@pytest.mark.parametrize("digits", [-400, -5, -1, 0, 2, 400])
+def test_round_to_digits(digits):
+    floats = np.array([123456.0, -987654.321, 0.125, 3e-7, 1e22, 0.0])
+    integers = np.array([123456, -987654, 25, 35, 0, *[2**62 + 1] * (digits >= 0)])
+    for x in floats, integers:
+        expected = [round(number, digits) for number in x.tolist()]
+        assert for_each(lambda n: round(n, digits), x, dtype=x.dtype).tolist() == expected
+        assert for_each(round, x, np.full(len(x), digits), dtype=x.dtype).tolist() == expected
+
+
 def test_numpy_spellings():
     x = np.array([0.25, -0.5])
     np.testing.assert_allclose(

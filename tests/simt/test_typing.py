@@ -104,6 +104,19 @@ def test_float_floor_division_is_pythons():
     np.testing.assert_array_equal(for_each(operator.mod, x, y), x % y)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_float_floor_division_at_the_edges(dtype):
+    greatest = float(np.finfo(dtype).max)
+    numbers = [0.0, 0.1, 1.0, 3.0, 1000.0, 0.6 * greatest, greatest, math.inf]
+    numbers = np.array([*numbers, *np.negative(numbers), math.nan], dtype)
+    x, y = (each.ravel() for each in np.meshgrid(numbers, numbers))
+    with np.errstate(all="ignore"):
+        expected = x // y
+    actual = for_each(operator.floordiv, x, y, dtype=dtype)
+    np.testing.assert_array_equal(actual, expected)
+    assert (np.signbit(actual) == np.signbit(expected))[expected == 0].all()
+
+
 def test_unsigned_and_negative_numbers_compare_by_value():
     x, y = np.array([2**63, 1, 2**64 - 1], np.uint64), np.array([1, -1, -1])
     assert for_each(lambda x, y: x > y and y < x and x != y, x, y).all()
@@ -189,6 +202,9 @@ RECORD = np.dtype([("x", np.float32)])
         (lambda x: x[x[0]], "an index must be an integer"),
         (lambda x: x + 1, "must be a number"),
         (lambda x: x[0] & 1, "takes integers and bools"),
+        (lambda x: x[0] @ x[1], "has no `@`"),
+        (lambda x: math.sqrt(x[0], 2), r"^sqrt\(\) cannot be called with 2 arguments"),
+        (lambda x: np.sum(x, axis=0), r"^sum\(\) got an unexpected keyword argument 'axis'"),
         (lambda x: x[0, 0], "has 1 axes, but got 2"),
         (lambda x: x[0][0], "is not an array"),
         (lambda x: print(tk.arange(4, dtype=tk.int32)), "computes with scalars"),

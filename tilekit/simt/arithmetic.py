@@ -6,13 +6,13 @@ import builtins
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
 from tilekit.ir.arithmetic import Binary, Compare, Select, Unary
 from tilekit.ir.core import Value
-from tilekit.ir.types import DType, bool_, float64, int64, uint64
+from tilekit.ir.types import DType, bool_, float32, float64, int64, uint64
 from tilekit.language.dtypes import find_dtype
 from tilekit.language.elementwise import evaluate, loose
 from tilekit.language.operands import converted
@@ -70,8 +70,16 @@ def _floor_divide(x: Operand, y: Operand) -> Value:
     if not dtype.is_float:
         return binary("floordiv", dtype, x, y)
     # Flooring the rounded quotient would make 1.0 // 0.1 ten, where Python gives nine.
-    multiple = binary("sub", dtype, x, binary("mod", dtype, x, y))
-    return unary("rint", binary("div", dtype, multiple, y))
+    # Half precision cannot hold `x - remainder` closely enough to find the multiple again.
+    trace, working = current(), float32 if dtype.bitwidth < 32 else dtype
+    x, y = (converted(converted(each, dtype), working) for each in (x, y))
+    remainder, quotient = trace.binary("fmod", x, y), trace.binary("div", x, y)
+    truncated = unary("rint", trace.binary("div", trace.binary("sub", x, remainder), y))
+    is_inexact = trace.compare("ne", remainder, 0.0)
+    signs_differ = trace.binary("xor", trace.compare("lt", x, 0.0), trace.compare("lt", y, 0.0))
+    correction = converted(trace.binary("and", is_inexact, signs_differ), working)
+    floored = trace.binary("copysign", trace.binary("sub", truncated, correction), quotient)
+    return converted(select(trace.compare("eq", y, 0.0), quotient, floored), dtype)
 
 
 def _power(x: Operand, y: Operand) -> Value:
@@ -155,15 +163,29 @@ def _to_int(x: Value) -> Value:
     return x if x.dtype.is_integer else converted(x, int64)
 
 
-def _round(x: Value, digits: Operand | None = None) -> Value:
+def _round(x: Operand, digits: Operand | None = None) -> Value:
+    trace, dtype = current(), dtype_of(x)
+    x = converted(x, dtype)
     if digits is None:
-        return converted(unary("rint", _positive(x)) if dtype_of(x).is_float else x, int64)
+        return converted(unary("rint", _positive(x)) if dtype.is_float else x, int64)
     _require_integers("ndigits", digits)
-    scale = 10.0**digits if isinstance(digits, int) else binary("pow", float64, 10.0, digits)
-    rounded = binary("div", float64, unary("rint", binary("mul", float64, x, scale)), scale)
-    # Where scaling overflows, the number has no digits to lose.
-    is_number = current().compare("lt", unary("abs", rounded), float("inf"))
-    return converted(select(is_number, rounded, converted(x, float64)), dtype_of(x))
+    if isinstance(digits, Value):
+        scale = binary("pow", float64, 10.0, unary("abs", converted(digits, float64)))
+    else:
+        scale = converted(float(f"1e{abs(digits)}"), float64)
+    # Only a positive power of ten is exact, so a negative `digits` swaps the two operations.
+    wide, is_coarse = converted(x, float64), trace.compare("lt", converted(digits, float64), 0.0)
+    times, over = (functools.partial(trace.binary, name) for name in ("mul", "div"))
+    count = unary("rint", select(is_coarse, over(wide, scale), times(wide, scale)))
+    rounded = select(is_coarse, times(count, scale), over(count, scale))
+    rounded = select(trace.compare("eq", count, 0.0), count, rounded)
+    # A number that scaling takes past the fraction of a float64 has no digits to lose.
+    changes = trace.compare("lt", unary("abs", count), 2.0**53)
+    return select(changes, converted(rounded, dtype), x)
+
+
+def _matrix_product(x: object, y: object) -> NoReturn:
+    raise TileTypeError("a thread kernel has no `@`", hint="write a loop, or a tile kernel")
 
 
 def _with_text(convert: Function, on_scalars: Function) -> Function:
@@ -202,6 +224,7 @@ _ON_VALUES: dict[Function, Callable[..., Value]] = {
 OVERRIDES: dict[Any, Function] = {
     **{function: folding(function, on_values) for function, on_values in _ON_VALUES.items()},
     **{getattr(operator, name): _comparison(name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    operator.matmul: _matrix_product,
     int: _with_text(int, folding(int, _to_int)),
     float: _with_text(float, folding(float, lambda x: converted(x, as_float(x.dtype)))),
     divmod: lambda x, y: (OVERRIDES[operator.floordiv](x, y), OVERRIDES[operator.mod](x, y)),
