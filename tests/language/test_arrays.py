@@ -36,12 +36,23 @@ def test_a_list_of_arrays_is_indexed_at_run_time():
     def totals(arrays, out):
         for i in range(len(arrays)):
             tk.store(out, i, tk.sum(tk.load(arrays[i], (0, 0), (4, 8), padding_mode="ZERO")))
-        tk.store(arrays[tk.int8(-1)], (0, 0), arrays[-1].ndim - 3)
+        tk.store(arrays[-1], (0, 0), -1)
 
     arrays = [np.arange(n * 6).reshape(n, 6)[:, ::step] for n, step in [(2, 1), (4, 2), (3, -1)]]
     expected, out = [x.sum() for x in arrays], np.zeros(3, np.int64)
     totals[1](arrays, out)
     assert (out.tolist(), arrays[2][0, 0]) == (expected, -1)
+
+
+@pytest.mark.parametrize("last", [np.int64(-1), tk.int8(-1)])
+def test_a_typed_constant_counts_from_the_end_of_a_list(last):
+    @tk.kernel
+    def mark(arrays):
+        tk.store(arrays[last], 0, 1)
+
+    arrays = [np.zeros(1), np.zeros(1)]
+    mark[1](arrays)
+    assert_array_equal(arrays, [[0], [1]])
 
 
 @tk.kernel

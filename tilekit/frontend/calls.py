@@ -85,7 +85,7 @@ class Tracer(Context):
             return None
         if dataclasses.is_dataclass(type(function)):
             return None
-        return semantics.MEANINGS.get(function) or self.language.overrides.get(function)
+        return semantics.MEANINGS.get(function) or self.language.override(function)
 
     def invoke_function(
         self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]

@@ -111,6 +111,10 @@ class Language(ABC):
         if the variable is read.
         """
 
+    def override(self, function: Any) -> Callable[..., Any] | None:
+        """The entry in `overrides`. A language adds the callables that no table could list."""
+        return self.overrides.get(function)
+
     def sequence(self, value: object) -> object:
         """What a loop over `value` runs over: a host array may become one of the language's."""
         return value

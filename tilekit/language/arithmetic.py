@@ -19,6 +19,7 @@ from tilekit.language.arguments import constant_bool, unwrap_constant
 from tilekit.language.broadcasting import broadcast
 from tilekit.language.dtypes import as_dtype
 from tilekit.language.elementwise import (
+    DEFAULT_PRECISION,
     DIRECTED,
     INEXACT,
     Precision,
@@ -31,8 +32,6 @@ from tilekit.language.modes import RoundingMode
 from tilekit.language.operands import converted, operand
 from tilekit.language.promotion import Operand, dtype_of, promote
 from tilekit.language.tile import Tile, TileLike
-
-_PLAIN = Precision()
 
 
 def _ceiling_division(x: Any, y: Any) -> Any:
@@ -74,7 +73,7 @@ def _arithmetic_dtype(x: Operand, y: Operand, *, to_float: bool = False) -> DTyp
     return dtype
 
 
-def _binary(function: str, x: object, y: object, precision: Precision = _PLAIN) -> Tile:
+def _binary(function: str, x: object, y: object, precision: Precision = DEFAULT_PRECISION) -> Tile:
     left, right = operand(x), operand(y)
     if loose(left, right):
         return evaluate(_ON_NUMBERS[function], left, right)

@@ -42,6 +42,9 @@ class Precision(NamedTuple):
         return mode.name.lower(), flush
 
 
+DEFAULT_PRECISION = Precision()
+
+
 def loose(*operands: Operand) -> bool:
     """Whether all operands are Python numbers, so that the result is one too."""
     return not any(isinstance(x, Value) for x in operands)

@@ -12,6 +12,7 @@ from tilekit.ir.arithmetic import Unary
 from tilekit.ir.core import Value
 from tilekit.ir.types import DType, float32
 from tilekit.language.elementwise import (
+    DEFAULT_PRECISION,
     DIRECTED,
     INEXACT,
     Precision,
@@ -24,8 +25,6 @@ from tilekit.language.modes import RoundingMode
 from tilekit.language.operands import converted, operand
 from tilekit.language.promotion import promote
 from tilekit.language.tile import Tile, TileLike
-
-_PLAIN = Precision()
 
 # How Python numbers are evaluated, where that is not by the `math` function of the same name.
 _ON_NUMBERS: dict[str, Callable[[Any], Any]] = {
@@ -41,7 +40,7 @@ def _require_float(function: str, dtype: DType) -> None:
         raise TileTypeError(f"{function}() takes floats, not {dtype}")
 
 
-def _unary(function: str, x: object, precision: Precision = _PLAIN) -> Tile:
+def _unary(function: str, x: object, precision: Precision = DEFAULT_PRECISION) -> Tile:
     given = operand(x, f"the argument of {function}()")
     if not isinstance(given, Value):
         return evaluate(_ON_NUMBERS.get(function) or getattr(math, function), given)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from tilekit.ir.types import bool_
 from tilekit.language import arithmetic, bitwise, comparisons, math_functions
 from tilekit.language.arguments import describe, unwrap_constant
 from tilekit.language.array_list import ArrayList
-from tilekit.language.casts import astype, construct
+from tilekit.language.casts import astype
 from tilekit.language.dtypes import find_dtype
 from tilekit.language.elementwise import evaluate
 from tilekit.language.matrices import matmul
@@ -76,16 +75,6 @@ def _math(on_numbers: Function, on_tiles: Function) -> Function:
         return evaluate(on_numbers, *arguments)
 
     return override
-
-
-class Overrides(dict[Any, Function]):
-    """A table of overrides in which every spelling of a dtype is also a cast to that dtype."""
-
-    def get(self, function: Any, default: Any = None, /) -> Any:
-        if function in self:
-            return self[function]
-        dtype = None if isinstance(function, str) else find_dtype(function)
-        return default if dtype is None else functools.partial(construct, dtype)
 
 
 _MATH = "atan2 ceil cos cosh exp exp2 floor log log2 sin sinh sqrt tan tanh".split()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from tilekit.frontend.aggregates import make_record
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Parameter, Value
 from tilekit.ir.types import DType, TileType, global_pointer, int32
@@ -21,32 +22,27 @@ from tilekit.language.signature import (
     stride_name,
 )
 
-# Takes the base, the extents, the strides, the dtype and the name.
-ArrayFactory = Callable[[Value, tuple[Value, ...], tuple[Value, ...], DType, str], Any]
 
-
-def declare_arguments(
-    fields: Iterable[tuple[str, ArgumentType]], make_array: ArrayFactory
-) -> dict[str, Any]:
+def declare_arguments(fields: Iterable[tuple[str, ArgumentType]]) -> dict[str, Any]:
     """Add parameters to the kernel being traced, and give the value of each named argument."""
-    return {name: _declare(name, type, make_array) for name, type in fields}
+    return {name: _declare(name, type) for name, type in fields}
 
 
-def _declare(path: str, type: ArgumentType, make_array: ArrayFactory) -> Any:
+def _declare(path: str, type: ArgumentType) -> Any:
     match type:
         case ConstantType():
             return type.value
         case ScalarType():
             return current().language.wrap(_parameter(path, type.dtype, type.divisor))
         case ArrayType():
-            return _declare_array(path, type, make_array)
+            return _declare_array(path, type)
         case ListType():
             return _declare_list(path, type.item)
         case GroupType():
-            return _declare_group(path, type, make_array)
+            return _declare_group(path, type)
 
 
-def _declare_array(path: str, type: ArrayType, make_array: ArrayFactory) -> Any:
+def _declare_array(path: str, type: ArrayType) -> Any:
     def declare_axes(name: Callable[[str, int], str], axes: Iterable[Known]) -> tuple[Value, ...]:
         values = []
         for axis, known in enumerate(axes):
@@ -60,7 +56,7 @@ def _declare_array(path: str, type: ArrayType, make_array: ArrayFactory) -> Any:
     base = _parameter(path, global_pointer, type.alignment, alias_group=type.alias_group)
     extents = declare_axes(extent_name, type.extents)
     strides = declare_axes(stride_name, type.strides)
-    return make_array(base, extents, strides, type.dtype, path)
+    return current().language.array_type(base, extents, strides, type.dtype, path)
 
 
 def _declare_list(path: str, item: ArrayType) -> ArrayList:
@@ -71,17 +67,14 @@ def _declare_list(path: str, item: ArrayType) -> ArrayList:
     return ArrayList(table, length, facts)
 
 
-def _declare_group(path: str, type: GroupType, make_array: ArrayFactory) -> Any:
-    values = {key: _declare(f"{path}.{key}", field, make_array) for key, field in type.fields}
+def _declare_group(path: str, type: GroupType) -> Any:
+    values = {key: _declare(f"{path}.{key}", field) for key, field in type.fields}
     if type.cls is tuple:
         return tuple(values.values())
     assert type.cls is not None
     if issubclass(type.cls, tuple):
         return tuple.__new__(type.cls, values.values())
-    instance: Any = object.__new__(type.cls)  # The caller has already run `__post_init__`.
-    for key, value in values.items():
-        object.__setattr__(instance, key, value)
-    return instance
+    return make_record(type.cls, values)  # The caller has already run `__post_init__`.
 
 
 def _parameter(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +15,10 @@ from tilekit.ir.core import Value
 from tilekit.ir.types import DType, TileType, bool_, int32, int64
 from tilekit.language.arguments import describe
 from tilekit.language.array import Array
-from tilekit.language.dtypes import as_dtype
+from tilekit.language.casts import construct
+from tilekit.language.dtypes import as_dtype, find_dtype
 from tilekit.language.operands import assigned, converted, operand, signed_scalar, typed
-from tilekit.language.overrides import OVERRIDES, Overrides
+from tilekit.language.overrides import OVERRIDES
 from tilekit.language.printing import functions as printing
 from tilekit.language.promotion import dtype_of
 from tilekit.language.tile import Tile
@@ -26,7 +29,14 @@ class TileLanguage(Language):
 
     name = "tile"
     array_type = Array
-    overrides = Overrides(OVERRIDES | printing.OVERRIDES)
+    overrides = OVERRIDES | printing.OVERRIDES
+
+    def override(self, function: Any) -> Callable[..., Any] | None:
+        """Every spelling of a dtype, apart from its name, is also a cast to that dtype."""
+        if function in self.overrides:
+            return self.overrides[function]
+        dtype = None if isinstance(function, str) else find_dtype(function)
+        return None if dtype is None else functools.partial(construct, dtype)
 
     def wrap(self, value: Value) -> Tile:
         return Tile(value)

@@ -14,7 +14,7 @@ from tilekit.arch import Arch
 from tilekit.frontend.dependencies import Dependencies
 from tilekit.frontend.staging import Language
 from tilekit.frontend.tracing import Traced, trace_kernel
-from tilekit.language.parameters import ArrayFactory, declare_arguments
+from tilekit.language.parameters import declare_arguments
 from tilekit.language.postponed import note_annotation_scope
 from tilekit.language.signature import ConstantType, Signature, leaves
 from tilekit.options import Options, check_options, resolve_options
@@ -35,7 +35,6 @@ class Dialect(NamedTuple):
 
     language: Language
     typing: ScalarTyping
-    make_array: ArrayFactory
 
 
 class _Specialization(NamedTuple):
@@ -123,7 +122,7 @@ class Dispatcher(Launchable):
         return trace_kernel(self.py_func, make_arguments, self.dialect.language, options, arch)
 
     def _declare_arguments(self, signature: Signature) -> dict[str, Any]:
-        return declare_arguments(zip(self.parameters, signature), self.dialect.make_array)
+        return declare_arguments(zip(self.parameters, signature))
 
     @functools.cached_property
     def rules(self) -> tuple[Rule, ...]:

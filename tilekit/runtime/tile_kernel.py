@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Protocol, Self, overload
 
-from tilekit.language.array import Array
 from tilekit.language.policy import TILE
 from tilekit.options import check_options
 from tilekit.runtime.arguments.reading import ScalarTyping
@@ -31,7 +30,7 @@ class kernel(Dispatcher):
         lineinfo: Put Python line numbers in the PTX, for profilers and sanitizers.
     """
 
-    dialect = Dialect(TILE, ScalarTyping(), Array)
+    dialect = Dialect(TILE, ScalarTyping())
 
     @overload
     def __new__(cls, function: Callable[..., Any], /, **options: Any) -> Self: ...

@@ -10,9 +10,10 @@ from typing import Any, NoReturn
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
-from tilekit.ir.arithmetic import Binary, Compare, Select, Unary
+from tilekit.ir.arithmetic import Binary, Compare, Unary
 from tilekit.ir.core import Value
 from tilekit.ir.types import DType, bool_, float32, float64, int64, uint64
+from tilekit.language.comparisons import select
 from tilekit.language.dtypes import find_dtype
 from tilekit.language.elementwise import evaluate, loose
 from tilekit.language.operands import converted
@@ -39,10 +40,6 @@ def unary(function: str, x: Value) -> Value:
 
 def binary(function: str, dtype: DType, x: Operand, y: Operand) -> Value:
     return current().emit(Binary(function, converted(x, dtype), converted(y, dtype)))
-
-
-def select(condition: Value, x: Value, y: Value) -> Value:
-    return current().emit(Select(condition, x, y))
 
 
 def as_float(dtype: DType) -> DType:
@@ -179,6 +176,8 @@ def _round(x: Operand, digits: Operand | None = None) -> Value:
     count = unary("rint", select(is_coarse, over(wide, scale), times(wide, scale)))
     rounded = select(is_coarse, times(count, scale), over(count, scale))
     rounded = select(trace.compare("eq", count, 0.0), count, rounded)
+    if not dtype.is_float:  # A run-time `scale` may be off in its last bit.
+        rounded = unary("rint", rounded)
     # A number that scaling takes past the fraction of a float64 has no digits to lose.
     changes = trace.compare("lt", unary("abs", count), 2.0**53)
     return select(changes, converted(rounded, dtype), x)

@@ -12,8 +12,9 @@ from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
 from tilekit.ir.thread_memory import UpdateElement, is_local
 from tilekit.ir.types import uint32, uint64
+from tilekit.language.comparisons import select
 from tilekit.language.operands import literal
-from tilekit.simt.arithmetic import select, unary
+from tilekit.simt.arithmetic import unary
 from tilekit.simt.arrays import Array
 from tilekit.simt.indexing import element_of, writable
 from tilekit.simt.scalars import Scalar, cast, emitted, thread_builtin

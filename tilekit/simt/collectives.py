@@ -22,9 +22,10 @@ from tilekit.ir.threads import (
 )
 from tilekit.ir.types import bool_, int32, uint32
 from tilekit.language.casts import reinterpreted
+from tilekit.language.comparisons import select
 from tilekit.language.dtypes import unsigned_like
 from tilekit.language.operands import converted, literal
-from tilekit.simt.arithmetic import select, unary
+from tilekit.simt.arithmetic import unary
 from tilekit.simt.positions import laneid
 from tilekit.simt.scalars import Scalar, cast, emitted, integer, thread_builtin, typed
 

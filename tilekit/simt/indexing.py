@@ -18,9 +18,9 @@ from tilekit.ir.memory import Advance
 from tilekit.ir.thread_memory import CheckIndex, ReadElement, WriteElement
 from tilekit.ir.types import TileType, bool_, constant_pointer, int64, uint64
 from tilekit.language.arguments import describe
+from tilekit.language.comparisons import select
 from tilekit.language.operands import converted, literal
 from tilekit.language.printing.checks import Shaped, check_in_bounds
-from tilekit.simt.arithmetic import select
 from tilekit.simt.arrays import Array
 from tilekit.simt.memory import frozen
 from tilekit.simt.scalars import Scalar, cast, emitted, integer, operand, unify

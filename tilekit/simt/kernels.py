@@ -17,7 +17,6 @@ from tilekit.options import check_options
 from tilekit.runtime import thread_launch
 from tilekit.runtime.arguments.reading import ScalarTyping
 from tilekit.runtime.dispatcher import Dialect, Dispatcher
-from tilekit.simt.arrays import Array
 from tilekit.simt.policy import THREAD
 from tilekit.simt.signatures import DeclaredSignature, choose, parse_signatures
 from tilekit.usage_errors import UsageTypeError
@@ -37,9 +36,7 @@ class ThreadKernel(Dispatcher):
     of dynamic shared memory after `threads`, or through `forall`.
     """
 
-    dialect = Dialect(
-        THREAD, ScalarTyping(int64, float64, specialize=False, named_tuples=True), Array
-    )
+    dialect = Dialect(THREAD, ScalarTyping(int64, float64, specialize=False, named_tuples=True))
 
     def __init__(
         self, function: Callable[..., Any], /, declared: Declarations = (), **options: Any

@@ -12,10 +12,11 @@ from tilekit.frontend.staging import current
 from tilekit.ir.arithmetic import Fma
 from tilekit.ir.core import Value
 from tilekit.ir.types import bool_, float64, int32, int64
+from tilekit.language.comparisons import select
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted
 from tilekit.language.promotion import Operand
-from tilekit.simt.arithmetic import Function, as_float, binary, folding, select, unary
+from tilekit.simt.arithmetic import Function, as_float, binary, folding, unary
 from tilekit.simt.scalars import (
     Scalar,
     cast,

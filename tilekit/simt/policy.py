@@ -82,19 +82,6 @@ def _make_complex(*arguments: object) -> NoReturn:
     raise unsupported("complex numbers")
 
 
-class _Overrides(dict[Any, Function]):
-    """Also knows the callables that no table could list: dtypes, and jitted functions."""
-
-    def get(self, function: Any, default: Any = None, /) -> Any:
-        if function in self:
-            return self[function]
-        if is_numba_type(function) or isinstance(function, type | DType) and find_dtype(function):
-            return functools.partial(_construct, function)
-        if callable(inner := getattr(function, "py_func", None)):
-            return getattr(function, "inline", functools.partial(current().call, inner))
-        return default
-
-
 _COMPLEX = [complex, np.complex64, np.complex128, *filter(callable, vars(cmath).values())]
 
 
@@ -108,24 +95,32 @@ class ThreadLanguage(Language):
     allows_raise = True
     indexes_tuples = True
     merges_enums = True
-    overrides = _Overrides(
-        {
-            **arithmetic.OVERRIDES,
-            **math_functions.OVERRIDES,
-            **ufuncs.OVERRIDES,
-            **reductions.OVERRIDES,
-            **printing.OVERRIDES,
-            **dict.fromkeys(_COMPLEX, _make_complex),
-            np.finfo: lambda dtype: np.finfo(numpy_dtype(dtype)),
-            np.iinfo: lambda dtype: np.iinfo(numpy_dtype(dtype)),
-            operator.is_: _is_identical,
-            operator.getitem: indexing.get_item,
-            operator.setitem: indexing.set_item,
-            isinstance: _is_instance,
-            type: lambda x, /: x.dtype if isinstance(x, Scalar) else type(x),
-            len: lambda array: indexing.as_array(array).length(),
-        }
-    )
+    overrides = {
+        **arithmetic.OVERRIDES,
+        **math_functions.OVERRIDES,
+        **ufuncs.OVERRIDES,
+        **reductions.OVERRIDES,
+        **printing.OVERRIDES,
+        **dict.fromkeys(_COMPLEX, _make_complex),
+        np.finfo: lambda dtype: np.finfo(numpy_dtype(dtype)),
+        np.iinfo: lambda dtype: np.iinfo(numpy_dtype(dtype)),
+        operator.is_: _is_identical,
+        operator.getitem: indexing.get_item,
+        operator.setitem: indexing.set_item,
+        isinstance: _is_instance,
+        type: lambda x, /: x.dtype if isinstance(x, Scalar) else type(x),
+        len: lambda array: indexing.as_array(array).length(),
+    }
+
+    def override(self, function: Any) -> Function | None:
+        """A dtype is also a cast, and a jitted function is inlined, even if it is Numba's."""
+        if function in self.overrides:
+            return self.overrides[function]
+        if is_numba_type(function) or isinstance(function, type | DType) and find_dtype(function):
+            return functools.partial(_construct, function)
+        if callable(inner := getattr(function, "py_func", None)):
+            return getattr(function, "inline", functools.partial(current().call, inner))
+        return None
 
     def wrap(self, value: Value) -> Scalar:
         return Scalar(value)

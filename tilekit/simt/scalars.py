@@ -20,7 +20,7 @@ from tilekit.ir.types import DTYPES, DType, bool_, float32, float64, int32, int6
 from tilekit.language import operands
 from tilekit.language.arguments import describe
 from tilekit.language.casts import reinterpreted
-from tilekit.language.dtypes import as_dtype, find_dtype, is_numba_type
+from tilekit.language.dtypes import as_dtype, find_dtype, is_numba_type, numpy_type
 from tilekit.language.operands import converted
 from tilekit.language.promotion import Operand, default_dtype
 from tilekit.language.tile import Tile
@@ -91,11 +91,9 @@ def element_dtype(spelling: Any) -> DType:
 
 
 def numpy_dtype(spelling: object) -> np.dtype:
-    import ml_dtypes
-
-    name = element_dtype(spelling).name
-    if (scalar_type := getattr(np, name, None) or getattr(ml_dtypes, name, None)) is None:
-        raise TileTypeError(f"NumPy has no {name}")
+    dtype = element_dtype(spelling)
+    if (scalar_type := numpy_type(dtype)) is None:
+        raise TileTypeError(f"NumPy has no {dtype}")
     return np.dtype(scalar_type)
 
 

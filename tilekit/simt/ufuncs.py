@@ -13,9 +13,10 @@ from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
 from tilekit.ir.types import bool_
+from tilekit.language.comparisons import select
 from tilekit.language.promotion import Operand
 from tilekit.simt import arithmetic, math_functions
-from tilekit.simt.arithmetic import Function, as_float, binary, extreme, folding, select, unary
+from tilekit.simt.arithmetic import Function, as_float, binary, extreme, folding, unary
 from tilekit.simt.arrays import Array
 from tilekit.simt.indexing import assign_each, writable
 from tilekit.simt.scalars import Scalar, cast, dtype_of, typed

@@ -19,10 +19,11 @@ from tilekit.ir.memory import Advance
 from tilekit.ir.thread_memory import ARRAY_ALIGNMENT, ConstantArray, LocalArray, SharedArray
 from tilekit.ir.types import bool_, int64
 from tilekit.language.arguments import as_items
+from tilekit.language.comparisons import select
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted, literal
 from tilekit.language.printing.checks import check_view
-from tilekit.simt.arithmetic import select, unary
+from tilekit.simt.arithmetic import unary
 from tilekit.simt.arrays import Array, product
 from tilekit.simt.scalars import element_dtype, integer
 
