@@ -86,7 +86,7 @@ class Program(HostTarget):
     def launch(self, kernel, block=32, grid=1, shared_bytes=0, tensor_maps=(), cluster=1):
         grid, block = ((*np.atleast_1d(x).tolist(), 1, 1)[:3] for x in (grid, block))
         addresses = np.array([array.ctypes.data for array in self.arrays], np.int64)
-        ranges = [np.lib.array_utils.byte_bounds(array) for array in self.arrays]
+        ranges = [jit.Range(*np.lib.array_utils.byte_bounds(array)) for array in self.arrays]
         kernel.launch(grid, block, shared_bytes, addresses.tobytes(), tensor_maps, ranges, cluster)
 
     def run(self, *args, **kwargs):

@@ -34,14 +34,15 @@ class HostSite(Site):
     def __init__(self, executable: Executable):
         assert isinstance(executable, HostExecutable)
         self.executable = executable
-        self._ranges = [(at, at + each.nbytes) for each, at in executable.variables.items()]
-        self._arrays: list[tuple[int, int]] = []
+        self._ranges = [
+            jit.Range(at, at + each.nbytes) for each, at in executable.variables.items()
+        ]
         self._buffers: list[np.ndarray] = []
 
     def allocate(self, size: int) -> int:
         self._buffers.append(np.empty(size, np.uint8))
         address = self._buffers[-1].ctypes.data
-        self._ranges.append((address, address + size))
+        self._ranges.append(jit.Range(address, address + size))
         return address
 
     def write(self, address: int, data: bytes) -> None:
@@ -57,7 +58,7 @@ class HostSite(Site):
         return False
 
     def place(self, views: Sequence[ArrayView]) -> Mapping[ArrayView, int]:
-        self._arrays += [view.byte_range for view in views]
+        self._ranges += [jit.Range(*view.byte_range, view.read_only, padded=True) for view in views]
         return {view: view.pointer for view in views}
 
     def place_table(self, contents: bytes) -> int:
@@ -77,9 +78,8 @@ class HostSite(Site):
             configuration.shared_bytes_for(program, program.target.arch.shared_limit),
             pack_parameters(program, configuration.grid, values),
             [jit.BoundTensorMap(*BoundMap.of(map, values)) for map in program.tensor_maps],
-            self._ranges + self._arrays,
+            self._ranges,
             program.cluster,
-            padded=self._arrays,
         )
 
     def collect(self, written: Sequence[ArrayView]) -> None:

@@ -15,11 +15,12 @@ from tilekit.targets.host import jit
 
 LOAD_AND_LAUNCH = """
 import sys, numpy as np
-from tilekit.targets.host.jit import LoadedKernel
+from tilekit.targets.host.jit import LoadedKernel, Range
 out = np.zeros(64, np.int32)
 start = out.ctypes.data
 kernel = LoadedKernel(sys.stdin.buffer.read())
-kernel.launch((1, 1, 1), (64, 1, 1), 256, np.int64(start).tobytes(), (), [(start, start + 256)])
+ranges = [Range(start, start + 256)]
+kernel.launch((1, 1, 1), (64, 1, 1), 256, np.int64(start).tobytes(), (), ranges)
 print(out.tolist())
 """
 

@@ -20,10 +20,9 @@ def on_the_cpu(monkeypatch):
 def fenced(length):
     """An array of `length` ones in the middle of sevens, and a test that those are untouched."""
     whole = aligned(np.full(512, 7, np.int32))
-    whole[128 : 128 + length] = 1
-    return whole[128 : 128 + length], lambda: (
-        np.delete(whole, range(128, 128 + length)) == 7
-    ).all()
+    inside = slice(128, 128 + length)
+    whole[inside] = 1
+    return whole[inside], lambda: (np.delete(whole, inside) == 7).all()
 
 
 def load(x, offset):

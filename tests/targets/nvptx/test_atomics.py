@@ -6,6 +6,7 @@ import pytest
 
 import tilekit as tk
 from support.elementwise import FLOATS, INTEGERS
+from tilekit import simt
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.memory import Atomic
 
@@ -59,3 +60,28 @@ def test_contended_updates(dtype):
 @pytest.mark.parametrize("dtype", [tk.int8, tk.int32, tk.uint64, *FLOATS], ids=str)
 def test_assembles(arch, dtype):
     assert contend.compile(*arrays(dtype), arch=arch).cubin
+
+
+@pytest.mark.parametrize("size", [1, 1024])
+def test_float32_additions_flush_subnormals_in_global_memory(size):
+    @tk.kernel
+    def add(x, amount):
+        tk.atomic_add(x, tk.arange(size, dtype=tk.int32), amount)
+
+    x = np.full(size, 2.0**-125, np.float32)
+    add[1](x, 2.0**-130)
+    assert (x == 2.0**-125).all()
+    add[1](x, -1.75 * 2.0**-126)
+    assert (x == 0).all()
+
+
+def test_float32_additions_keep_subnormals_in_shared_memory():
+    @simt.jit
+    def double(x):
+        total = simt.shared.array(1, np.float32)
+        total[0] = x[0]
+        simt.atomic.add(total, 0, x[0])
+        x[0] = total[0]
+
+    double[1, 1](x := np.float32([2.0**-130]))
+    assert x[0] == 2.0**-129

@@ -11,7 +11,7 @@ from tilekit.ir.types import DType
 
 
 def emit_update(
-    math: Math, function: str, dtype: DType, pointer: Reg, operands: Sequence[Reg]
+    math: Math, function: str, dtype: DType, pointer: Reg, operands: Sequence[Reg], flush: bool
 ) -> Reg:
     """Update the element at `pointer`, and give its old value."""
     code, value = math.code, operands[-1]
@@ -22,7 +22,7 @@ def emit_update(
     elif function == "xchg":
         new = value
     elif dtype.is_float:
-        (new,) = floats.compute(math, function, dtype, [(old, value)])
+        (new,) = floats.compute(math, function, dtype, [(old, value)], flush=flush)
     else:
         new = integers.compute(code, function, dtype, old, value)
     code.store(new, pointer)

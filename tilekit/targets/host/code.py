@@ -112,10 +112,11 @@ class HostFunction(Function):
         if pointer.type not in (_GLOBAL, _SHARED) or self.is_internal(pointer):
             return
         size, site = size_of(type), self.site("a store" if writes == TRUE else "a load")
+        access = pointer, i32(size), i32(align or size), site, writes
         if pointer.type == _GLOBAL:
-            self.run("check_global", pointer, i32(size), i32(align or size), site, returns="ptr")
+            self.run("check_global", *access, returns="ptr")
         else:
-            self.run("access_shared", pointer, i32(size), i32(align or size), site, writes)
+            self.run("access_shared", *access)
 
     def run(self, routine: str, *args: Reg, returns: str = "void") -> Reg:
         """Call a native routine."""

@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 from tilekit.arch import WARP
 from tilekit.errors import TileError
 from tilekit.targets.host.sites import Site
-from tilekit.targets.host.state import CHUNK, SHARED_BASE, Block, History, Machine, Status, Thread
+from tilekit.targets.host.state import (
+    CHUNK,
+    SHARED_BASE,
+    Block,
+    History,
+    Machine,
+    Range,
+    Status,
+    Thread,
+)
 
 Chunks = NDArray[np.uint8]  # The last axis has the bytes of a chunk.
 Indices = NDArray[np.intp]
@@ -38,7 +47,7 @@ class Snapshot(NamedTuple):
 class Device:
     """Holds the memory of the cluster that is running. Threads are numbered across the cluster."""
 
-    def __init__(self, machine: Machine, sites: Sequence[Site], ranges: Sequence[tuple[int, int]]):
+    def __init__(self, machine: Machine, sites: Sequence[Site], ranges: Sequence[Range]):
         self.machine, self.sites, self.ranges = machine, sites, ranges
         self.threads = (Thread * (machine.cluster * machine.padded_threads))()
         self.blocks = (Block * machine.cluster)()
@@ -107,13 +116,17 @@ class Device:
             f" of {available} bytes of shared memory"
         )
 
-    def outside_arrays(self, address: int, size: int) -> TileError:
+    def outside_arrays(self, address: int, size: int, *, writes: bool) -> TileError:
         if not self.ranges:
             return self.error("is out of bounds: the launch has no array with any elements")
-        start, stop = min(self.ranges, key=lambda span: max(span[0] - address, address - span[1]))
+        array = min(
+            self.ranges, key=lambda span: max(span.start - address, address + 1 - span.stop)
+        )
+        first = address - array.start
         return self.error(
-            f"is out of bounds: it touches bytes {address - start} to {address - start + size - 1}"
-            f" of the nearest array, which spans {stop - start} bytes"
+            f"is out of bounds: it touches bytes {first} to {first + size - 1}"
+            f" of the nearest array, which spans {array.stop - array.start} bytes"
+            + (" and is read-only" if writes and array.read_only else "")
         )
 
     def misaligned(self, alignment: int) -> TileError:
@@ -136,9 +149,13 @@ class Device:
         self.shared[rank][chunks] = data
         self.write_epochs[rank][chunks] = 0
 
-    def global_bytes(self, address: int, size: int) -> Any:
-        if not any(start <= address <= stop - size for start, stop in self.ranges):
-            raise self.outside_arrays(address, size)
+    def may_touch(self, address: int, size: int, *, writes: bool) -> bool:
+        allowed = (span for span in self.ranges if not (writes and span.read_only))
+        return any(span.start <= address <= span.stop - size for span in allowed)
+
+    def global_bytes(self, address: int, size: int, *, writes: bool) -> Any:
+        if not self.may_touch(address, size, writes=writes):
+            raise self.outside_arrays(address, size, writes=writes)
         return (ctypes.c_char * size).from_address(address)
 
     def check_peer(self, rank: int) -> None:

@@ -18,7 +18,7 @@ def fault_error(device: Device, event: Event) -> TileError:
     value, detail = device.machine.fault_value, device.machine.fault_detail
     match event:
         case Event.OUTSIDE_ARRAYS:
-            return device.outside_arrays(value, detail)
+            return device.outside_arrays(value, detail, writes=bool(device.machine.fault_writes))
         case Event.OUTSIDE_SHARED:
             return device.outside_shared(value, detail)
         case Event.MISALIGNED:

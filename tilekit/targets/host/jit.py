@@ -8,7 +8,6 @@ import mmap
 import os
 import threading
 from collections.abc import Sequence
-from itertools import starmap
 
 import numpy as np
 
@@ -24,7 +23,14 @@ from tilekit.targets.host.state import MMA_FORMATS, Event, Range
 from tilekit.targets.host.tma import BoundTensorMap
 from tilekit.targets.host.toolchain import compile_object, fingerprint
 
-__all__ = ["RESIDENT_BLOCKS", "BoundTensorMap", "LoadedKernel", "compile_object", "fingerprint"]
+__all__ = [
+    "RESIDENT_BLOCKS",
+    "BoundTensorMap",
+    "LoadedKernel",
+    "Range",
+    "compile_object",
+    "fingerprint",
+]
 
 # The blocks that fit on the device. It is small, so that a persistent kernel's loop goes round.
 RESIDENT_BLOCKS = 4
@@ -62,14 +68,14 @@ class LoadedKernel:
     def __init__(self, code: bytes):
         self._object = toolchain.LinkedObject(code, "kernel", toolchain.library().exports)
         self._sites = decode_sites(ctypes.string_at(self._object.address("sites")))
+        formats = {name for site in self._sites if site.action == MMA for name in site.details}
         machine = toolchain.library().machine
         with _MACHINE_LOCK:
+            # Called with True, a kernel only reports the size of its stack frame.
             ctypes.CFUNCTYPE(None, ctypes.c_bool)(self._object.entry)(True)
             frame_pages = math.ceil(machine.frame_bytes / mmap.PAGESIZE)
             self._stack_bytes = frame_pages * mmap.PAGESIZE + _STACK_HEADROOM
-            for name in {
-                name for site in self._sites if site.action == MMA for name in site.details
-            }:
+            for name in formats:
                 machine.decoders[list(MMA_FORMATS).index(name)] = decoder(name).ctypes.data
 
     def symbol_address(self, name: str) -> int:
@@ -83,21 +89,20 @@ class LoadedKernel:
         shared_bytes: int,
         parameters: bytes,
         tensor_maps: Sequence[BoundTensorMap] = (),
-        ranges: Sequence[tuple[int, int]] = (),
+        ranges: Sequence[Range] = (),
         cluster: int = 1,
-        padded: Sequence[tuple[int, int]] = (),
     ) -> None:
         """Run a grid to its end, or raise a `TileError` for the first fault.
 
         `parameters` has eight bytes for each of the kernel's parameters, and then for each extent
-        of the user's grid if the kernel is persistent. `ranges` are the starts and ends of the
-        global memory that it may touch, and `padded` those among them that a GPU would pad.
+        of the user's grid if the kernel is persistent. `ranges` are the global memory that it may
+        touch.
         """
         for tensor_map in tensor_maps:
             tensor_map.validate()
         machine = toolchain.library().machine
         slots = ctypes.create_string_buffer(parameters)
-        arrays = (Range * len(ranges))(*starmap(Range, ranges))
+        arrays = (Range * len(ranges))(*ranges)
         with _MACHINE_LOCK, np.errstate(all="ignore"):
             machine.kernel, machine.parameters = self._object.entry, ctypes.addressof(slots)
             machine.nctaid[:], machine.ntid[:] = grid, block
@@ -109,13 +114,13 @@ class LoadedKernel:
             fibers = 1 + cluster * machine.padded_threads
             machine.stacks = _STACKS.reserve(fibers * self._stack_bytes)
             device = Device(machine, self._sites, ranges)
-            padding = Padding(device, padded)
+            padding = Padding(device)
             _run(device, tensor_maps, padding)
         padding.warn_if_used()
 
 
 def _run(device: Device, tensor_maps: Sequence[BoundTensorMap], padding: Padding) -> None:
-    library, machine = toolchain.library(), device.machine
+    library = toolchain.library()
     services = Services(device, tensor_maps, padding)
     library.start()
     while (event := library.resume()) != Event.FINISHED:
@@ -128,6 +133,6 @@ def _run(device: Device, tensor_maps: Sequence[BoundTensorMap], padding: Padding
             services.finish()
             services = Services(device, tensor_maps, padding)
         elif event == Event.OUTSIDE_ARRAYS and device.site_of(device.current).details == RAW:
-            machine.redirected = padding.redirect(machine.fault_value, machine.fault_detail)
+            padding.redirect(fault_error(device, Event.OUTSIDE_ARRAYS))
         else:
             raise fault_error(device, Event(event))

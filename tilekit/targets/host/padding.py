@@ -8,12 +8,11 @@ from __future__ import annotations
 import ctypes
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
 
 from tilekit.errors import TileError
 from tilekit.targets.host.device import Device
 from tilekit.targets.host.sites import Site
-from tilekit.targets.host.state import CHUNK, GARBAGE
+from tilekit.targets.host.state import CHUNK, GARBAGE, Range
 
 _ALLOCATION_UNIT = 256  # Bytes.
 
@@ -21,31 +20,34 @@ _ALLOCATION_UNIT = 256  # Bytes.
 class Padding:
     """The padding of one launch's arrays. It starts as garbage, and keeps what is written to it."""
 
-    def __init__(self, device: Device, arrays: Sequence[tuple[int, int]]):
+    def __init__(self, device: Device):
         self._device = device
-        self._spans = [(stop, stop + (start - stop) % _ALLOCATION_UNIT) for start, stop in arrays]
         self._bytes = defaultdict[int, ctypes.c_uint8](lambda: ctypes.c_uint8(GARBAGE))
         self._copy = (ctypes.c_uint8 * CHUNK)()
         self._originals: list[ctypes.c_uint8] = []
         self._first_use: TileError | None = None
 
-    def redirect(self, address: int, size: int) -> int:
-        """The address of a copy of the bytes that a raw access wants. Some may be in an array."""
-        self._originals = [self._byte(at, address, size) for at in range(address, address + size)]
+    def redirect(self, fault: TileError) -> None:
+        """Give the raw access that has faulted a copy of its bytes. Some may be in an array."""
+        machine = self._device.machine
+        address, size = machine.fault_value, machine.fault_detail
+        self._originals = [self._byte(at, fault) for at in range(address, address + size)]
         self._copy[:size] = [byte.value for byte in self._originals]
-        return ctypes.addressof(self._copy)
+        machine.redirected = ctypes.addressof(self._copy)
 
     def write_back(self, site: Site) -> None:
         for original, value in zip(self._originals, self._copy):
             original.value = value
 
-    def _byte(self, at: int, address: int, size: int) -> ctypes.c_uint8:
-        if any(start <= at < stop for start, stop in self._device.ranges):
-            return ctypes.c_uint8.from_address(at)
-        if not any(start <= at < stop for start, stop in self._spans):
-            raise self._device.outside_arrays(address, size)
-        self._first_use = self._first_use or self._device.outside_arrays(address, size)
-        return self._bytes[at]
+    def _byte(self, address: int, fault: TileError) -> ctypes.c_uint8:
+        device = self._device
+        if device.may_touch(address, 1, writes=bool(device.machine.fault_writes)):
+            return ctypes.c_uint8.from_address(address)
+        is_padding = any(address in _padding_after(span) for span in device.ranges)
+        if not is_padding or device.may_touch(address, 1, writes=False):
+            raise fault
+        self._first_use = self._first_use or fault
+        return self._bytes[address]
 
     def warn_if_used(self) -> None:
         if use := self._first_use:
@@ -56,3 +58,8 @@ class Padding:
             file, line = (use.location.file, use.location.line) if use.location else ("<kernel>", 0)
             # With no registry, Python shows the warning for every launch, and not just the first.
             warnings.warn_explicit(text, RuntimeWarning, file, line)
+
+
+def _padding_after(span: Range) -> range:
+    size = (span.start - span.stop) % _ALLOCATION_UNIT if span.padded else 0
+    return range(span.stop, span.stop + size)

@@ -8,7 +8,7 @@ from tilekit.arch import WARP, Arch
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32, i64, register_type
 from tilekit.codegen.target import Copies, Memory, MmaShape, TensorCores, Threads
 from tilekit.errors import TileInternalError
-from tilekit.ir.types import BoxFormat, DType, float64, shared_pointer
+from tilekit.ir.types import BoxFormat, DType, float32, float64, global_pointer, shared_pointer
 from tilekit.targets.host.atomics import emit_update
 from tilekit.targets.host.code import HostFunction, size_of
 from tilekit.targets.host.math import HostMath
@@ -16,6 +16,7 @@ from tilekit.targets.host.native.warps import MMA_A, MMA_ACCUMULATOR, MMA_B
 from tilekit.targets.host.sites import MMA, RAW, Request
 from tilekit.targets.host.state import MMA_FORMATS, REGISTER_SLOTS, SHARED_BASE
 
+_LOAD = "a load"  # The one action on global memory that does not write.
 _SHUFFLE_OPCODES = {"up": "sub", "down": "add", "bfly": "xor"}
 
 
@@ -88,7 +89,7 @@ class HostMemory(Memory):
         if code.is_internal(pointer) and mask == TRUE:
             return pointer
         site = code.site(action, self._site_details)
-        return code.run(routine, pointer, mask, size, site, returns="ptr")
+        return code.run(routine, pointer, mask, size, site, _flag(action != _LOAD), returns="ptr")
 
     def _finish_write(self, pointer: Reg, mask: Reg, place: Reg) -> None:
         """Follows each write to the `place` that `_locate` gave for `pointer`."""
@@ -98,7 +99,7 @@ class HostMemory(Memory):
     ) -> list[Reg]:
         code = self.code
         routine = "locate_global" if order == "weak" else "poll"
-        source = self._locate(routine, "a load", pointer, mask, _total_size(fill))
+        source = self._locate(routine, _LOAD, pointer, mask, _total_size(fill))
         words = []
         for position, other in enumerate(fill):
             word = code.load(other.type, code.advance(source, position * size_of(other.type)))
@@ -121,19 +122,25 @@ class HostMemory(Memory):
         order: str,
         scope: str,
     ) -> Reg:
-        place = self._locate("poll", "an atomic update", pointer, TRUE, i32(dtype.itemsize))
-        old = emit_update(HostMath(self.code, self.arch), function, dtype, place, operands)
-        self._finish_write(pointer, TRUE, place)
-        return old
+        return self._update(function, dtype, pointer, [operands])[0]
 
     def add_vector(
         self, dtype: DType, pointer: Reg, values: Sequence[Reg], scope: str
     ) -> list[Reg]:
-        place = self._locate("poll", "an atomic update", pointer, TRUE, _total_size(values))
-        math = HostMath(self.code, self.arch)
+        return self._update("add", dtype, pointer, [[value] for value in values])
+
+    def _update(
+        self, function: str, dtype: DType, pointer: Reg, elements: Sequence[Sequence[Reg]]
+    ) -> list[Reg]:
+        """Update neighbouring elements, given the operands of each, and give their old values."""
+        code, size, math = self.code, dtype.itemsize, HostMath(self.code, self.arch)
+        place = self._locate("poll", "an atomic update", pointer, TRUE, i32(len(elements) * size))
+        # The GPU's adder for global memory has no float32 subnormals, unlike that for shared.
+        is_global = pointer.type == register_type(global_pointer)
+        flush = is_global and function == "add" and dtype is float32
         old = [
-            emit_update(math, "add", dtype, self.code.advance(place, n * dtype.itemsize), [value])
-            for n, value in enumerate(values)
+            emit_update(math, function, dtype, code.advance(place, n * size), operands, flush)
+            for n, operands in enumerate(elements)
         ]
         self._finish_write(pointer, TRUE, place)
         return old

@@ -126,9 +126,14 @@ class Thread(Structure):
 
 
 class Range(Structure):
-    """The bytes of one array."""
+    """The bytes of one array, or of other global memory that a launch may touch."""
 
-    _fields_ = [("start", c_int64), ("stop", c_int64)]
+    _fields_ = [
+        ("start", c_int64),
+        ("stop", c_int64),
+        ("read_only", c_int32),
+        ("padded", c_int32),  # Whether a GPU would have padding after it.
+    ]
 
 
 class Machine(Structure):
@@ -165,8 +170,6 @@ class Machine(Structure):
         ("clock", c_int64),
         ("fault_value", c_int64),
         ("fault_detail", c_int32),
-        (
-            "redirected",
-            c_void_p,
-        ),  # Where an access goes, if Python resumes after its fault.
+        ("fault_writes", c_int32),  # Whether the access that was outside the arrays writes.
+        ("redirected", c_void_p),  # Where an access goes, if Python resumes after its fault.
     ]

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from tilekit.codegen.llvm import TRUE, Reg, i32
 from tilekit.codegen.thread_primitives import Simt
 from tilekit.errors import TileIndexError
@@ -68,8 +66,8 @@ class HostSimt(Simt):
 def raise_out_of_bounds(device: Device, site: Site) -> None:
     """Serve the request of `check_index`, in the words of the checks under `debug`."""
     array, rank = site.details
-    numbers = device.slots[device.current].view(np.int64).tolist()
-    index, shape = tuple(numbers[:rank]), tuple(numbers[rank : 2 * rank])
+    numbers = device.wide_operands(2 * rank)
+    index, shape = tuple(numbers[:rank]), tuple(numbers[rank:])
     place = f"{device.name_block(device.rank)}, thread {tuple(device.threads[device.current].tid)}"
     problem = f"index {index} is out of bounds for array {array} of shape {shape}"
     raise TileIndexError(f"{site.location}: {place}: {problem}", site.location)

@@ -20,6 +20,7 @@ from tilekit.targets.host.sites import Site
 from tilekit.targets.host.state import CHUNK, GARBAGE
 
 _SHARED_ALIGNMENT = 128
+_MASK_BITS = 16  # Of the blocks that a load is multicast to.
 
 
 class BoundTensorMap(NamedTuple):
@@ -40,12 +41,11 @@ class BoundTensorMap(NamedTuple):
         """Refuse what `cuTensorMapEncodeTiled` would."""
         row_bytes = self.box[0] * self.dtype.itemsize
         stride_bytes = [stride * self.dtype.itemsize for stride in self.strides]
+        rank = len(self.box)
         rules = {
-            "one to five axes": 1
-            <= len(self.box)
-            == len(self.extents)
-            == len(stride_bytes) + 1
-            <= 5,
+            "one to five axes": 1 <= rank <= 5,
+            "an extent for each axis": len(self.extents) == rank,
+            "a stride for each axis but the first": len(self.strides) == rank - 1,
             "a 16-byte aligned address": self.address % CHUNK == 0,
             "extents from 1 to 2^32": all(0 < extent <= 1 << 32 for extent in self.extents),
             "strides of 0 to 2^40 bytes": all(0 <= stride < 1 << 40 for stride in stride_bytes),
@@ -61,6 +61,7 @@ class BoundTensorMap(NamedTuple):
 
 
 def _round_to_tfloat32(bits: NDArray[np.uint32]) -> None:
+    """To nearest even, in place, as a load through a map of that dtype does."""
     finite = bits & 0x7F800000 != 0x7F800000
     bits[finite] = (bits + 0xFFF + (bits >> 13 & 1) & 0xFFFFE000)[finite]
 
@@ -68,7 +69,15 @@ def _round_to_tfloat32(bits: NDArray[np.uint32]) -> None:
 class _Box:
     """One copy's place in both memories."""
 
-    def __init__(self, device: Device, tensor: BoundTensorMap, address: int, origin: list[int]):
+    def __init__(
+        self,
+        device: Device,
+        tensor: BoundTensorMap,
+        address: int,
+        origin: list[int],
+        *,
+        writes: bool,
+    ):
         itemsize = tensor.dtype.itemsize
         device.check_shared(address, tensor.box_bytes, _SHARED_ALIGNMENT)
         if origin[0] * itemsize % CHUNK:
@@ -88,7 +97,9 @@ class _Box:
         if (starts < stops).all():
             strides = np.array([1, *tensor.strides][::-1]) * itemsize
             size = int((stops - starts - 1) @ strides) + itemsize
-            memory = device.global_bytes(tensor.address + int(starts @ strides), size)
+            memory = device.global_bytes(
+                tensor.address + int(starts @ strides), size, writes=writes
+            )
             self.elements = np.ndarray(
                 tuple(stops - starts), self.element, memory, 0, tuple(strides)
             )
@@ -150,9 +161,13 @@ class Tma:
         if (tensor := self.tensors.get(key)) is None:
             raise device.error("uses a tensor map that has not been written")
         _, address, mbarrier_address, mask, *origin = device.operands(4 + len(tensor.box))
-        box = _Box(device, tensor, address, origin)
+        box = _Box(device, tensor, address, origin, writes=False)
         data = box.read()
-        ranks = [rank for rank in range(16) if mask >> rank & 1] if is_multicast else [device.rank]
+        ranks = (
+            [rank for rank in range(_MASK_BITS) if mask >> rank & 1]
+            if is_multicast
+            else [device.rank]
+        )
         for rank in ranks:
             mbarrier = self.mbarriers.find(rank, mbarrier_address)
             device.write_asynchronously(rank, box.chunks, GARBAGE)
@@ -170,7 +185,7 @@ class Tma:
         address, *origin = device.operands(1 + len(tensor.box))
         if min(origin) < 0:
             raise device.error(f"starts at {tuple(origin)}, but only a load may start below zero")
-        box = _Box(device, tensor, address, origin)
+        box = _Box(device, tensor, address, origin, writes=True)
         source = device.read_asynchronously(box.chunks)
         self.stores[device.current].append(_Store(site, box, source))
 

@@ -82,7 +82,7 @@ def retire_warp(code: Routine, pointer: Reg) -> None:
 def await_phase(code: Routine, mbarrier: Reg, parity: Reg, site: Reg) -> None:
     thread = code.current()
     phases = code.shared_pointer(mbarrier)
-    code.run("check_shared", phases, 8, 8, site, returns="ptr")
+    code.run("check_shared", phases, 8, 8, site)
     with code.forever() as stay_while:
         tag = code.load("i32", code.advance(phases, 4))
         code.fault_if(code.icmp("ne", tag, MBARRIER_TAG), Event.BAD_MBARRIER, mbarrier)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32
-from tilekit.targets.host.native.routine import NULL, Record, Routine, address_of, routine
+from tilekit.targets.host.native.routine import NULL, Record, Routine, routine
 from tilekit.targets.host.state import (
     CHUNK,
     COPY_QUEUE,
@@ -24,8 +24,10 @@ def _check_alignment(code: Routine, address: Reg, alignment: Reg) -> None:
     code.fault_if(code.icmp("ne", excess, 0), Event.MISALIGNED, address, alignment)
 
 
-@routine("ptr", "i32", "i32", "i32")
-def check_global(code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: Reg) -> Reg:
+@routine("ptr", "i32", "i32", "i32", "i1")
+def check_global(
+    code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: Reg, writes: Reg
+) -> Reg:
     """Where to make the access: at `pointer`, unless it faults and Python redirects it."""
     machine = code.machine
     code.current()["site"] = site
@@ -35,10 +37,12 @@ def check_global(code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: R
         array = Record(code, Range, machine["ranges"]).at(machine["last_range"])
         last_start = code.binary("sub", array["stop"], code.resize(size, "i64"))
         inside = code.icmp("sge", start, array["start"]), code.icmp("sle", start, last_start)
-        code.return_if(code.and_(*inside), pointer)
+        allowed = code.or_(code.not_(writes), code.equal(array["read_only"], 0))
+        code.return_if(code.and_(code.and_(*inside), allowed), pointer)
         following = code.add(machine["last_range"], 1)
         wraps = code.equal(following, machine["range_count"])
         machine["last_range"] = code.select(wraps, i32(0), following)
+    machine["fault_writes"] = code.resize(writes, "i32")
     code.run("fault", Event.OUTSIDE_ARRAYS, start, size)
     return machine["redirected"]
 
@@ -61,19 +65,18 @@ def _in_shared(code: Routine, address: Reg, size: Reg) -> Reg:
 
 
 @routine("ptr", "i32", "i32", "i32")
-def check_shared(code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: Reg) -> Reg:
+def check_shared(code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: Reg) -> None:
     code.current()["site"] = site
     address = _shared_address(code, pointer)
     code.fault_if(code.not_(_in_shared(code, address, size)), Event.OUTSIDE_SHARED, address, size)
     _check_alignment(code, address, alignment)
-    return pointer
 
 
 @routine("ptr", "i32", "i32", "i32", "i1")
 def access_shared(
     code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: Reg, writes: Reg
 ) -> None:
-    code.run("check_shared", pointer, size, alignment, site, returns="ptr")
+    code.run("check_shared", pointer, size, alignment, site)
     _note_shared(code, code.current(), pointer, size, writes, checks=TRUE)
 
 
@@ -93,36 +96,42 @@ def fence_async_proxy(code: Routine) -> None:
     code.block_of(code.current()).increase("epoch", 1)
 
 
-@routine("ptr", "i1", "i32", "i32")
-def locate_global(code: Routine, pointer: Reg, mask: Reg, size: Reg, site: Reg) -> Reg:
+@routine("ptr", "i1", "i32", "i32", "i1")
+def locate_global(code: Routine, pointer: Reg, mask: Reg, size: Reg, site: Reg, writes: Reg) -> Reg:
     """`pointer`, checked. Without `mask`, zeros that may be overwritten."""
     with code.when(code.not_(mask)):
         scratch = code.current().address("registers")
         code.fill(scratch, 0, i32(16))
         code.leave(f"ret {scratch}")
-    return code.run("check_global", pointer, size, size, site, returns="ptr")
+    return code.run("check_global", pointer, size, size, site, writes, returns="ptr")
 
 
-@routine("ptr", "i1", "i32", "i32")
-def poll(code: Routine, pointer: Reg, mask: Reg, size: Reg, site: Reg) -> Reg:
+@routine("ptr", "i1", "i32", "i32", "i1")
+def poll(code: Routine, pointer: Reg, mask: Reg, size: Reg, site: Reg, writes: Reg) -> Reg:
     """Like `locate_global`, for any space, after letting others run: this may be a spin loop."""
-    thread = code.current()
-    with code.when(code.not_(mask)):
-        code.leave(f"ret {code.run('locate_global', pointer, mask, size, site, returns='ptr')}")
-    code.run("suspend", Status.READY)
-    is_shared = _in_shared(code, _shared_address(code, pointer), i32(1))
-    check = code.select(is_shared, address_of("check_shared"), address_of("check_global"))
-    place = code.run(check, pointer, size, size, site, returns="ptr")
+    with code.when(mask):
+        code.run("suspend", Status.READY)
+    with code.when(code.and_(mask, _in_shared(code, _shared_address(code, pointer), i32(1)))):
+        code.run("check_shared", pointer, size, size, site)
+        code.run("count_poll", pointer, size)
+        code.leave(f"ret {pointer}")
+    place = code.run("locate_global", pointer, mask, size, site, writes, returns="ptr")
+    with code.when(mask):
+        code.run("count_poll", place, size)
+    return place
 
-    value = code.variable(Reg("i64", "0"))
-    code.copy(value.slot, place, code.select(code.icmp("ult", size, 8), size, i32(8)))
+
+@routine("ptr", "i32")
+def count_poll(code: Routine, pointer: Reg, size: Reg) -> None:
+    """End the launch if the thread keeps finding the same value at `pointer`."""
+    thread, value = code.current(), code.variable(Reg("i64", "0"))
+    code.copy(value.slot, pointer, code.select(code.icmp("ult", size, 8), size, i32(8)))
     same_value = code.equal(thread["polled_value"], value.get())
     repeats = code.and_(code.equal(thread["polled"], pointer), same_value)
     thread["polls"] = code.select(repeats, code.add(thread["polls"], 1), i32(0))
     thread["polled"] = pointer
     thread["polled_value"] = value.get()
     code.fault_if(code.equal(thread["polls"], _SPIN_LIMIT), Event.ENDLESS_SPIN, pointer, size)
-    return place
 
 
 def _queued_copy(code: Routine, thread: Record, counter: str) -> Record:
@@ -136,7 +145,7 @@ def start_copy(code: Routine, address: Reg, source: Reg, size: Reg, mask: Reg, s
     target = code.shared_pointer(address)
     code.run("access_shared", target, size, size, site, TRUE)
     with code.when(mask):
-        code.run("check_global", source, size, size, site, returns="ptr")
+        code.run("check_global", source, size, size, site, FALSE, returns="ptr")
     code.run("land_copies", thread.pointer, code.add(thread["copies_issued"], 1 - COPY_QUEUE))
     code.fill(target, GARBAGE, size)
     copy = _queued_copy(code, thread, "copies_issued")
