@@ -1,5 +1,6 @@
 """A launch notices when something that the kernel read has changed."""
 
+import collections
 import dataclasses
 import types
 
@@ -31,12 +32,16 @@ class Config:
     def computed(self): return LEVEL
     @property
     def fresh(self): return SimpleNamespace(level=1)
+    def __call__(self): return self.level
 config = Config()
+mapping = UserDict(k=1)
+ordered = OrderedDict(k=[1])
+grid = ones((2, 2), "i4")
 """
 
 
 def launcher(expression):
-    scope = {"tk": tk, **vars(types)}
+    scope = {"tk": tk, "ones": np.ones, **vars(collections), **vars(types)}
     scope["Frozen"] = dataclasses.make_dataclass("Frozen", ["items"], frozen=True)
     exec(f"{PRELUDE}@tk.kernel\ndef kernel(out): tk.store(out, (0,), {expression})", scope)
 
@@ -63,6 +68,13 @@ def launcher(expression):
         ("closure()", "closure.__closure__[0].cell_contents = 2"),
         ("abs(-1)", "abs = other"),
         ("config.get()", "Config.level = 2"),
+        ("config()", "config.level = 2"),
+        ("mapping['k']", "mapping['k'] = 2"),
+        ("len(mapping)", "mapping['j'] = 0"),
+        ("1 if mapping else 2", "mapping.clear()"),
+        ("ordered['k'][0]", "ordered['k'][0] = 2"),
+        ("grid[0, 1]", "grid[0, 1] = 2"),
+        ("grid[1][0]", "grid[1, 0] = 2"),
         ("config.computed", "LEVEL = 2"),
         ("tk.static_eval(settings.level)", "settings.level = 2"),
         ("tk.static_eval(reads_global())", "LEVEL = 2"),
@@ -86,3 +98,11 @@ def test_an_equal_value_is_no_change():
     compiled = kernel.compile(np.zeros(1, np.int32))
     scope["LEVEL"] = int("4000")
     assert kernel.compile(np.zeros(1, np.int32)) is compiled
+
+
+def test_an_item_that_is_gone_is_reported_at_its_line():
+    scope, launch = launcher("mapping['k']")
+    assert launch() == 1
+    scope["mapping"].clear()
+    with pytest.raises(tk.TileTypeError, match="in kernel"):
+        launch()

@@ -38,6 +38,18 @@ def test_an_error_shows_the_inlined_calls_with_carets():
     assert len(caught.traceback) < 6
 
 
+def test_an_exception_from_host_code_gets_the_kernels_line():
+    class Settings:
+        @property
+        def size(self):
+            raise OSError("no such file")
+
+    settings = Settings()
+    with pytest.raises(OSError, match="no such file") as caught:
+        front_end_ir(tk.kernel(lambda n: n + settings.size), 3)
+    assert "n + settings.size" in caught.value.__notes__[0]
+
+
 def test_a_misspelt_attribute_gets_a_suggestion():
     refused(tk.TileTypeError, "did you mean `arange`")(lambda n: tk.arrange(4))
 

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import math
+import types
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,25 @@ def test_containers_compare_item_by_item():
         return nested, (a,) != (a, b), a in (1, b), (a, b) not in [(2, 3)], a in {2, 5}, [a] == (a,)
 
     agrees(function, (2, 3), (3, 3))
+
+
+def test_a_set_is_a_display_of_constants():
+    def function(n):
+        few, many = {1, 2}, {2, 3, 5, 7}
+        return n in few, n in many, len(many), n in {*(4, 5)}
+
+    agrees(function, 2, 5)
+    refused(tk.TileTypeError, "display of constants")(lambda n: {n, 1})
+    refused(tk.TileTypeError, "display of constants")(lambda n: {i for i in (1, n) if True})
+
+
+def test_functions_ranges_and_f_strings_have_pythons_types():
+    def function(n):
+        values = lambda: n, range(n), f"{n}"
+        kinds = types.FunctionType, range, str
+        return [(isinstance(v, kind), type(v) is kind) for v in values for kind in kinds]
+
+    agrees(function, 3)
 
 
 def test_dicts():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import inspect
 import re
 import sys
 import threading
@@ -27,7 +28,7 @@ from tilekit.frontend.aggregates import describe
 from tilekit.frontend.binding import bind
 from tilekit.frontend.blocks import BasicBlock
 from tilekit.frontend.context import Context, PathEnded, context
-from tilekit.frontend.dependencies import is_ours
+from tilekit.frontend.dependencies import is_ours, user_function
 from tilekit.frontend.frame import Frame
 from tilekit.frontend.generators import CollectingFrame, EnteringFrame, ExitingFrame
 from tilekit.frontend.graph import entry_block
@@ -216,6 +217,8 @@ def _other_meaning(function: Any) -> Callable[..., Any]:
         return function
     if isinstance(function, type) and issubclass(function, BaseException):
         return function  # For `raise` to refuse.
+    if user_function(inspect.getattr_static(type(function), "__call__", None)):
+        return functools.partial(context().call, semantics.get_attribute(function, "__call__"))
     if callable(function) and semantics.is_foldable(function):
         return functools.partial(semantics.fold, function)
     raise TileTypeError(

@@ -59,6 +59,14 @@ class Dependencies:
         read = functools.partial(getattr, owner, name, UNBOUND)
         return read() if is_ours(owner) else self._watch((id(owner), name), read)
 
+    def read_through(self, function: Callable[..., Any], owner: object, *constants: object) -> Any:
+        """Apply `len`, a subscript or the like to a host object of any class."""
+        value = function(owner, *constants)
+        read = functools.partial(_unless_failing, function, owner, *constants)
+        self._readers[id(owner), function, repr(constants)] = read
+        self._watch_contents(value)
+        return value
+
     def watch_function(self, function: FunctionType) -> None:
         self.read_attribute(function, "__code__")  # A notebook's autoreload replaces it in place.
         if function.__defaults__:
@@ -116,9 +124,16 @@ class Dependencies:
         self._containers[id(value)] = value
         if isinstance(value, list | dict | set):
             self._readers[id(value)] = functools.partial(_snapshot, value)
-        parts = take_apart(value)
-        for child in parts.children if parts else ():
+        parts = take_apart(value)  # It leaves sets, and subclasses of list and dict, whole.
+        for child in parts.children if parts else _snapshot(value):
             self._watch_contents(child)
+
+
+def _unless_failing(function: Callable[..., object], *operands: object) -> object:
+    try:
+        return function(*operands)
+    except Exception:  # That is a change too, and compiling again will report it.
+        return UNBOUND
 
 
 def contents_of(cell: CellType) -> object:

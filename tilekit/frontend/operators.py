@@ -10,7 +10,14 @@ from typing import Any
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend import strings, syntax
-from tilekit.frontend.aggregates import describe, is_constant, is_number, is_record, reveal
+from tilekit.frontend.aggregates import (
+    describe,
+    is_constant,
+    is_number,
+    is_record,
+    reveal,
+    take_apart,
+)
 from tilekit.frontend.context import context
 from tilekit.frontend.iteration import Range, items_of
 from tilekit.frontend.limits import check_integer_result, check_item_count, count_items
@@ -45,6 +52,12 @@ def is_plain(value: object) -> bool:
     return type(value).__module__ in _PLAIN_MODULES and is_constant(value)
 
 
+def is_opaque(value: object) -> bool:
+    """Whether `value` is a host object that may change with no attribute or container to watch."""
+    is_built_in = type(value).__module__ == "builtins"
+    return not is_built_in and not is_number(value) and take_apart(value) is None
+
+
 def truth(value: object) -> bool | Value:
     """The truth of `value`: a bool if it is known, and otherwise a scalar bool."""
     if isinstance(value, Staged):
@@ -57,6 +70,8 @@ def truth(value: object) -> bool | Value:
         return truth(value.length())
     if hasattr(value, "shape") and not is_number(value):
         raise TileTypeError(f"{describe(value)} from the host cannot be a condition")
+    if is_opaque(value):
+        return bool(context().dependencies.read_through(bool, value))
     return bool(value)
 
 
@@ -277,9 +292,16 @@ def get_item(container: Any, index: object) -> object:
             raise TileTypeError(f"{describe(container)} has no item {key!r}") from None
     if is_number(container):
         container = context().language.stage(container)
-    elif is_plain(container):
-        return container[constant_key(index, container)]  # An enum, or a type annotation.
+    elif is_plain(container) or _is_host_lookup(container, index):
+        key = constant_key(index, container)
+        return context().dependencies.read_through(operator.getitem, container, key)
     return in_language(operator.getitem, container, index)
+
+
+def _is_host_lookup(container: object, index: object) -> bool:
+    if operator.getitem in context().language.overrides:
+        return False
+    return not isinstance(container, Staged) and is_constant(index)
 
 
 def assign_item(value: object, container: object, index: object) -> None:

@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from tilekit.frontend.dependencies import is_ours
 from tilekit.frontend.instructions import UNBOUND
 from tilekit.frontend.iteration import items_of
 from tilekit.frontend.limits import check_integer_result, check_item_count, count_items
-from tilekit.frontend.objects import Aggregate, Unrolled
-from tilekit.frontend.operators import Function, constant_key, in_language
+from tilekit.frontend.objects import Aggregate, Closure, Unrolled
+from tilekit.frontend.operators import Function, constant_key, in_language, is_opaque
 from tilekit.frontend.staging import Staged
 
 
@@ -71,7 +71,19 @@ def _length(value: Any, /) -> object:
         return context().call(method, value)
     if isinstance(value, iteration.Range):
         return value.length()
-    return in_language(len, value) if isinstance(value, Staged) else len(value)
+    if isinstance(value, Staged):
+        return in_language(len, value)
+    return context().dependencies.read_through(len, value) if is_opaque(value) else len(value)
+
+
+# What Python would have made, where the front end has an object of its own.
+_PYTHON_TYPES = {Closure: FunctionType, iteration.Range: range, strings.FormattedString: str}
+
+
+def _is_instance(value: object, kinds: Any, /) -> object:
+    if type(value) in _PYTHON_TYPES:
+        return issubclass(_PYTHON_TYPES[type(value)], kinds)
+    return in_language(isinstance, value, kinds)
 
 
 def _extreme(function: Function, *values: Any, **options: object) -> object:
@@ -108,10 +120,19 @@ def _make_tuple(*items: object) -> tuple[object, ...]:
     return items
 
 
-def _make_set(*items: object) -> frozenset[object]:
-    if not items or not is_constant(items):
-        raise TileTypeError("a set in a kernel must be a display of constants", hint="use a tuple")
-    return frozenset(reveal(items))
+def _make_set(*items: object) -> set[object]:
+    if not is_constant(items):
+        _refuse_set()
+    return set(reveal(items))
+
+
+def _update_set(members: set[object], more: object) -> None:
+    """CPython builds a display of three literals or more from an empty set and a frozen one."""
+    members |= more if isinstance(more, frozenset) else _make_set(*items_of(more))
+
+
+def _refuse_set(*operands: object) -> NoReturn:
+    raise TileTypeError("a set in a kernel must be a display of constants", hint="use a tuple")
 
 
 def _join(separator: strings.Text, pieces: object) -> strings.Text:
@@ -192,7 +213,7 @@ MEANINGS: dict[object, Function] = {
     functools.reduce: _reduce,
     getattr: get_attribute,
     hasattr: lambda owner, name, /: _find_attribute(owner, name) is not UNBOUND,
-    isinstance: functools.partial(in_language, isinstance),
+    isinstance: _is_instance,
     len: _length,
     list: lambda iterable=(), /: list(items_of(iterable)),
     list.extend: lambda items, more: items.extend(items_of(more)),
@@ -206,6 +227,8 @@ MEANINGS: dict[object, Function] = {
     operator.not_: operators.logical_not,
     range: iteration.make_range,
     reversed: iteration.make_reversed,
+    set.add: _refuse_set,
+    set.update: _update_set,
     sorted: lambda iterable, /, **options: fold(sorted, items_of(iterable), **options),
     sum: lambda iterable, /, start=0: _reduce(operator.add, iterable, start),
     syntax.add_entry: lambda entries, key, value: entries.update(_make_dict([(key, value)])),
@@ -218,7 +241,7 @@ MEANINGS: dict[object, Function] = {
     syntax.make_string: lambda *pieces: strings.concatenate(pieces),
     syntax.make_tuple: _make_tuple,
     tuple: lambda iterable=(), /: items_of(iterable),
-    type: functools.partial(in_language, type),
+    type: lambda value, /: _PYTHON_TYPES.get(type(value)) or in_language(type, value),
     zip: iteration.make_zip,
 }
 

@@ -58,6 +58,10 @@ def trace_kernel(
         raise error.with_traceback(None) from error.__cause__
     except RecursionError:
         raise TileRecursionError("calls or values nest too deeply", tracer.location) from None
+    except Exception as error:  # From host code, such as a property, or from a bug in tilekit.
+        place = tracer.location.chain() if tracer.location else []
+        error.add_note("\n".join(["while tilekit compiled", *(each.render() for each in place)]))
+        raise
     finally:
         active_trace.reset(token)
 
