@@ -23,6 +23,7 @@ from support.random_kernels import generate  # noqa: E402
 
 
 def serve(connection, assemble):
+    """The worker: answer each program as `Worker.failure` does."""
     while True:
         try:
             connection.recv().check(assemble)
@@ -62,7 +63,7 @@ class Worker:
                 failure = self.connection.recv()
             else:
                 failure = "Timeout", f"no result in {self.timeout} s"
-        except EOFError:
+        except (EOFError, ConnectionError):
             failure = "Crash", "the worker died"
         # After a fault on the GPU, no later launch in that process works.
         if failure and failure[0].startswith(("Timeout", "Crash", "DriverError")):
@@ -83,6 +84,7 @@ def without_statement(program, position):
 
 
 def is_valid(program):
+    """Whether a reduced program still defines each variable, and ends each `while` loop."""
     text = "\n".join(program.lines)
     counters = re.findall(r"while (k\d+)", text)
     undefined = set(re.findall(r"\bv\d+", text)) - set(re.findall(r"(v\d+) = (?!.*\1\b)", text))

@@ -9,6 +9,8 @@ from tilekit.errors import TileUnsupportedFeatureError, TileValueError
 
 WARP = 32
 WARPGROUP = 128
+MOST_THREADS = 1024  # Of a block.
+BLOCK_LIMITS, GRID_LIMITS = (1024, 1024, 64), (2**31 - 1, 65535, 65535)  # Along each axis.
 
 _SHARED_KIB = {80: 163, 87: 163, 90: 227, 100: 227, 103: 227, 110: 227}
 _LEAST_SHARED_KIB = 99

@@ -95,3 +95,8 @@ def test_more_reports_take_no_more_walks_of_the_kernel():
         return sum(issubclass(call.args[1], Report) for call in find.call_args_list)
 
     assert 0 < walks(2) == walks(6)
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
+def test_text_that_names_an_instruction_does_not_change_the_architecture(arch):
+    assert f".target {arch}\n" in compiled(lambda t: print("wgmma.mma_async"), arch=arch).ptx

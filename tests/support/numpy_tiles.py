@@ -64,7 +64,7 @@ def scatter(array, indices, tile):
 
 def atomic_add(array, indices, tile):
     inside = indices < len(array)
-    np.add.at(array, indices[inside], tile[inside])
+    np.add.at(array, indices[inside], tile[inside].astype(array.dtype))
 
 
 def extract(x, index, shape):

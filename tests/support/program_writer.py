@@ -168,10 +168,13 @@ class ProgramWriter:
             return
         size = math.prod(x.shape)
         array = self.array(x.dtype, [size], [self.blocks])
-        places = f"tk.arange({size}, dtype=tk.int32) * {self.choice([1, 3])} % {size}"
+        places = f"tk.arange({size}, dtype=tk.int32){self.choice(['', f' * 3 % {size}'])}"
         places = f"tk.reshape({places}, {x.shape})"
         if x.dtype in ("int32", "int64", "uint32") and self.chance(0.7):
             self.line(f"tk.atomic_add({array}, {places} // 2, {x})")
+        elif x.dtype in EXACT_UP_TO and not self.counters and self.chance(0.5):
+            addend = self.tame(x, EXACT_UP_TO[x.dtype] - DATA_BOUND)
+            self.line(f"tk.atomic_add({array}, {places} + block * {size}, {addend})")
         else:
             self.line(f"tk.scatter({array}, {places} + block * {size}, {x})")
 

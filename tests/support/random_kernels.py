@@ -187,10 +187,8 @@ class _Generator(ProgramWriter):
 
     @contextmanager
     def repeated(self):
-        counter, stop = (
-            self.fresh("k"),
-            self.choice(["trips", "trips", "3", "block % 4 + 1", "trips", self.scalar()]),
-        )
+        counter = self.fresh("k")
+        stop = self.choice(["trips", "trips", "3", "block % 4 + 1", "trips", self.scalar()])
         if self.chance(0.85):
             bounds = self.choice(
                 [stop, stop, stop, f"1, {stop}", f"{stop} - 1, -1, -1", f"0, {stop}, 2"]

@@ -112,3 +112,10 @@ def test_bad_ir_is_an_error(tmp_path, text, message):
     (tmp_path / "bad.ll").write_text(text)
     with pytest.raises(tk.TileError, match=message):
         on_tiles(float_function("triple", tmp_path / "bad.ll"))[1](vector())
+
+
+@pytest.mark.parametrize("name", ["kernel", "sites"])
+def test_a_function_may_have_a_common_name(name, tmp_path):
+    (path := tmp_path / "named.ll").write_text(LIBRARY.replace("@triple", f"@{name}"))
+    on_threads(float_function(name, path))[1, 64](x := vector())
+    assert x.tolist() == (3 * vector()).tolist()

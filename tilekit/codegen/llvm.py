@@ -46,6 +46,7 @@ def real(type: str, value: float) -> Reg:
 
 
 TRUE, FALSE = Reg("i1", "1"), Reg("i1", "0")
+NULL = Reg("ptr", "null")
 
 _TYPES = {
     types.bool_: "i1",
@@ -170,6 +171,12 @@ class Function:
 
     def and_(self, x: Reg, y: Reg | int) -> Reg:
         return self.binary("and", x, y)
+
+    def or_(self, x: Reg, y: Reg | int) -> Reg:
+        return self.binary("or", x, y)
+
+    def not_(self, x: Reg) -> Reg:
+        return self.binary("xor", x, -1)
 
     def icmp(self, predicate: str, x: Reg, y: Reg | int) -> Reg:
         y = integer(x.type, y) if isinstance(y, int) else y

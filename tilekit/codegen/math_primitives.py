@@ -39,9 +39,7 @@ class Math(ABC):
     Whatever has a body here works on any target, which overrides it where it has an instruction.
     """
 
-    has_16_bit_arithmetic: ClassVar[
-        bool
-    ]  # Whether `exact` takes float16, bfloat16 and their pairs.
+    has_16_bit_arithmetic: ClassVar[bool]  # Whether `exact` takes `HALF_TYPES` and their pairs.
     routine_attributes: ClassVar[str]  # Whether to inline the software conversions.
 
     def __init__(self, code: Function, arch: Arch):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -115,3 +115,23 @@ class TensorMap:
     strides: tuple[int | str, ...]
     box: Shape
     swizzle_bytes: int  # 32, 64 or 128
+
+    def bind(self, values: Mapping[str, int]) -> BoundMap:
+        """This map, given the value of each parameter by name."""
+        extents, strides = (
+            tuple(values[entry] if isinstance(entry, str) else entry for entry in entries)
+            for entries in (self.extents, self.strides)
+        )
+        address = values[self.base]
+        return BoundMap(address, self.dtype, extents, strides, self.box, self.swizzle_bytes)
+
+
+class BoundMap(NamedTuple):
+    """A `TensorMap` with one launch's numbers filled in."""
+
+    address: int
+    dtype: DType
+    extents: tuple[int, ...]
+    strides: tuple[int, ...]
+    box: Shape
+    swizzle_bytes: int

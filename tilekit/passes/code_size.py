@@ -27,7 +27,7 @@ def _operations_by_place(kernel: Kernel, threads: int) -> Counter[Location | Non
     return counts
 
 
-def fits_one_thread(kernel: Kernel, threads: int) -> bool:
+def fits_code_limit(kernel: Kernel, threads: int) -> bool:
     return _operations_by_place(kernel, threads).total() <= MAX_THREAD_OPERATIONS
 
 

@@ -45,7 +45,8 @@ class _Narrower:
     def __init__(self, kernel: Kernel):
         self.ranges = Ranges(kernel)
         # The dispatcher gives int64 extents to any array that is not within `SMALL_ARRAY`.
-        huge = {p.name.rpartition(".shape")[0] for p in kernel.parameters if _is_wide(p.value)}
+        wide = (parameter.name for parameter in kernel.parameters if _is_wide(parameter.value))
+        huge = {name.rpartition(".shape")[0] for name in wide}  # "x.shape0" is an extent of "x".
         aliasing = Aliasing(kernel)
         self.in_small_arrays = {
             op
@@ -99,15 +100,16 @@ def _binary(op: Binary, x: Range, y: Range, builder: Builder) -> Value | None:
 
 
 def _loop(loop: For, given: list[Range], builder: Builder) -> list[Value] | None:
+    """Narrow the index in place, and give the results of a `RisingFor` if one can take over."""
     start, stop, step, *_ = given
     is_rising = step.low > 0
-    if _are_small(start, stop, step) or is_rising and start.low >= 0 and _are_small(stop):
+    if _are_small(start, stop, step) or (is_rising and start.low >= 0 and _are_small(stop)):
         _count_in_32_bits(loop, start, step, builder)
     signed = Range(0, stop.high + step.high).fits(loop.index.dtype)
     if not is_rising or not (signed or start.low >= 0):
         return None
     rising = RisingFor(loop.start, loop.stop, loop.step, loop.initial, loop.body, signed)
-    rising.unrolled = _size(rising, unrolled=True) <= _MOST_UNROLLED_OPS
+    rising.unrolled = _instructions(rising, unrolled=True) <= _MOST_UNROLLED_OPS
     return list(builder.add(rising).results)
 
 
@@ -119,17 +121,18 @@ def _count_in_32_bits(loop: For, start: Range, step: Range, builder: Builder) ->
 
     loop.start, loop.step = narrowed(loop.start, start), narrowed(loop.step, step)
     loop.stop = builder.cast(loop.stop, int32)
+    # The old index becomes the result of a cast, so that its users need not change.
     wide_index, loop.body.arguments[0] = loop.index, Value(TileType(int32))
     widening = Cast(loop.index, wide_index.dtype)
     widening.results, wide_index.producer = (wide_index,), widening
     loop.body.ops.insert(0, widening)
 
 
-def _size(op: Op, unrolled: bool = False) -> float:
+def _instructions(op: Op, unrolled: bool = False) -> float:
     """About how many instructions `op` takes. Index arithmetic mostly folds away."""
     if op.pure:
         return float(op.results[0].dtype.is_float and not isinstance(op, Constant))
-    size = 1 + sum(_size(inner) for region in op.regions for inner in region.ops)
+    size = 1 + sum(_instructions(inner) for region in op.regions for inner in region.ops)
     if isinstance(op, RisingFor) and (unrolled or op.unrolled):
         start, stop, step = (constant_of(bound) for bound in (op.start, op.stop, op.step))
         if start is None or stop is None or step is None:

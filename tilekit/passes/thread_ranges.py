@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from tilekit.arch import WARP
+from tilekit.arch import BLOCK_LIMITS, GRID_LIMITS, WARP
 from tilekit.ir.arithmetic import Binary, Cast, Compare, Constant, Select, Unary
 from tilekit.ir.control import Block, BlockCount, BlockId, Exit, For, If, Loop, Yield
 from tilekit.ir.core import Kernel, Op, Region, Value
@@ -43,8 +43,6 @@ class _Path(NamedTuple):
 
 
 _ANYTHING = Range(-(2**64), 2**64)  # What stands for a float or a pointer.
-_MOST_THREADS = (1024, 1024, 64)
-_MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 # A branch learns from this many terms of its condition, and inherits this many of the latest facts.
 # Knowing less is always safe, and it keeps the time linear.
 _MOST_TERMS, _MOST_FACTS = 64, 128
@@ -61,7 +59,7 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
 }
 
 
-def hull(ranges: Iterable[Range]) -> Range:
+def _hull(ranges: Iterable[Range]) -> Range:
     lows, highs = zip(*ranges)
     return Range(min(lows), max(highs))
 
@@ -127,7 +125,7 @@ class Ranges:
         """Define the results of `op`, and give what is known after it."""
         self._paths[op] = paths
         for result, column in zip(op.results, zip(*map(self._given_by, paths))):
-            self._define(result, hull(column))
+            self._define(result, _hull(column))
         return paths[0].known if len(paths) == 1 else known
 
     def _given_by(self, path: _Path) -> list[Range]:
@@ -136,7 +134,7 @@ class Ranges:
     def _visit_loop(self, op: For | Loop, carried: list[Range], known: Known) -> None:
         # In an inner loop, starting from the last visit's ranges saves finding them again.
         earlier = [self._defined.get(value, first) for value, first in zip(op.carried, carried)]
-        carried = list(map(hull, zip(carried, earlier)))
+        carried = list(map(_hull, zip(carried, earlier)))
         while True:
             self._defined.update(zip(op.carried, carried))
             repeats = self._visit(op.body, known)
@@ -209,7 +207,7 @@ def _index_range(start: Range, stop: Range, step: Range) -> Range:
         return Range(start.low, max(stop.high - 1, start.low))
     if step.high <= 0:
         return Range(min(stop.low + 1, start.high), start.high)
-    return hull([start, stop])
+    return _hull([start, stop])
 
 
 def _result_range(op: Op, given: list[Range]) -> Range:
@@ -222,13 +220,13 @@ def _result_range(op: Op, given: list[Range]) -> Range:
         case SpecialRegister(register="laneid"):
             return Range(0, WARP - 1)
         case SpecialRegister(register="tid"):
-            return Range(0, _MOST_THREADS[op.axis] - 1)
+            return Range(0, BLOCK_LIMITS[op.axis] - 1)
         case SpecialRegister(register="ntid"):
-            return Range(1, _MOST_THREADS[op.axis])
+            return Range(1, BLOCK_LIMITS[op.axis])
         case BlockId():
-            return Range(0, _MOST_BLOCKS[op.axis] - 1)
+            return Range(0, GRID_LIMITS[op.axis] - 1)
         case BlockCount():
-            return Range(1, _MOST_BLOCKS[op.axis])
+            return Range(1, GRID_LIMITS[op.axis])
         case Cast():
             return given[0]
         case Unary(function="neg"):
@@ -239,7 +237,7 @@ def _result_range(op: Op, given: list[Range]) -> Range:
             return _truth(op.predicate, *given)
         case Select():
             condition, x, y = given
-            return x if condition.low else hull([x, y]) if condition.high else y
+            return x if condition.low else _hull([x, y]) if condition.high else y
     return _ANYTHING
 
 
@@ -251,7 +249,7 @@ def binary_range(function: str, x: Range, y: Range) -> Range:
     if function == "floordiv" and y.low > 0:
         return _corners(operator.floordiv, x, y)
     if function == "floordiv" and y.low == 0:  # Division by zero gives zero.
-        return hull([x, Range(0, 0)])
+        return _hull([x, Range(0, 0)])
     if function == "mod" and y.low >= 0:
         return Range(0, max(y.high - 1, 0))
     if function == "and" and max(x.low, y.low) >= 0:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from tilekit.arch import WARP, WARPGROUP
+from tilekit.arch import MOST_THREADS, WARP, WARPGROUP
 from tilekit.ir.core import Kernel
 from tilekit.ir.tiles import Mma
-from tilekit.passes.code_size import fits_one_thread
+from tilekit.passes.code_size import fits_code_limit
 from tilekit.passes.products import adds_outside_wgmma, fits_mma_sync, fits_wgmma
 
-_MOST_THREADS = 1024
 _MOST_MMA_THREADS = 256  # With more, a thread could not have the registers for an accumulator.
 _ELEMENTS_PER_THREAD = 16
 _LEAST_ELEMENTS_PER_THREAD = 4
@@ -27,12 +26,12 @@ def block_threads(kernel: Kernel) -> int:
     largest = _largest_tile(kernel)
     # A hint is ignored where it would make the kernel too large to compile.
     hinted = (kernel.options.num_worker_warps or 0) * WARP
-    if largest <= hinted * _MOST_HINTED_ELEMENTS and fits_one_thread(kernel, hinted):
+    if largest <= hinted * _MOST_HINTED_ELEMENTS and fits_code_limit(kernel, hinted):
         return hinted
     least = _clamp(largest // _LEAST_ELEMENTS_PER_THREAD, WARP, WARPGROUP)
     products = kernel.body.find(Mma)
     if not products:
-        return _clamp(largest // _ELEMENTS_PER_THREAD, least, _MOST_THREADS)
+        return _clamp(largest // _ELEMENTS_PER_THREAD, least, MOST_THREADS)
     # Without tensor cores, operands need about as many registers as the accumulator.
     sizes = [op.result.type.nbytes // 4 * (1 if fits_mma_sync(op) else 2) for op in products]
     live = sum(sorted(sizes)[-2:])
@@ -41,7 +40,7 @@ def block_threads(kernel: Kernel) -> int:
 
 def fills_multiprocessor(kernel: Kernel) -> bool:
     """Whether one tile alone takes so many registers that no second block can be resident."""
-    return _largest_tile(kernel) > _MOST_THREADS * _ELEMENTS_PER_THREAD
+    return _largest_tile(kernel) > MOST_THREADS * _ELEMENTS_PER_THREAD
 
 
 def _largest_tile(kernel: Kernel) -> int:

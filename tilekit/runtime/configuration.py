@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilekit.arch import BLOCK_LIMITS, GRID_LIMITS, MOST_THREADS
 from tilekit.runtime.program import Program
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 Dim3 = tuple[int, int, int]
 
 _TILE_GRID_LIMITS = (2**24 - 1, 65535, 65535)  # cuTile's
-_THREAD_GRID_LIMITS = (2**31 - 1, 65535, 65535)
 MOST_BLOCKS = 2**31 - 1  # Of a grid whose blocks are numbered in one row.
-_BLOCK_LIMITS = (1024, 1024, 64)
-_MOST_THREADS = 1024
 
 
 class Configuration(NamedTuple):
@@ -39,18 +37,18 @@ class Configuration(NamedTuple):
     ) -> Configuration:
         if threads is None:
             return Configuration(_dim3("grid", grid, _TILE_GRID_LIMITS), dependent=bool(dependent))
-        block = _dim3("block", threads, _BLOCK_LIMITS)
-        if not 1 <= math.prod(block) <= _MOST_THREADS:
-            message = f"a block must have 1 to {_MOST_THREADS} threads, not {math.prod(block)}"
+        block = _dim3("block", threads, BLOCK_LIMITS)
+        if not 1 <= math.prod(block) <= MOST_THREADS:
+            message = f"a block must have 1 to {MOST_THREADS} threads, not {math.prod(block)}"
             raise UsageValueError(message)
         if not hasattr(shared_bytes, "__index__") or shared_bytes < 0:
             raise UsageValueError(f"{shared_bytes!r} is not a number of bytes of shared memory")
-        grid = (grid, 1, 1) if fitted else _dim3("grid", grid, _THREAD_GRID_LIMITS)
+        grid = (grid, 1, 1) if fitted else _dim3("grid", grid, GRID_LIMITS)
         return Configuration(grid, block, operator.index(shared_bytes), bool(dependent), fitted)
 
     @property
     def grid_limits(self) -> Dim3:
-        return _TILE_GRID_LIMITS if self.threads is None else _THREAD_GRID_LIMITS
+        return _TILE_GRID_LIMITS if self.threads is None else GRID_LIMITS
 
     def in_blocks_of(self, threads: int) -> Configuration:
         """What a `fitted` launch becomes, once its block size is known."""

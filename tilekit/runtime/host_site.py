@@ -10,7 +10,7 @@ import numpy as np
 from tilekit.runtime.array_view import ArrayView
 from tilekit.runtime.configuration import Configuration
 from tilekit.runtime.program import Program
-from tilekit.runtime.site import BoundMap, Executable, Site, pack_parameters
+from tilekit.runtime.site import Executable, Site, pack_parameters
 from tilekit.targets.host import jit
 
 _FITTED_THREADS = 256  # The block size of `forall`, where there is no driver to ask.
@@ -77,7 +77,7 @@ class HostSite(Site):
             configuration.block_for(program),
             configuration.shared_bytes_for(program, program.target.arch.shared_limit),
             pack_parameters(program, configuration.grid, values),
-            [jit.BoundTensorMap(*BoundMap.of(map, values)) for map in program.tensor_maps],
+            [map.bind(values) for map in program.tensor_maps],
             self._ranges,
             program.cluster,
         )

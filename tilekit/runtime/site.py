@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from tilekit.ir.types import DType, Shape, TensorMap
 from tilekit.runtime.array_view import ArrayView
 from tilekit.runtime.configuration import Configuration
 from tilekit.runtime.gpu.driver import Device
@@ -70,25 +69,6 @@ class Site(ABC):
 
     def symbol_address(self, name: str) -> int:
         return self.executable.symbol_address(name)
-
-
-class BoundMap(NamedTuple):
-    """A `TensorMap` with one launch's numbers filled in."""
-
-    address: int
-    dtype: DType
-    extents: tuple[int, ...]
-    strides: tuple[int, ...]
-    box: Shape
-    swizzle_bytes: int
-
-    @staticmethod
-    def of(map: TensorMap, values: Mapping[str, int]) -> BoundMap:
-        extents, strides = (
-            tuple(values[entry] if isinstance(entry, str) else entry for entry in entries)
-            for entries in (map.extents, map.strides)
-        )
-        return BoundMap(values[map.base], map.dtype, extents, strides, map.box, map.swizzle_bytes)
 
 
 def pack_slots(numbers: Sequence[int]) -> bytes:

@@ -7,7 +7,7 @@ from support.host import Program, aligned, swizzled
 from tilekit.codegen.llvm import TRUE, Reg, i32, i64, integer
 from tilekit.errors import TileError
 from tilekit.ir import types
-from tilekit.targets.host.jit import BoundTensorMap
+from tilekit.ir.types import BoundMap
 
 MBARRIER = 8192
 SHARED_BYTES = MBARRIER + 16
@@ -17,7 +17,7 @@ def tensor_map(array, box, swizzle_bytes, dtype=None):
     strides = [stride // array.itemsize for stride in array.strides[-2::-1]]
     dtype = dtype or types.DTYPES[array.dtype.name]
     address = array.ctypes.data
-    return BoundTensorMap(address, dtype, array.shape[::-1], strides, box[::-1], swizzle_bytes)
+    return BoundMap(address, dtype, array.shape[::-1], strides, box[::-1], swizzle_bytes)
 
 
 def describe(p, tensor, box):

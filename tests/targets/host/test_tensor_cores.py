@@ -7,7 +7,7 @@ from tilekit.codegen.llvm import TRUE, i32, i64
 from tilekit.codegen.target import MmaShape
 from tilekit.errors import TileError
 from tilekit.ir import types
-from tilekit.targets.host.jit import BoundTensorMap
+from tilekit.ir.types import BoundMap
 
 FORMATS = [
     ("float16", "float16"),
@@ -194,7 +194,7 @@ def run_pipeline(a, b, out, *, release_early):
                     copies.arrive(slot(code.add(step, 1))[2], code.icmp("ne", step, 0))
         p.write(out, cores.wgmma_wait(0, [variable.get() for variable in variables]))
     maps = [
-        BoundTensorMap(x.ctypes.data, types.float16, x.shape[::-1], x.shape[1:], (64, 64), 128)
+        BoundMap(x.ctypes.data, types.float16, x.shape[::-1], x.shape[1:], (64, 64), 128)
         for x in (a, b)
     ]
     p.run(160, shared_bytes=2 * slot_bytes + 32, tensor_maps=maps)

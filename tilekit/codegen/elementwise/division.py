@@ -67,7 +67,7 @@ def _are_ordinary(math: Math, numerators: Sequence[Reg], divisors: Sequence[Reg]
 
     # Doubling the bits drops the sign, and subtracting one wraps a zero round to the top. So zeros
     # pass, except under a negative divisor, where the correction would lose their sign.
-    signs = reduce(partial(code.binary, "or"), (code.bitcast(y, "i32") for y in divisors))
+    signs = reduce(code.or_, (code.bitcast(y, "i32") for y in divisors))
     wrap = code.resize(code.icmp("sge", signs, 0), "i32", signed=True)
 
     def rank(x: Reg) -> Reg:

@@ -28,7 +28,7 @@ def widen(code: Function, x: Reg, dtype: DType) -> Reg:
     aligned = code.select(code.icmp("ugt", magnitude, format.greatest_code), special, aligned)
     if format.signed:
         sign = code.binary("shl", code.binary("lshr", bits, format.code_bits), single.code_bits)
-        aligned = code.binary("or", aligned, sign)
+        aligned = code.or_(aligned, sign)
     return code.bitcast(aligned, "float")
 
 
@@ -46,19 +46,19 @@ def narrow(code: Function, x: Reg, dtype: DType, rounding: str) -> Reg:
     def constant(value: int) -> Reg:
         return integer(bits.type, value)
 
-    upward = {"rm": negative, "rp": code.icmp("sge", bits, 0)}.get(rounding, FALSE)
-    result = _round(code, magnitude, source, format, rounding, upward)
+    outward = {"rm": negative, "rp": code.icmp("sge", bits, 0)}.get(rounding, FALSE)
+    result = _round(code, magnitude, source, format, rounding, outward)
     limit = constant(format.greatest_code if format.saturates else format.overflow_code)
     if rounding in ("rz", "rm", "rp"):
         infinite = code.icmp("eq", magnitude, source.overflow_code)
-        may_overflow = code.binary("or", upward, infinite)
+        may_overflow = code.or_(outward, infinite)
         limit = code.select(may_overflow, limit, constant(format.greatest_code))
     result = code.select(is_nan, constant(format.nan_code), intrinsic(code, "umin", result, limit))
     if format.signed:
         if format.specials == "none":
             negative = code.select(is_nan, FALSE, negative)
         sign = code.select(negative, constant(1 << format.code_bits), constant(0))
-        result = code.binary("or", result, sign)
+        result = code.or_(result, sign)
     result = code.resize(code.binary("shl", result, format.padding_bits), f"i{8 * dtype.itemsize}")
     return code.bitcast(result, register_type(dtype))
 
@@ -69,9 +69,12 @@ def _round(
     source: FloatFormat,
     target: FloatFormat,
     rounding: str,
-    upward: Reg,
+    outward: Reg,
 ) -> Reg:
-    """The code in `target` of a code in `source`, as if the exponents went on for ever."""
+    """The code in `target` of a code in `source`, as if the exponents went on for ever.
+
+    Under a directed rounding, `outward` says whether this number moves away from zero.
+    """
     zero, one = integer(magnitude.type, 0), integer(magnitude.type, 1)
     dropped = integer(magnitude.type, source.fraction_bits - target.fraction_bits)
     significand, base = magnitude, zero
@@ -94,6 +97,6 @@ def _round(
     elif rounding == "ra":
         increment = code.add(almost_half, 1)
     else:
-        increment = code.select(upward, almost_unit, zero)
+        increment = code.select(outward, almost_unit, zero)
     result = code.add(base, code.binary("lshr", code.add(significand, increment), dropped))
     return result if target.has_zero else intrinsic(code, "usub.sat", result, one)

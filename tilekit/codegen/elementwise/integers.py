@@ -13,7 +13,7 @@ def compute(code: Function, function: str, dtype: DType, *operands: Reg) -> Reg:
     if function in ("and", "or", "xor"):
         return code.binary(function, *operands)
     if function == "not":
-        return code.binary("xor", operands[0], -1)
+        return code.not_(*operands)
     if dtype.is_bool:  # Any result but zero is True, so `+` is `or` and `*` is `and`.
         numbers = [code.resize(x, "i8") for x in operands]
         return code.icmp("ne", compute(code, function, uint8, *numbers), 0)
@@ -120,7 +120,7 @@ def _power(code: Function, dtype: DType, base: Reg, exponent: Reg) -> Reg:
         return result
     # Read as unsigned, a negative exponent keeps its parity, which is all that 1 and -1 need.
     is_unit = code.icmp("eq", intrinsic(code, "abs", base, FALSE), 1)
-    is_whole = code.binary("or", is_unit, code.icmp("sge", exponent, 0))
+    is_whole = code.or_(is_unit, code.icmp("sge", exponent, 0))
     return code.select(is_whole, result, integer(base.type, 0))
 
 

@@ -29,8 +29,10 @@ def call_routine(
     attributes: str,
     operands: Sequence[Reg],
     build: Callable[..., Reg],
+    *,
+    pure: bool = True,
 ) -> Reg:
-    """Call a pure function, which the first call defines as `build(code, *parameters)`."""
+    """Call a function, which the first call defines as `build(code, *parameters)`."""
     name = f"tilekit_{name}"
     if name not in code.module.entities:
         body = Function(code.module)
@@ -39,5 +41,5 @@ def call_routine(
         body.do(f"ret {result}")
         signature = f"{result.type} @{name}({', '.join(map(str, parameters))}) {attributes}"
         code.module.define(name, f"define internal {signature} {{\n{body.body()}\n}}")
-    _, _, type, _ = code.module.entities[name].split(" ", 3)
-    return code.call(type, name, *operands, pure=True)
+    result_type = code.module.entities[name].removeprefix("define internal ").partition(" @")[0]
+    return code.call(result_type, name, *operands, pure=pure)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from tilekit.ir.types import TENSOR_MAP_BYTES
+from tilekit.ir.types import TENSOR_MAP_BYTES, BoundMap
 from tilekit.runtime.array_view import ArrayView, overlapping_runs
 from tilekit.runtime.build import Code
 from tilekit.runtime.configuration import Configuration
@@ -16,7 +16,7 @@ from tilekit.runtime.gpu.driver import Device, bindings, call
 from tilekit.runtime.gpu.list_tables import ListTable, list_table
 from tilekit.runtime.gpu.modules import DeviceExecutable
 from tilekit.runtime.gpu.tensor_maps import encode_tensor_map
-from tilekit.runtime.site import SLOT_BYTES, BoundMap, Site, pack_parameters
+from tilekit.runtime.site import SLOT_BYTES, Site, pack_parameters
 from tilekit.usage_errors import LaunchError
 
 _ALLOCATION_ALIGNMENT = 256
@@ -114,7 +114,7 @@ class DeviceSite(Site):
 
     def start(self, configuration: Configuration, values: Mapping[str, int]) -> None:
         program = self.executable.program
-        bound_maps = [BoundMap.of(map, values) for map in program.tensor_maps]
+        bound_maps = [map.bind(values) for map in program.tensor_maps]
         maps = b"".join(map(encode_tensor_map, bound_maps))
         buffer = maps + pack_parameters(program, configuration.grid, values)
         offsets = list(range(len(maps), len(buffer), SLOT_BYTES))

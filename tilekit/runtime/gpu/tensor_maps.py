@@ -5,9 +5,8 @@ from __future__ import annotations
 import ctypes
 import functools
 
-from tilekit.ir.types import TENSOR_MAP_AXES, TENSOR_MAP_BYTES, tfloat32
+from tilekit.ir.types import TENSOR_MAP_AXES, TENSOR_MAP_BYTES, BoundMap, tfloat32
 from tilekit.runtime.gpu.driver import bindings, call
-from tilekit.runtime.site import BoundMap
 
 # A copy only moves bits, unless it rounds to tfloat32.
 _TYPE_OF_SIZE = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "UINT64"}

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tilekit.codegen.llvm import Function, Module, Reg, i64
+from tilekit.codegen.llvm import NULL, Function, Module, Reg, i64
 from tilekit.targets.host.toolchain import LinkedObject
 
-NULL = Reg("ptr", "null")
 WORD = 8
 
 # What the C API's macros read. Taking the offsets from the classes suits every build of CPython.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tilekit.codegen.llvm import FALSE, TRUE, Module, Reg, i64
-from tilekit.runtime.native.cpython import NULL, NativeFunction, begin_builtin
+from tilekit.codegen.llvm import FALSE, NULL, TRUE, Module, Reg, i64
+from tilekit.runtime.native.cpython import NativeFunction, begin_builtin
 from tilekit.runtime.native.launcher import CAPTURED, REFUSED, Tables
 from tilekit.runtime.native.reader import Readers, read_arguments, to_bytes
 

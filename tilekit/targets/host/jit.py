@@ -12,25 +12,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilekit.arch import WARP
+from tilekit.ir.types import BoundMap
 from tilekit.targets.host import toolchain
 from tilekit.targets.host.device import Device
 from tilekit.targets.host.faults import deadlock_error, fault_error
 from tilekit.targets.host.formats import decoder
 from tilekit.targets.host.padding import Padding
 from tilekit.targets.host.services import Services
-from tilekit.targets.host.sites import MMA, RAW, decode_sites
+from tilekit.targets.host.sites import KERNEL_SYMBOL, MMA, RAW, SITES_SYMBOL, decode_sites
 from tilekit.targets.host.state import MMA_FORMATS, Event, Range
-from tilekit.targets.host.tma import BoundTensorMap
+from tilekit.targets.host.tma import check_tensor_map
 from tilekit.targets.host.toolchain import compile_object, fingerprint
 
-__all__ = [
-    "RESIDENT_BLOCKS",
-    "BoundTensorMap",
-    "LoadedKernel",
-    "Range",
-    "compile_object",
-    "fingerprint",
-]
+__all__ = ["RESIDENT_BLOCKS", "LoadedKernel", "Range", "compile_object", "fingerprint"]
 
 # The blocks that fit on the device. It is small, so that a persistent kernel's loop goes round.
 RESIDENT_BLOCKS = 4
@@ -66,8 +60,8 @@ class LoadedKernel:
     """Object code from `compile_object`, linked into this process for as long as this lives."""
 
     def __init__(self, code: bytes):
-        self._object = toolchain.LinkedObject(code, "kernel", toolchain.library().exports)
-        self._sites = decode_sites(ctypes.string_at(self._object.address("sites")))
+        self._object = toolchain.LinkedObject(code, KERNEL_SYMBOL, toolchain.library().exports)
+        self._sites = decode_sites(ctypes.string_at(self._object.address(SITES_SYMBOL)))
         formats = {name for site in self._sites if site.action == MMA for name in site.details}
         machine = toolchain.library().machine
         with _MACHINE_LOCK:
@@ -88,7 +82,7 @@ class LoadedKernel:
         block: Sequence[int],
         shared_bytes: int,
         parameters: bytes,
-        tensor_maps: Sequence[BoundTensorMap] = (),
+        tensor_maps: Sequence[BoundMap] = (),
         ranges: Sequence[Range] = (),
         cluster: int = 1,
     ) -> None:
@@ -99,7 +93,7 @@ class LoadedKernel:
         touch.
         """
         for tensor_map in tensor_maps:
-            tensor_map.validate()
+            check_tensor_map(tensor_map)
         machine = toolchain.library().machine
         slots = ctypes.create_string_buffer(parameters)
         arrays = (Range * len(ranges))(*ranges)
@@ -119,7 +113,7 @@ class LoadedKernel:
         padding.warn_if_used()
 
 
-def _run(device: Device, tensor_maps: Sequence[BoundTensorMap], padding: Padding) -> None:
+def _run(device: Device, tensor_maps: Sequence[BoundMap], padding: Padding) -> None:
     library = toolchain.library()
     services = Services(device, tensor_maps, padding)
     library.start()

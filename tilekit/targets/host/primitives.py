@@ -85,6 +85,7 @@ class HostMemory(Memory):
         return code.advance(origin, code.resize(address, "i64"))
 
     def _locate(self, routine: str, action: str, pointer: Reg, mask: Reg, size: Reg) -> Reg:
+        """Check an access, and give the address at which to make it."""
         code = self.code
         if code.is_internal(pointer) and mask == TRUE:
             return pointer
@@ -103,8 +104,8 @@ class HostMemory(Memory):
         words = []
         for position, other in enumerate(fill):
             word = code.load(other.type, code.advance(source, position * size_of(other.type)))
-            is_free = other.name in ("0", "undef", "poison")  # Masked loads read zeros.
-            words.append(word if is_free else code.select(mask, word, other))
+            is_zero = other.name == "0"  # Masked loads read zeros.
+            words.append(word if is_zero else code.select(mask, word, other))
         return words
 
     def store(self, pointer: Reg, mask: Reg, words: Sequence[Reg], order: str, scope: str) -> None:

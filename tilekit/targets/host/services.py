@@ -6,20 +6,21 @@ import functools
 from collections.abc import Callable, Sequence
 
 from tilekit.arch import WARP
+from tilekit.ir.types import BoundMap
 from tilekit.targets.host.device import Device
 from tilekit.targets.host.mbarriers import Mbarriers
 from tilekit.targets.host.padding import Padding
 from tilekit.targets.host.sites import Request, Site
 from tilekit.targets.host.state import Status
 from tilekit.targets.host.threads import raise_out_of_bounds
-from tilekit.targets.host.tma import BoundTensorMap, Tma
+from tilekit.targets.host.tma import Tma
 from tilekit.targets.host.wgmma import Wgmma
 
 
 class Services:
     """Serves the requests of one cluster."""
 
-    def __init__(self, device: Device, tensor_maps: Sequence[BoundTensorMap], padding: Padding):
+    def __init__(self, device: Device, tensor_maps: Sequence[BoundMap], padding: Padding):
         self.device = device
         self.mbarriers = Mbarriers(device)
         self.tma = Tma(device, self.mbarriers, tensor_maps)

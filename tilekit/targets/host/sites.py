@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 from tilekit.errors import Location
 
+# What a kernel's object code exports. The prefix keeps clear of what users link.
+KERNEL_SYMBOL, SITES_SYMBOL = "tilekit.kernel", "tilekit.sites"
+
 MMA = "mma.sync"
 RAW = "raw"  # The details of an access to raw memory.
 

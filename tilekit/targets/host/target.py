@@ -17,7 +17,7 @@ from tilekit.targets.host.primitives import (
     HostTensorCores,
     HostThreads,
 )
-from tilekit.targets.host.sites import encode_sites
+from tilekit.targets.host.sites import KERNEL_SYMBOL, SITES_SYMBOL, encode_sites
 from tilekit.targets.host.threads import HostSimt
 
 
@@ -43,17 +43,19 @@ class HostTarget(Target):
         return HostRawMemory(self.code, self.arch)
 
     def parameter(self, position: int) -> Reg:
-        type = register_type(self.kernel.parameters[position].value.dtype)
-        return self.code.load(type, self.code.advance(self._parameters, 8 * position))
+        return self._argument(register_type(self.kernel.parameters[position].value.dtype), position)
 
     def user_grid(self, axis: int) -> Reg:
-        position = len(self.kernel.parameters) + axis
-        return self.code.load("i32", self.code.advance(self._parameters, 8 * position))
+        return self._argument("i32", len(self.kernel.parameters) + axis)
+
+    def _argument(self, type: str, position: int) -> Reg:
+        return self.code.load(type, self.code.advance(self._parameters, 8 * position))
 
     def finish(self) -> str:
         self.code.do("ret void")
         sites = encode_sites(self.code.sites) + "\0"
-        self.module.define("sites", f"@sites = constant [{len(sites)} x i8] c{quoted(sites)}")
-        head = f"define void @kernel({MEASURING}) nounwind"
-        self.module.define("kernel", f"{head} {{\n{self.code.body()}\n}}")
+        contents = f"[{len(sites)} x i8] c{quoted(sites)}"
+        self.module.define(SITES_SYMBOL, f"@{SITES_SYMBOL} = constant {contents}")
+        head = f"define void @{KERNEL_SYMBOL}({MEASURING}) nounwind"
+        self.module.define(KERNEL_SYMBOL, f"{head} {{\n{self.code.body()}\n}}")
         return str(self.module)

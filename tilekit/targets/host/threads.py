@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilekit.codegen.llvm import TRUE, Reg, i32
+from tilekit.codegen.llvm import Reg, i32
 from tilekit.codegen.thread_primitives import Simt
 from tilekit.errors import TileIndexError
 from tilekit.targets.host.code import HostFunction
@@ -59,7 +59,7 @@ class HostSimt(Simt):
     def check_index(
         self, in_bounds: Reg, array: str, indices: Sequence[Reg], extents: Sequence[Reg]
     ) -> None:
-        with self.code.when(self.code.binary("xor", in_bounds, TRUE)):
+        with self.code.when(self.code.not_(in_bounds)):
             self.code.request(Request.OUT_OF_BOUNDS, [array, len(indices)], [*indices, *extents])
 
 

@@ -7,13 +7,13 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilekit.errors import TileError, TileInternalError, located
-from tilekit.ir.types import DTYPES, TENSOR_MAP_BYTES, DType, tfloat32
+from tilekit.ir.types import DTYPES, TENSOR_MAP_BYTES, BoundMap, tfloat32
 from tilekit.targets.host.device import Chunks, Device, Indices, Snapshot, swizzle
 from tilekit.targets.host.mbarriers import Mbarrier, Mbarriers
 from tilekit.targets.host.sites import Site
@@ -23,41 +23,27 @@ _SHARED_ALIGNMENT = 128
 _MASK_BITS = 16  # Of the blocks that a load is multicast to.
 
 
-class BoundTensorMap(NamedTuple):
-    """A `TensorMap` with one launch's numbers."""
-
-    address: int
-    dtype: DType
-    extents: Sequence[int]
-    strides: Sequence[int]
-    box: Sequence[int]
-    swizzle_bytes: int
-
-    @property
-    def box_bytes(self) -> int:
-        return math.prod(self.box) * self.dtype.itemsize
-
-    def validate(self) -> None:
-        """Refuse what `cuTensorMapEncodeTiled` would."""
-        row_bytes = self.box[0] * self.dtype.itemsize
-        stride_bytes = [stride * self.dtype.itemsize for stride in self.strides]
-        rank = len(self.box)
-        rules = {
-            "one to five axes": 1 <= rank <= 5,
-            "an extent for each axis": len(self.extents) == rank,
-            "a stride for each axis but the first": len(self.strides) == rank - 1,
-            "a 16-byte aligned address": self.address % CHUNK == 0,
-            "extents from 1 to 2^32": all(0 < extent <= 1 << 32 for extent in self.extents),
-            "strides of 0 to 2^40 bytes": all(0 <= stride < 1 << 40 for stride in stride_bytes),
-            "strides in multiples of 16 bytes": not any(stride % CHUNK for stride in stride_bytes),
-            "box extents from 1 to 256": all(0 < extent <= 256 for extent in self.box),
-            "box rows in multiples of 16 bytes": row_bytes % CHUNK == 0,
-            "box rows as wide as the swizzle": self.swizzle_bytes in (0, row_bytes),
-            "a swizzle of 32, 64 or 128 bytes": self.swizzle_bytes in (0, 32, 64, 128),
-        }
-        for rule, holds in rules.items():
-            if not holds:
-                raise TileInternalError(f"compiler bug: a tensor map needs {rule}: {self}")
+def check_tensor_map(tensor: BoundMap) -> None:
+    """Refuse what `cuTensorMapEncodeTiled` would."""
+    row_bytes = tensor.box[0] * tensor.dtype.itemsize
+    stride_bytes = [stride * tensor.dtype.itemsize for stride in tensor.strides]
+    rank = len(tensor.box)
+    rules = {
+        "one to five axes": 1 <= rank <= 5,
+        "an extent for each axis": len(tensor.extents) == rank,
+        "a stride for each axis but the first": len(tensor.strides) == rank - 1,
+        "a 16-byte aligned address": tensor.address % CHUNK == 0,
+        "extents from 1 to 2^32": all(0 < extent <= 1 << 32 for extent in tensor.extents),
+        "strides of 0 to 2^40 bytes": all(0 <= stride < 1 << 40 for stride in stride_bytes),
+        "strides in multiples of 16 bytes": not any(stride % CHUNK for stride in stride_bytes),
+        "box extents from 1 to 256": all(0 < extent <= 256 for extent in tensor.box),
+        "box rows in multiples of 16 bytes": row_bytes % CHUNK == 0,
+        "box rows as wide as the swizzle": tensor.swizzle_bytes in (0, row_bytes),
+        "a swizzle of 32, 64 or 128 bytes": tensor.swizzle_bytes in (0, 32, 64, 128),
+    }
+    for rule, holds in rules.items():
+        if not holds:
+            raise TileInternalError(f"compiler bug: a tensor map needs {rule}: {tensor}")
 
 
 def _round_to_tfloat32(bits: NDArray[np.uint32]) -> None:
@@ -72,19 +58,20 @@ class _Box:
     def __init__(
         self,
         device: Device,
-        tensor: BoundTensorMap,
+        tensor: BoundMap,
         address: int,
         origin: list[int],
         *,
         writes: bool,
     ):
         itemsize = tensor.dtype.itemsize
-        device.check_shared(address, tensor.box_bytes, _SHARED_ALIGNMENT)
+        box_bytes = math.prod(tensor.box) * itemsize
+        device.check_shared(address, box_bytes, _SHARED_ALIGNMENT)
         if origin[0] * itemsize % CHUNK:
             raise device.misaligned(CHUNK)
         self.tensor = tensor
         self.element = np.dtype(f"u{itemsize}")
-        offsets = np.arange(address, address + tensor.box_bytes, CHUNK)
+        offsets = np.arange(address, address + box_bytes, CHUNK)
         self.chunks: Indices = swizzle(offsets, tensor.swizzle_bytes) // CHUNK
         device.check_shared(int(self.chunks.max()) * CHUNK, CHUNK, CHUNK)
 
@@ -128,7 +115,7 @@ class _Store:
 class Tma:
     """The TMA copies of a cluster."""
 
-    def __init__(self, device: Device, mbarriers: Mbarriers, tensors: Sequence[BoundTensorMap]):
+    def __init__(self, device: Device, mbarriers: Mbarriers, tensors: Sequence[BoundMap]):
         self.device, self.mbarriers = device, mbarriers
         # The launch's maps go by their numbers, and those that threads write by their addresses.
         self.tensors = dict(enumerate(tensors))
@@ -139,7 +126,7 @@ class Tma:
         device = self.device
         name, box, swizzle_bytes = site.details
         pointer, base, scratch, *numbers = device.wide_operands(2 + 2 * len(box))
-        dtype, extents, byte_strides = DTYPES[name], numbers[: len(box)], numbers[len(box) :]
+        dtype, extents, byte_strides = DTYPES[name], tuple(numbers[: len(box)]), numbers[len(box) :]
         if pointer % TENSOR_MAP_BYTES:
             raise device.misaligned(TENSOR_MAP_BYTES)
         if self.loads_in_flight[pointer]:
@@ -149,10 +136,10 @@ class Tma:
         device.check_shared(scratch, TENSOR_MAP_BYTES, TENSOR_MAP_BYTES)
         chunks = np.arange(scratch, scratch + TENSOR_MAP_BYTES, CHUNK) // CHUNK
         device.write_asynchronously(device.rank, chunks, GARBAGE)
-        strides = [stride // dtype.itemsize for stride in byte_strides]
-        self.tensors[pointer] = BoundTensorMap(base, dtype, extents, strides, box, swizzle_bytes)
+        strides = tuple(stride // dtype.itemsize for stride in byte_strides)
+        self.tensors[pointer] = BoundMap(base, dtype, extents, strides, box, swizzle_bytes)
         with located(site.location):
-            self.tensors[pointer].validate()
+            check_tensor_map(self.tensors[pointer])
 
     def load(self, site: Site) -> None:
         """The target is garbage from now until the load lands."""

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from tilekit.arch import Arch
 from tilekit.codegen.llvm import TRUE, Function, Reg
 
+TRIPLE = "nvptx64-nvidia-cuda"
+
 _CONSTRAINTS = {"i1": "b", "i32": "r", "float": "f", "double": "d"}
 _CONSTRAINTS |= dict.fromkeys(("i16", "half", "bfloat"), "h")
 _SCOPES = {"block": "cta", "cluster": "cluster", "device": "gpu", "system": "sys"}
@@ -70,8 +72,12 @@ def call_assembly(
     inputs: Sequence[Reg],
     *,
     pure: bool,
+    convergent: bool = True,
 ) -> Reg:
-    """Emit PTX with results of `types`. The first `inputs` start off the results in `tied`."""
+    """Emit PTX with results of `types`. The first `inputs` start off the results in `tied`.
+
+    LLVM keeps a warp's lanes together at `convergent` PTX, unless it is `pure`.
+    """
     constraints = ["=" + _constraint(type) for type in types] + [str(n) for n in tied]
     constraints += [_constraint(operand.type) for operand in inputs[len(tied) :]]
     constraints += [] if pure else ["~{memory}"]
@@ -79,6 +85,6 @@ def call_assembly(
     call = (
         f'call {returned} asm {"" if pure else "sideeffect "}{literal}, "{",".join(constraints)}"'
         f"({', '.join(map(str, inputs))}) nounwind "
-        + ("memory(none) willreturn" if pure else "convergent")
+        + ("memory(none) willreturn" if pure else "convergent" if convergent else "")
     )
     return code.invoke(returned, call, pure)

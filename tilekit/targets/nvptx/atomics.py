@@ -8,11 +8,10 @@ from tilekit.arch import Arch
 from tilekit.codegen.elementwise import floats, integers
 from tilekit.codegen.llvm import Function, Reg, bit_width, i32, register_type
 from tilekit.ir.types import DType, bfloat16, float16, global_pointer, shared_pointer
-from tilekit.targets.nvptx.assembly import scope_name
+from tilekit.targets.nvptx.assembly import call_assembly, scope_name
 from tilekit.targets.nvptx.math import NvptxMath
 
 _SPACES = {register_type(global_pointer): ".global", register_type(shared_pointer): ".shared"}
-_CONSTRAINTS = {"i16": "h", "i32": "r", "i64": "l"}
 
 
 def emit_atomic(
@@ -47,16 +46,14 @@ def _operation(arch: Arch, function: str, dtype: DType) -> str | None:
     if function == "add":
         return f"add.{'f' if dtype.is_float else 'u'}{bits}"
     if function in ("min", "max", "min_nan", "max_nan"):
-        return None if dtype.is_float else f"{function}.{'s' if dtype.is_signed else 'u'}{bits}"
+        return None if dtype.is_float else f"{function[:3]}.{'s' if dtype.is_signed else 'u'}{bits}"
     return f"{'exch' if function == 'xchg' else function}.b{bits}"
 
 
 def _atom(code: Function, name: str, address: Reg, words: Sequence[Reg]) -> Reg:
-    type = words[0].type
     slots = ", ".join(f"${n + 2}" for n in range(len(words)))
-    constraints = f"={_CONSTRAINTS[type]},l{f',{_CONSTRAINTS[type]}' * len(words)},~{{memory}}"
-    assembly = f'asm sideeffect "{name} $0, [$1], {slots};", "{constraints}"'
-    return code.effect(type, f"call {type} {assembly}({', '.join(map(str, [address, *words]))})")
+    text, inputs = f'"{name} $0, [$1], {slots};"', [address, *words]
+    return call_assembly(code, text, [words[0].type], [], inputs, pure=False, convergent=False)
 
 
 def _retry(
@@ -84,9 +81,8 @@ def _retry(
         expected = seen.get()
         old = element(expected)
         change = code.binary("xor", old, _updated(code, arch, function, dtype, old, operands))
-        new = code.binary(
-            "xor", expected, code.binary("shl", code.resize(change, word_type), shift)
-        )
+        in_place = code.binary("shl", code.resize(change, word_type), shift)
+        new = code.binary("xor", expected, in_place)
         found = _atom(code, f"{swap}.b{bit_width(word_type)}", address, [expected, new])
         seen.set(found)
         stay_while(code.icmp("ne", found, expected))

@@ -16,6 +16,7 @@ import llvmlite.binding as llvm
 
 from tilekit.codegen.llvm import Function, Reg
 from tilekit.errors import TileUnsupportedFeatureError
+from tilekit.targets.nvptx.assembly import TRIPLE
 
 # In lines of IR. A short function is always inlined. Once the copies of a long one have used up the
 # budget, the kernel calls it instead, or ptxas would take seconds.
@@ -27,7 +28,7 @@ _SETTING_QUERY = re.compile(r"call i32 @__nvvm_reflect\(ptr @([\w.]+)\)")
 _ANNOTATION = re.compile(r" #\d+|, ![\w.]+ !\d+|^;.*\n| +; preds.*", re.MULTILINE)
 _DEFINITION = re.compile(r"^define (?:internal )?(.*) \{$", re.MULTILINE)
 
-_lock = threading.Lock()  # The library's LLVM context serves one thread at a time.
+_LOCK = threading.Lock()  # The library's LLVM context serves one thread at a time.
 
 
 def call_libdevice(
@@ -37,7 +38,7 @@ def call_libdevice(
 
     `total` counts the kernel's calls to it so far, these included.
     """
-    with _lock:
+    with _LOCK:
         entities = _extract(name)
     for key, text in entities.items():
         code.module.define(key, text)
@@ -103,7 +104,7 @@ def _collect(module: llvm.ModuleRef, name: str) -> dict[str, str]:
 def _simplify(module: llvm.ModuleRef) -> None:
     """Drop the branches that the settings rule out, once instead of in every inlined copy."""
     llvm.initialize_all_targets()
-    machine = llvm.Target.from_triple("nvptx64-nvidia-cuda").create_target_machine()
+    machine = llvm.Target.from_triple(TRIPLE).create_target_machine()
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
     passes = llvm.create_new_module_pass_manager()
     passes.add_sccp_pass()

@@ -13,9 +13,9 @@ from tilekit.codegen.math_primitives import HALF_TYPES, ROUNDED_FUNCTIONS, Math,
 from tilekit.ir import types
 from tilekit.ir.numerics import encode, represent
 from tilekit.ir.types import DType
+from tilekit.targets.nvptx.assembly import call_assembly
 from tilekit.targets.nvptx.libdevice import call_libdevice
 
-_CONSTRAINTS = {"float": "f", "double": "d", "i32": "r", "i16": "h"}
 _EXTREMES = {"min": "min", "max": "max", "min_nan": "min.NaN", "max_nan": "max.NaN"}
 _ALWAYS_APPROXIMATE = {"exp2": "ex2", "rsqrt": "rsqrt"}  # libdevice has nothing better.
 _APPROXIMATE = {"log2": "lg2", **{name: name for name in ("div", "sqrt", "sin", "cos")}}
@@ -41,11 +41,7 @@ class NvptxMath(Math):
 
     def _instruction(self, type: str, name: str, *operands: Reg) -> Reg:
         slots = ", ".join(f"${n}" for n in range(len(operands) + 1))
-        constraints = ",".join(_CONSTRAINTS[t] for t in (type, *(x.type for x in operands)))
-        call = (
-            f'call {type} asm "{name} {slots};", "={constraints}"({", ".join(map(str, operands))})'
-        )
-        return self.code.pure(type, f"{call} nounwind willreturn memory(none)")
+        return call_assembly(self.code, f'"{name} {slots};"', [type], [], operands, pure=True)
 
     def _float_instruction(self, name: str, flush: bool, *operands: Reg) -> Reg:
         type = operands[0].type

@@ -13,20 +13,22 @@ from tilekit.codegen.target import Target
 from tilekit.errors import Location
 from tilekit.ir.core import Kernel
 from tilekit.ir.pipelines import Roles
-from tilekit.targets.nvptx.assembly import call_assembly
+from tilekit.ir.types import TENSOR_MAP_BYTES
+from tilekit.targets.nvptx.assembly import TRIPLE, call_assembly
 from tilekit.targets.nvptx.math import NvptxMath
 from tilekit.targets.nvptx.output import NvptxOutput
 from tilekit.targets.nvptx.primitives import Copies, Memory, Threads, tensor_map_parameter
 from tilekit.targets.nvptx.tensor_cores import TensorCores
 from tilekit.targets.nvptx.threads import NvptxSimt
 
-TRIPLE = "nvptx64-nvidia-cuda"
 INLINE_PTX_MARK = "// inline_ptx"
 _DATA_LAYOUT = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:64"
+_TENSOR_MAP = f"[{TENSOR_MAP_BYTES} x i8]"
 
 # Names that ptxas or the module itself has a use for.
 _RESERVED = re.compile(r"\d.*|_|__nv.*|tilekit_.*|vprintf|WARP_SZ|function_name|inlined_at|A7")
-_MOST_RESIDENT_THREADS = 1536
+# What a multiprocessor holds on every supported GPU. ptxas ignores a demand for more.
+_MOST_RESIDENT_THREADS, _MOST_RESIDENT_BLOCKS = 1536, 16
 
 
 def entry_symbol(name: str) -> str:
@@ -80,7 +82,7 @@ class NvptxTarget(Target):
         self.code.do("ret void")
         parameters = [str(self._declared(n)) for n in range(len(kernel.parameters))]
         parameters += [
-            f'ptr byval([128 x i8]) align 64 "nvvm.grid_constant" {tensor_map_parameter(n).name}'
+            f'ptr byval({_TENSOR_MAP}) align 64 "nvvm.grid_constant" {tensor_map_parameter(n).name}'
             for n in range(len(kernel.tensor_maps))
         ]
         parameters += [str(self.user_grid(axis)) for axis in range(3) if kernel.persistent]
@@ -103,5 +105,5 @@ class NvptxTarget(Target):
             limits["maxnreg"] = kernel.options.max_registers
         elif kernel.options.occupancy and kernel.threads and not kernel.body.find(Roles):
             most = _MOST_RESIDENT_THREADS // kernel.threads
-            limits["minctasm"] = min(kernel.options.occupancy, most, 16)
+            limits["minctasm"] = min(kernel.options.occupancy, most, _MOST_RESIDENT_BLOCKS)
         return limits

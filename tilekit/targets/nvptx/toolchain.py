@@ -10,7 +10,8 @@ import llvmlite.binding as llvm
 from tilekit.arch import Arch
 from tilekit.errors import TileCompilerExecutionError, TileUnsupportedFeatureError
 from tilekit.options import Options
-from tilekit.targets.nvptx.target import INLINE_PTX_MARK, TRIPLE
+from tilekit.targets.nvptx.assembly import TRIPLE
+from tilekit.targets.nvptx.target import INLINE_PTX_MARK
 
 # The first PTX version in which each architecture has all that tilekit uses on it.
 _PTX_VERSIONS = {
@@ -25,8 +26,13 @@ _PTX_VERSIONS = {
     120: 87,
     121: 88,
 }
-_NEEDS_PTX_81 = re.compile(r"atom\S*\.v\d")
-_NEEDS_PTX_84 = re.compile(r"mma\.sync\S*\.e\dm\d|wgmma\S*\.(s8\.u8|u8\.s8)|tensormap\.")
+# What needs a later version than that.
+_LATER_FEATURES = {
+    re.compile(r"atom\S*\.v\d"): 81,
+    re.compile(r"mma\.sync\S*\.e\dm\d|wgmma\S*\.(s8\.u8|u8\.s8)|tensormap\."): 84,
+    re.compile(re.escape(INLINE_PTX_MARK)): 84,
+}
+_NEEDS_SM_90A = re.compile(r"wgmma\.mma_async|setmaxnreg\.|tensormap\.replace")
 
 
 def compile_ptx(text: str, arch: Arch, options: Options) -> tuple[str, str]:
@@ -34,11 +40,11 @@ def compile_ptx(text: str, arch: Arch, options: Options) -> tuple[str, str]:
     if arch.capability not in _PTX_VERSIONS:
         known = ", ".join(f"sm_{capability}" for capability in _PTX_VERSIONS)
         raise TileUnsupportedFeatureError(f"tilekit cannot compile for {arch}, only for {known}")
-    needs_84 = _NEEDS_PTX_84.search(text) or INLINE_PTX_MARK in text
-    needed = 84 if needs_84 else 81 if _NEEDS_PTX_81.search(text) else 0
-    version = max(_PTX_VERSIONS[arch.capability], needed)
-    # Only PTX that uses wgmma is tied to its own architecture.
-    machine = _machine(f"{arch}a" if "wgmma.mma_async" in text else str(arch), version)
+    later = [version for feature, version in _LATER_FEATURES.items() if feature.search(text)]
+    # Such PTX runs on no later GPU. Elsewhere the words can only be in a string or a path.
+    is_specific = arch.has_wgmma and _NEEDS_SM_90A.search(text)
+    processor = f"{arch}a" if is_specific else str(arch)
+    machine = _machine(processor, max([_PTX_VERSIONS[arch.capability], *later]))
     try:
         module = llvm.parse_assembly(text, llvm.create_context())
         module.data_layout = str(machine.target_data)
@@ -46,7 +52,8 @@ def compile_ptx(text: str, arch: Arch, options: Options) -> tuple[str, str]:
     except RuntimeError as error:
         raise TileCompilerExecutionError(f"compiler bug: LLVM refused the code: {error}") from None
     # A thread kernel is scalar code as its author wrote it. A tile kernel is already optimized.
-    _optimize(module, machine, fully=options.opt_level > 0 and '"nvvm.maxntid"' not in text)
+    has_tile_kernel = '"nvvm.maxntid"' in text  # Only they fix the size of their blocks.
+    _optimize(module, machine, fully=options.opt_level > 0 and not has_tile_kernel)
     return str(module), machine.emit_assembly(module)
 
 

@@ -97,21 +97,21 @@ class _Float(Style):
             self.nonfinite_format = f"{before}{nonfinite}{after}"
 
     def write(self, emit: Emitter, element: Reg, buffer: Reg) -> Written:
-        code = emit.code
+        code, arithmetic = emit.code, emit.target.math
         number = convert(emit, element, self.dtype, float64)
         if self.is_percent:
-            number = code.pure("double", f"fmul {number}, 100.0")
-        is_nan = code.pure("i1", f"fcmp uno {number}, 0.0")
+            number = arithmetic.exact("mul", number, real("double", 100.0))
+        is_nan = arithmetic.compare("uno", number, 0.0)
         number = code.select(is_nan, real("double", math.nan), number)  # C would write "-nan".
         if self.nonfinite_format is None:
             return Written([number])
-        magnitude = code.call("double", "llvm.fabs.f64", number, pure=True)
-        nonfinite = code.pure("i1", f"fcmp ueq {magnitude}, {real('double', math.inf).name}")
+        magnitude = arithmetic.exact("abs", number)
+        nonfinite = arithmetic.compare("ueq", magnitude, math.inf)
         if not self.pads_with_zeros:
             return Written([number], nonfinite)
         plus = "".join(flag for flag in self.conversion.flags if flag in "+ ")
         room = self.conversion.width - len("inf")
         minus_lead, plus_lead = (constant_text(code, sign.ljust(room, "0")) for sign in ("-", plus))
-        lead = code.select(code.pure("i1", f"fcmp olt {number}, 0.0"), minus_lead, plus_lead)
+        lead = code.select(arithmetic.compare("olt", number, 0.0), minus_lead, plus_lead)
         lead = code.select(nonfinite, lead, constant_text(code, ""))
         return Written([lead, code.select(nonfinite, magnitude, number)], nonfinite)

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tilekit.codegen.emitter import Emitter
-from tilekit.codegen.llvm import Function, Reg, i32, i64
+from tilekit.codegen.llvm import Function, Reg, i32, i64, register_type
 from tilekit.codegen.strings import encoded, quoted
 from tilekit.ir.output import LOCKS_BYTES, STATE_BYTES, STATE_SYMBOL, State
+from tilekit.ir.types import global_pointer
 
-_GLOBAL = "ptr addrspace(1)"
+GLOBAL_POINTER = register_type(global_pointer)
 _WORD_BYTES = 8
 _LOCK_BYTES = 2 * _WORD_BYTES
 LOCK_COUNT = LOCKS_BYTES // _LOCK_BYTES
@@ -28,7 +29,7 @@ def constant_text(code: Function, text: str) -> Reg:
     name = f"tilekit_text_{hashlib.blake2b(data, digest_size=8).hexdigest()}"
     definition = f"private addrspace(1) constant [{len(data)} x i8] c{quoted(terminated)}"
     code.module.define(name, f"@{name} = {definition}")
-    return code.bitcast(Reg(_GLOBAL, f"@{name}"), "ptr")
+    return code.bitcast(Reg(GLOBAL_POINTER, f"@{name}"), "ptr")
 
 
 def zeroed_global(emit: Emitter, name: str, size: int) -> Reg:
@@ -37,7 +38,7 @@ def zeroed_global(emit: Emitter, name: str, size: int) -> Reg:
     linkage = "internal " if emit.kernel.options.plain_launch else ""
     definition = f"{linkage}addrspace(1) global [{size} x i8] zeroinitializer, align 16"
     emit.code.module.define(name, f"@{name} = {definition}")
-    return Reg(_GLOBAL, f"@{name}")
+    return Reg(GLOBAL_POINTER, f"@{name}")
 
 
 class Counter:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tilekit.codegen.llvm import Function, Module, Reg, i32, i64, integer
+from tilekit.codegen.elementwise.routines import call_routine
+from tilekit.codegen.llvm import Function, Reg, i32, i64, integer
 from tilekit.codegen.strings import encoded
 from tilekit.ir.output_formats import CODE_POINTS, REPLACEMENT_CHARACTER, SURROGATES, Spec
 
@@ -27,24 +28,25 @@ def _padding_bytes(spec: Spec) -> int:
 
 def format_integer(code: Function, spec: Spec, magnitude: Reg, negative: Reg, buffer: Reg) -> Reg:
     """Write a C string somewhere in `buffer`, and give a pointer to it. `magnitude` is an i64."""
-    name = f"tilekit_format_{encoded(str(spec)).hex()}"
-    if name not in code.module.entities:
-        body = _Formatter(code.module, spec).body()
-        signature = f"ptr @{name}(i64 %magnitude, i1 %negative, ptr %buffer)"
-        code.module.define(name, f"define internal {signature} noinline {{\n{body}\n}}")
-    return code.call("ptr", name, magnitude, negative, buffer)
+
+    def build(body: Function, *parameters: Reg) -> Reg:
+        return _Formatter(body, spec, *parameters).write()
+
+    name = f"format_{encoded(str(spec)).hex()}"
+    return call_routine(code, name, "noinline", [magnitude, negative, buffer], build, pure=False)
 
 
 class _Formatter:
     """The function for one spec. Its text grows leftwards from the last digit."""
 
-    def __init__(self, module: Module, spec: Spec):
-        self.code, self.spec = Function(module), spec
-        self.magnitude, self.negative = Reg("i64", "%magnitude"), Reg("i1", "%negative")
-        middle = self.code.advance(Reg("ptr", "%buffer"), _room_before(spec))
-        self.start, self.end = self.code.variable(middle), self.code.variable(middle)
+    def __init__(self, code: Function, spec: Spec, magnitude: Reg, negative: Reg, buffer: Reg):
+        self.code, self.spec = code, spec
+        self.magnitude, self.negative = magnitude, negative
+        middle = code.advance(buffer, _room_before(spec))
+        self.start, self.end = code.variable(middle), code.variable(middle)
 
-    def body(self) -> str:
+    def write(self) -> Reg:
+        """Write the whole text, and give its start."""
         code, spec = self.code, self.spec
         prefix = f"0{spec.letter}" if spec.alternate and spec.letter != "d" else ""
         plus = spec.sign.replace("-", "")
@@ -67,8 +69,7 @@ class _Formatter:
             self.pad_left(half)
             self.pad_right(code.binary("sub", padding, half))
         self.append_text("\0")
-        code.do(f"ret {self.start.get()}")
-        return code.body()
+        return self.start.get()
 
     def digits(self, room: Reg) -> Reg:
         """Write the digits and their separators, and give their count."""
@@ -91,14 +92,14 @@ class _Formatter:
             length.set(code.add(length.get(), 1))
             rest.set(code.binary("udiv", rest.get(), base))
             unfinished = code.icmp("ne", rest.get(), 0)
-            stay_while(code.binary("or", unfinished, code.icmp("slt", length.get(), least)))
+            stay_while(code.or_(unfinished, code.icmp("slt", length.get(), least)))
         return length.get()
 
     def character(self) -> Reg:
         """Write the magnitude as a code point in UTF-8. It counts as one character."""
         code = self.code
-        outside = code.binary("xor", self.magnitude_in(CODE_POINTS), 1)
-        invalid = code.binary("or", outside, self.magnitude_in(SURROGATES))
+        outside = code.not_(self.magnitude_in(CODE_POINTS))
+        invalid = code.or_(outside, self.magnitude_in(SURROGATES))
         point = code.select(invalid, i64(REPLACEMENT_CHARACTER), self.magnitude)
         # Each continuation byte takes six bits, and leaves less room in the leading byte.
         rest, marker = code.variable(code.resize(point, "i32")), code.variable(i32(0))

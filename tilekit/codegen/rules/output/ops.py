@@ -7,8 +7,8 @@ bytes. So one compiled kernel serves both routes, and takes no parameter for eit
 from __future__ import annotations
 
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
-from tilekit.codegen.llvm import TRUE, Reg, i32, i64
-from tilekit.codegen.rules.output.globals import state_word, zeroed_global
+from tilekit.codegen.llvm import TRUE, i32, i64
+from tilekit.codegen.rules.output.globals import GLOBAL_POINTER, state_word, zeroed_global
 from tilekit.codegen.rules.output.printf import Printer
 from tilekit.codegen.rules.output.survey import Survey
 from tilekit.codegen.rules.output.values import Values, in_writing_thread
@@ -37,10 +37,10 @@ def _print_within_limit(op: Print, emit: Emitter, values: Values) -> None:
     with code.when(is_over):
         state_word(emit, "dropped_bytes").add(cost)
         state_word(emit, "dropped_lines").add(i64(op.message.lines))
-    with code.when(_negated(emit, is_over)):
+    with code.when(code.not_(is_over)):
         with code.when(captures):
-            values.write_record(code.bitcast(code.add(records, offset), "ptr addrspace(1)"))
-        with code.when(_negated(emit, captures)):
+            values.write_record(code.bitcast(code.add(records, offset), GLOBAL_POINTER))
+        with code.when(code.not_(captures)):
             printer.write(op.message, values)
 
 
@@ -70,7 +70,3 @@ def lower_fail(op: Fail, emit: Emitter) -> None:
 @lowers(FailureCount)
 def lower_failure_count(op: FailureCount, emit: Emitter) -> Fragment:
     return {0: state_word(emit, "failures").pointer}
-
-
-def _negated(emit: Emitter, condition: Reg) -> Reg:
-    return emit.code.binary("xor", condition, TRUE)

@@ -6,7 +6,7 @@ import math
 from contextlib import nullcontext
 
 from tilekit.codegen.emitter import Emitter
-from tilekit.codegen.llvm import Function, Reg, i32, i64
+from tilekit.codegen.llvm import NULL, Function, Reg, i32, i64
 from tilekit.codegen.rules.output.calls import Call, Element, Ending, plan_calls
 from tilekit.codegen.rules.output.globals import Lock, constant_text
 from tilekit.codegen.rules.output.survey import Survey
@@ -29,7 +29,7 @@ class Printer:
         self.plans = {message: plan_calls(message) for message in messages}
         self.has_lock = any(map(self._takes_several_calls, messages))
         room = max((call.buffer_bytes for plan in self.plans.values() for call in plan), default=0)
-        self.buffer = emit.code.alloca(f"[{room} x i8]") if room else Reg("ptr", "null")
+        self.buffer = emit.code.alloca(f"[{room} x i8]") if room else NULL
 
     def cost(self, message: Message) -> int:
         return sum(call.cost for call in self.plans[message])

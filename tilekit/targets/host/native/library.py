@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 
 from tilekit.codegen.llvm import Module
+
+# Importing a routine is what declares it.
 from tilekit.targets.host.native import barriers, memory, races, scheduler, thread_votes, warps  # noqa: F401
 from tilekit.targets.host.native.fibers import fiber_routines
 from tilekit.targets.host.native.routine import MACHINE, define_routines, routine_names, symbol

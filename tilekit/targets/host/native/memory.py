@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32
-from tilekit.targets.host.native.routine import NULL, Record, Routine, routine
+from tilekit.codegen.llvm import FALSE, NULL, TRUE, Reg, i32
+from tilekit.targets.host.native.routine import Record, Routine, routine
 from tilekit.targets.host.state import (
     CHUNK,
     COPY_QUEUE,

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tilekit.codegen.llvm import Function, Module, Reg, i32, i64
+from tilekit.codegen.llvm import FALSE, Function, Module, Reg, i32, i64
 from tilekit.targets.host.state import Block, Event, Machine, Thread
 
 
@@ -21,7 +21,6 @@ def address_of(name: str) -> Reg:
     return Reg("ptr", f"@{symbol(name)}")
 
 
-NULL = Reg("ptr", "null")
 MACHINE = address_of("machine")
 
 _SCALARS = {ctypes.c_int32: "i32", ctypes.c_int64: "i64", ctypes.c_void_p: "ptr"}
@@ -89,20 +88,14 @@ class Routine(Function):
     def equal(self, x: Reg, y: Reg | int) -> Reg:
         return self.icmp("eq", x, y)
 
-    def or_(self, x: Reg, y: Reg | int) -> Reg:
-        return self.binary("or", x, y)
-
-    def not_(self, x: Reg) -> Reg:
-        return self.binary("xor", x, -1)
-
     def has_bit(self, mask: Reg, position: Reg) -> Reg:
         return self.resize(self.binary("lshr", mask, position), "i1")
 
     def fill(self, pointer: Reg, byte: int, size: Reg) -> None:
-        self.call("void", "llvm.memset.p0.i32", pointer, Reg("i8", str(byte)), size, Reg("i1", "0"))
+        self.call("void", "llvm.memset.p0.i32", pointer, Reg("i8", str(byte)), size, FALSE)
 
     def copy(self, target: Reg, source: Reg, size: Reg) -> None:
-        self.call("void", "llvm.memcpy.p0.p0.i32", target, source, size, Reg("i1", "0"))
+        self.call("void", "llvm.memcpy.p0.p0.i32", target, source, size, FALSE)
 
     @contextmanager
     def each(self, count: Reg | int) -> Iterator[Reg]:

@@ -10,9 +10,9 @@ from __future__ import annotations
 import ctypes
 
 from tilekit.arch import WARP
-from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32
+from tilekit.codegen.llvm import FALSE, NULL, TRUE, Reg, i32
 from tilekit.targets.host.native.races import tick
-from tilekit.targets.host.native.routine import NULL, Record, Routine, address_of, routine
+from tilekit.targets.host.native.routine import Record, Routine, address_of, routine
 from tilekit.targets.host.state import (
     COPY_QUEUE,
     GARBAGE,

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tilekit.arch import WARP
-from tilekit.codegen.llvm import Reg, i32
-from tilekit.targets.host.native.routine import NULL, Record, Routine, address_of, routine
+from tilekit.codegen.llvm import NULL, Reg, i32
+from tilekit.targets.host.native.routine import Record, Routine, address_of, routine
 from tilekit.targets.host.state import Status, Thread
 
 _OFFERED, _WANTED, _RESULT = range(3)  # Register slots.
 
 
-def _slot(code: Routine, thread: Record, number: int) -> Reg:
+def _word(code: Routine, thread: Record, number: int) -> Reg:
     return code.load("i32", thread.address("registers", number))
 
 
@@ -31,15 +31,15 @@ def find_lanes(code: Routine, word: Reg, wanted: Reg, members: Reg, site: Reg) -
     code.store(word, thread.address("registers", _OFFERED))
     code.store(wanted, thread.address("registers", _WANTED))
     code.run("meet", address_of("compare_words"), members, 0, site)
-    return _slot(code, thread, _RESULT)
+    return _word(code, thread, _RESULT)
 
 
 @routine("ptr", "i32")
 def compare_words(code: Routine, lanes: Reg, present: Reg) -> None:
     warp = Record(code, Thread, lanes)
     with code.each(WARP) as lane, code.when(code.has_bit(present, lane)):
-        wanted = _slot(code, warp.at(lane), _WANTED)
-        equal = _lanes_where(code, warp, lambda t: code.equal(_slot(code, t, _OFFERED), wanted))
+        wanted = _word(code, warp.at(lane), _WANTED)
+        equal = _lanes_where(code, warp, lambda t: code.equal(_word(code, t, _OFFERED), wanted))
         code.store(code.and_(equal, present), warp.at(lane).address("registers", _RESULT))
 
 
@@ -59,4 +59,4 @@ def active_lanes(code: Routine, site: Reg) -> Reg:
         with code.each(WARP) as lane, code.when(code.has_bit(active, lane)):
             warp.at(lane)["operation"] = NULL
             code.store(active, warp.at(lane).address("registers", _RESULT))
-    return _slot(code, thread, _RESULT)
+    return _word(code, thread, _RESULT)

@@ -13,11 +13,11 @@ from tilekit.codegen.llvm import Reg, i32
 from tilekit.targets.host.native.routine import Record, Routine, address_of, routine
 from tilekit.targets.host.state import Thread
 
-# The slots of `mma`'s operands: four words of A, two of B, the accumulator, and their formats.
+# The slots of `mma`'s operands: four words of A, two of B, the accumulator, and their decoding.
 MMA_A, MMA_B, MMA_ACCUMULATOR = 0, 4, 6
-_MMA_FORMATS = 10
+_MMA_DECODING = 10
 _MATRIX_OPERANDS = 4  # The slot after the four words that `ldmatrix` and `stmatrix` move.
-_MAX_DEPTH = 32
+_MAX_DEPTH = 32  # That of 8-bit elements.
 
 
 def _slot(code: Routine, lanes: Reg, lane: Reg, number: Reg | int) -> Reg:
@@ -64,10 +64,8 @@ def exchange(code: Routine, lanes: Reg, present: Reg) -> None:
     with code.each(WARP) as lane, code.when(code.has_bit(present, lane)):
         source = code.load("i32", _slot(code, lanes, lane, 1))
         word = code.load("i32", _slot(code, lanes, source, 0))
-        garbage = i32(-1)
-        code.store(
-            code.select(code.has_bit(present, source), word, garbage), _slot(code, lanes, lane, 1)
-        )
+        word_or_garbage = code.select(code.has_bit(present, source), word, i32(-1))
+        code.store(word_or_garbage, _slot(code, lanes, lane, 1))
 
 
 @routine("i32", "i32", "i1", "i1", "i32")
@@ -105,13 +103,13 @@ def mma(
 ) -> None:
     """m16n8 on elements of `width` bits, whose top `used` bits index their format's decoder."""
     a_decoder, b_decoder = code.machine["decoders", a_format], code.machine["decoders", b_format]
-    _put(code, _MMA_FORMATS, a_decoder, b_decoder, width, used, integral)
+    _put(code, _MMA_DECODING, a_decoder, b_decoder, width, used, integral)
     code.run("converge", address_of("multiply"), site)
 
 
 @routine("ptr", "i32")
 def multiply(code: Routine, lanes: Reg, present: Reg) -> None:
-    formats = _take(code, _MMA_FORMATS, "ptr", "ptr", "i32", "i32", "i1")
+    formats = _take(code, _MMA_DECODING, "ptr", "ptr", "i32", "i32", "i1")
     a_decoder, b_decoder, width, used, integral = formats
     depth = code.binary("udiv", i32(8 * 32), width)
     a = _decode(code, lanes, MMA_A, 16, a_decoder, width, used)
