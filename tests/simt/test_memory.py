@@ -140,3 +140,13 @@ def test_a_captured_device_array_is_refused_with_a_remedy():
     table = simt.to_device(np.ones(2))
     with pytest.raises(tk.TileTypeError, match="pass it as an argument"):
         simt.jit(lambda: print(table[simt.grid(1)]))[1, 1]()
+
+
+def test_a_captured_array_cannot_be_written():
+    table = np.zeros(4)
+
+    def kernel(x):
+        table[0] = x[0]
+
+    with pytest.raises(tk.TileTypeError, match="pass it as an argument"):
+        run_alone(kernel, np.ones(1))

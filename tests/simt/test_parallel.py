@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import tilekit as tk
+from tilekit import simt
 
 SHIFT, TARGET = 1, None
 
@@ -58,3 +59,20 @@ def test_bad_arguments():
         tk.parallel_for(0, 2.5, print)
     with pytest.raises(TypeError, match="must be a function"):
         tk.parallel_for(0, 2, None)
+
+
+@pytest.mark.parametrize(
+    "decorator", [tk.function, simt.jit(device=True), simt.jit("void(int64)", device=True)]
+)
+def test_a_device_function_captures_arrays_as_arguments_and_numbers_as_constants(decorator):
+    def fill(out, size):
+        @decorator
+        def write(i):
+            out[i] = simt.local.array(size, np.int8).size + i
+
+        tk.parallel_for(0, len(out), lambda i: write(i))
+        return out.tolist()
+
+    assert fill(np.zeros(3), 4) == [4, 5, 6]
+    assert fill(np.zeros(2), 4) == [4, 5]
+    assert fill(np.zeros(2), 7) == [7, 8]

@@ -60,6 +60,7 @@ def test_a_write_through_one_view_is_seen_through_the_other(space, shape):
         lambda x: x.reshape(-1, 8),
         lambda x: x.reshape((2, x.shape[0], 3)),
         lambda x: x[1].reshape(3, 2),
+        lambda x: x.transpose(-1, 0),
         lambda x: x[:, 0].ravel(),
     ],
 )

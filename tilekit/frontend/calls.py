@@ -42,15 +42,14 @@ from tilekit.frontend.objects import (
     State,
     static_keywords,
 )
-from tilekit.frontend.staging import Language, Staged, device_only
+from tilekit.frontend.staging import Language, Staged, is_device_only
 from tilekit.frontend.static_evaluation import called_indirectly
 from tilekit.ir.core import Kernel
 
 FrameT = TypeVar("FrameT", bound=Frame)
 
-# Wrappers are known by equal code, which holds for those that come from a pickle too.
+# All the functions that `@contextmanager` makes have equal code, even if they come from a pickle.
 _CONTEXT_MANAGER_CODE = contextlib.contextmanager(iter).__code__  # type: ignore[arg-type]
-_DEVICE_FUNCTION_CODE = device_only(id).__code__
 
 _BAD_ARGUMENTS = re.compile(r"(?P<function>[\w.<>]+)\(\) (?P<problem>(takes|missing|got) .*)")
 
@@ -94,7 +93,7 @@ class Tracer(Context):
         if function in static_keywords:
             raise called_indirectly(static_keywords[function])
         is_manager = function.__code__ == _CONTEXT_MANAGER_CODE
-        if is_manager or function.__code__ == _DEVICE_FUNCTION_CODE:
+        if is_manager or is_device_only(function):
             wrapped = function.__wrapped__  # type: ignore[attr-defined]
             callee = self.closure_of(wrapped) if is_ours(wrapped) else wrapped
             result = self.invoke(callee, args, kwargs)

@@ -307,7 +307,7 @@ def _is_host_lookup(container: object, index: object) -> bool:
 def assign_item(value: object, container: object, index: object) -> None:
     if method := user_method(container, "__setitem__"):
         context().call(method, container, index, value)
-    elif isinstance(container, Staged):
+    elif isinstance(container := context().language.sequence(container), Staged):
         in_language(operator.setitem, container, index, value)
     else:
         raise TileTypeError(f"cannot assign to an item of {describe(container)} in a kernel")

@@ -12,6 +12,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
+from types import FunctionType
 from typing import Any, ClassVar, Literal, ParamSpec, Self, TypeVar
 from weakref import WeakSet
 
@@ -116,7 +117,7 @@ class Language(ABC):
         return self.overrides.get(function)
 
     def sequence(self, value: object) -> object:
-        """What a loop over `value` runs over: a host array may become one of the language's."""
+        """`value` as something to loop over or assign into: a host array may become an `Array`."""
         return value
 
     def argument(self, value: object, dtype: DType, name: str) -> Value:
@@ -186,3 +187,11 @@ def device_only(function: Callable[P, R]) -> Callable[P, R]:
         raise RuntimeError(f"{function.__name__}() is a device function: only kernels can call it")
 
     return refuse
+
+
+_DEVICE_FUNCTION_CODE = device_only(id).__code__
+
+
+def is_device_only(function: object) -> bool:
+    """Such a wrapper is known by equal code, which holds for one that comes from a pickle too."""
+    return isinstance(function, FunctionType) and function.__code__ == _DEVICE_FUNCTION_CODE

@@ -97,9 +97,10 @@ class Array(Staged):
         """The same memory with its axes in the order `axes`, by default reversed."""
         if not axes:
             return self.T
-        order = constant_ints(axes[0] if len(axes) == 1 else axes, "`axes`")
+        given = constant_ints(axes[0] if len(axes) == 1 else axes, "`axes`")
+        order = [axis + self.ndim if axis < 0 else axis for axis in given]
         if sorted(order) != list(range(self.ndim)):
-            raise TileValueError(f"{order} does not reorder the {self.ndim} axes of `{self.name}`")
+            raise TileValueError(f"{given} does not reorder the {self.ndim} axes of `{self.name}`")
         extents = [self.extents[axis] for axis in order]
         strides = [self.element_strides[axis] for axis in order]
         return Array(self.base, extents, strides, self.dtype, self.name)

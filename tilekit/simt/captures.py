@@ -7,13 +7,15 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum
 from types import CellType, CodeType, FunctionType
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from tilekit.frontend.aggregates import is_record, same
 from tilekit.frontend.decoding import global_names
 from tilekit.frontend.dependencies import closure_variables, user_function
+from tilekit.frontend.staging import is_device_only
+from tilekit.simt.kernels import Declarations, DeviceFunction
 
 _ARRAY_PROTOCOLS = ("__dlpack__", "__cuda_array_interface__", "copy_to_host")
 
@@ -76,6 +78,15 @@ class _Function(Template):
         return function
 
 
+@dataclass(frozen=True)
+class _Jitted(Template):
+    function: Template
+    declared: Declarations
+
+    def rebuild(self, captured: Any) -> DeviceFunction:
+        return DeviceFunction(self.function.rebuild(captured), self.declared)
+
+
 def split_captures(function: object) -> tuple[Template, dict[str, object]]:
     """The template, and by name the arrays and numbers that `function` and its helpers capture."""
     splitter = _Splitter()
@@ -87,19 +98,27 @@ class _Splitter:
         self.captured: dict[str, object] = {}
         self._enclosing: list[FunctionType] = []
 
-    def split(self, name: str, value: object, takes_numbers: bool = True) -> Template:
+    def split(self, name: str, value: Any, takes_numbers: bool = True) -> Template:
         if _is_data(value) and (takes_numbers or _has_array(value)):
             while name in self.captured:
                 name += "_"
             self.captured[name] = value
             return _Argument(name)
-        function = user_function(value)
-        if function is not None and function is value and function not in self._enclosing:
-            return self._split_function(function)
+        # As in Numba, the numbers that a declared device function captures are its constants.
+        if isinstance(value, DeviceFunction) and self._can_split(value.py_func):
+            return _Jitted(self._split_function(value.py_func, takes_numbers=False), value.declared)
+        if is_device_only(value) and self._can_split(value.__wrapped__):
+            return self._split_function(value.__wrapped__, takes_numbers=False)
+        if self._can_split(value):
+            return self._split_function(value, takes_numbers=True)
         return _Constant(value)
 
-    def _split_function(self, function: FunctionType) -> Template:
-        def split_all(values: dict[str, object], takes_numbers: bool = True) -> Variables:
+    def _can_split(self, value: object) -> TypeGuard[FunctionType]:
+        is_users = isinstance(value, FunctionType) and user_function(value) is not None
+        return is_users and value not in self._enclosing
+
+    def _split_function(self, function: FunctionType, takes_numbers: bool) -> Template:
+        def split_all(values: dict[str, object], takes_numbers: bool = takes_numbers) -> Variables:
             return tuple((n, self.split(n, value, takes_numbers)) for n, value in values.items())
 
         code, namespace = function.__code__, function.__globals__
@@ -111,7 +130,7 @@ class _Splitter:
         template = _Function(
             code,
             cells=split_all(closure_variables(function)),
-            globals=split_all(used_globals, is_body),
+            globals=split_all(used_globals, takes_numbers and is_body),
             defaults=split_all(dict(zip(positional[len(positional) - len(defaults) :], defaults))),
             keyword_defaults=split_all(function.__kwdefaults__ or {}),
         )
