@@ -74,7 +74,7 @@ def test_gathered_rows_are_loaded_ahead(arch, depth):
     routed[1](a, b, rows, out, depth)
     assert_array_equal(out, exact(a[rows, :depth], b[:depth]))
     compiled = routed.compile(a, b, rows, out, depth)
-    assert "one iteration ahead" in remarks(compiled) and "ld.global.v4" in compiled.ptx
+    assert "pipelined by cp.async" in remarks(compiled) and "cp.async.cg" in compiled.ptx
 
 
 @pytest.mark.parametrize("additive", [False, True])

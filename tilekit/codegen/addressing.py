@@ -1,7 +1,4 @@
-"""Addresses of a thread's elements in global memory.
-
-Each is a part that depends on the thread, computed once, plus a part that depends on the key.
-"""
+"""Addresses of a thread's elements in global memory."""
 
 from __future__ import annotations
 
@@ -10,7 +7,8 @@ from typing import NamedTuple
 
 from tilekit.codegen.emitter import Emitter
 from tilekit.codegen.llvm import TRUE, Reg, bit_width, i64
-from tilekit.ir.memory import TileAccess
+from tilekit.ir.memory import IndexedAccess, TileAccess
+from tilekit.ir.pipelines import CopyGathered
 from tilekit.layout.linear import Layout, LinearMap, leading
 
 
@@ -33,7 +31,10 @@ class _Axis(NamedTuple):
 
 
 class TileAddresses:
-    """Where the elements of a loaded or stored tile are, and whether they are inside the array."""
+    """Where the elements of a loaded or stored tile are, and whether they are inside the array.
+
+    An address is a part that depends on the thread, computed once, plus a part for the key.
+    """
 
     def __init__(self, op: TileAccess, layout: Layout, emit: Emitter):
         self.code, self.op = emit.code, op
@@ -75,3 +76,18 @@ class TileAddresses:
             # Unsigned, so that a negative coordinate is outside too.
             mask = code.and_(mask, code.icmp("ult", code.add(start, coordinate(key)), extent))
         return mask
+
+
+class IndexedAddresses:
+    """Where the elements of a gather, scatter or atomic are, and whether its mask holds."""
+
+    def __init__(self, op: IndexedAccess | CopyGathered, itemsize: int, emit: Emitter):
+        self.op, self.itemsize, self.emit = op, itemsize, emit
+
+    def pointer(self, key: int) -> Reg:
+        code, offset = self.emit.code, self.emit.fragments[self.op.offsets][key]
+        return code.advance(self.emit.scalar(self.op.base), code.mul(offset, self.itemsize))
+
+    def inside(self, key: int, wanted: Reg = TRUE) -> Reg:
+        mask = self.emit.fragments[self.op.mask][key] if self.op.mask else TRUE
+        return self.emit.code.and_(wanted, mask)

@@ -64,7 +64,6 @@ class _Maps:
 
     def update(self, entry: Reg, scratch: Reg) -> tuple[Reg, Reg]:
         emit, code, array, boxes = self.emit, self.emit.code, self.fill.array, self.fill.boxes
-        assert boxes is not None
         extents = [emit.scalar(array.extents[axis]) for axis in boxes.axes]
         extents = [code.resize(extent, "i32", signed=True) for extent in extents]
         is_empty, stale = FALSE, code.icmp("eq", self.written.get(), 0)

@@ -215,9 +215,11 @@ class Remark(NamedTuple):
 
     location: Location | None
     message: str
+    obstacle: str = ""  # What kept it from a faster path.
 
     def __str__(self) -> str:
-        return f"{self.location}: {self.message}" if self.location else self.message
+        text = f"{self.message}, because {self.obstacle}" if self.obstacle else self.message
+        return f"{self.location}: {text}" if self.location else text
 
 
 class Source(NamedTuple):
@@ -267,6 +269,6 @@ class Kernel:
         lists = {"tensor_maps": list(self.tensor_maps), "remarks": list(self.remarks)}
         return dataclasses.replace(self, body=self.body.clone({}), **lists)  # type: ignore[arg-type]
 
-    def remark(self, op: Op, message: str) -> None:
-        if (remark := Remark(op.location, message)) not in self.remarks:
+    def remark(self, op: Op, message: str, because: object = "") -> None:
+        if (remark := Remark(op.location, message, str(because))) not in self.remarks:
             self.remarks.append(remark)

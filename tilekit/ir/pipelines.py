@@ -1,8 +1,8 @@
 """Ops that overlap the loading of tiles with the work on them.
 
-A `Ring` is a queue of shared-memory slots. `Fill` starts a copy into the next free slot, `Acquire`
-gives the oldest slot not yet taken, and `Release` frees the oldest one taken. Each counts its own
-calls, so passes can move them between iterations and between warps without threading any state.
+A `Ring` is a queue of shared-memory slots. A `Fill` or a `Copy` starts to load the next free slot,
+`Acquire` gives the oldest slot not yet taken, and `Release` frees the oldest one taken. Each counts
+its own calls, so passes can move them between iterations and warps without threading any state.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from tilekit.ir.core import Access, Op, Region, Value, op
 from tilekit.ir.hardware import BUFFER
 from tilekit.ir.memory import TileAccess
 from tilekit.ir.types import BoxFormat, Shape, TileType, int32
-from tilekit.layout.linear import LinearMap
+from tilekit.layout.linear import Layout, LinearMap
 
 MBARRIER_BYTES = 8
 MBARRIERS_PER_SLOT = 3
@@ -39,7 +39,7 @@ class Ring(Op):
     """`stages` slots. With `mbarriers`, a producer fills them by TMA.
 
     Each slot then has three: "full", "empty", and "free in the partner block" for multicast.
-    Without them the readers fill it by `cp.async`, and `AwaitCopies` and barriers order the two.
+    Without them the readers `Copy` into it, and `AwaitCopies` and barriers order the two.
     """
 
     slots: Value
@@ -65,26 +65,69 @@ class RingOp(Op):
 
 @op("fill")
 class Fill(RingOp, TileAccess):
-    """Start to copy a tile, padded with zeros: by TMA if there are `boxes`, or else `cp.async`.
+    """Start to load a tile by TMA, padded with zeros.
 
-    Where `paired` holds, the other block of the cluster wants the same tile, and one copy serves
-    both. Where `wanted` does not hold, `cp.async` reads nothing.
+    Where `paired` holds, the other block of the cluster wants the same tile, and one load serves
+    both.
     """
 
     ring: Value
     view: Value
     origin: tuple[Value, ...]
     shape: Shape
-    checked: bool
-    placement: LinearMap
-    vector: tuple[int, ...]
-    boxes: Boxes | None
+    boxes: Boxes
     paired: Value | None = None
-    wanted: Value | None = None
 
     @property
     def tile_type(self) -> TileType:
         return TileType(self.array.dtype, self.shape)
+
+
+class Copy(RingOp):
+    """Start to load a tile by `cp.async`, padded with zeros. Each thread loads its own elements.
+
+    Where `wanted` does not hold, nothing is read.
+    """
+
+    type: TileType
+    layout: Layout
+    placement: LinearMap
+    vector: tuple[int, ...]
+    wanted: Value | None
+
+
+@op("copy_tile")
+class CopyTile(Copy, TileAccess):
+    """The `Copy` that stands for a `Load`."""
+
+    ring: Value
+    view: Value
+    origin: tuple[Value, ...]
+    checked: bool
+    type: TileType
+    layout: Layout
+    placement: LinearMap
+    vector: tuple[int, ...]
+    wanted: Value | None = None
+
+    @property
+    def tile_type(self) -> TileType:
+        return self.type
+
+
+@op("copy_gathered")
+class CopyGathered(Copy):
+    """The `Copy` that stands for a `Gather`."""
+
+    ring: Value
+    base: Value
+    offsets: Value
+    mask: Value | None
+    type: TileType
+    layout: Layout
+    placement: LinearMap
+    vector: tuple[int, ...]
+    wanted: Value | None = None
 
 
 @op("acquire")
@@ -107,7 +150,7 @@ class Release(RingOp):
 
 @op("commit_copies")
 class CommitCopies(Op):
-    """Close a group of the `Fill`s started so far."""
+    """Close a group of the copies started so far."""
 
 
 @op("await_copies")
@@ -116,6 +159,7 @@ class AwaitCopies(Op):
 
     buffers: tuple[Value, ...]
     pending: int
+    fenced: bool = False  # For wgmma, which reads through the async proxy.
 
     def accesses(self) -> list[Access]:
         return [Access(buffer, writes=True) for buffer in self.buffers]

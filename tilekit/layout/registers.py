@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import permutations
 
 from tilekit.layout.linear import LANE_BITS, Layout, LinearMap, axis_bits, log2
 
@@ -54,6 +55,19 @@ def wgmma_accumulator(shape: Sequence[int], threads: int) -> Layout:
     return _accumulator(shape, rows[4:6] + rows[:5:-1] + columns[:2:-1], threads)
 
 
+def with_neighbouring_rows(shape: Sequence[int], threads: int, vector: int) -> Iterator[Layout]:
+    """wgmma accumulators in which a thread's rows are neighbours, for up to `vector` index bits.
+
+    Any order of the rows will do where the left operand is in registers, in the same order.
+    """
+    _, rows, columns = _matrix_bits(shape)
+    warp_bits = log2(threads) - LANE_BITS
+    spread = rows[min(vector, len(rows) - 3 - warp_bits) :]
+    for lanes in permutations(spread[:4], 3):
+        warps = [bit for bit in spread if bit not in lanes][-warp_bits:]
+        yield Layout.spread(math.prod(shape), threads, [*columns[1:3], *lanes, *warps])
+
+
 def mma_accumulator(shape: Sequence[int], threads: int, *, whole_rows: bool) -> Layout:
     """Warps get square parts, which need the fewest operands, or else `whole_rows`."""
     batch, rows, columns = _matrix_bits(shape)
@@ -99,7 +113,8 @@ def mma_operand(
 ) -> Layout:
     """A lane holds one word along the depth, and four lanes share a row of A or a column of B."""
     in_word = max(0, 2 - log2(itemsize))
-    depth, breadth = axis_bits(operand, depth_axis), axis_bits(operand, -3 - depth_axis)
-    warps = fma_operand(layout, accumulator, operand, depth_axis).warps
-    threads = LinearMap([*depth[in_word : in_word + 2], *breadth[:3], *warps])
+    depth = axis_bits(operand, depth_axis)
+    needed = fma_operand(layout, accumulator, operand, depth_axis)
+    across = needed.lanes[2:] if depth_axis == -1 else axis_bits(operand, -1)[:3]
+    threads = LinearMap([*depth[in_word : in_word + 2], *across, *needed.warps])
     return Layout(math.prod(operand), threads)

@@ -8,6 +8,7 @@ from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.hardware import Allocate, Convert, Product
 from tilekit.ir.memory import Store
 from tilekit.ir.pipelines import StoreBoxes
+from tilekit.ir.tiles import Permute
 from tilekit.layout.linear import Layout, LinearMap, axis_bits, leading, log2, powers
 from tilekit.layout.shared import ROW_BYTES, VECTOR_BYTES, Swizzled
 from tilekit.passes.aliasing import Aliasing
@@ -33,7 +34,7 @@ def store_by_tma(kernel: Kernel, consumers: int) -> None:
         try:
             builder.add(planner.plan(op, tile))
         except Refusal as refusal:
-            kernel.remark(op, f"this store cannot use TMA, because {refusal}")
+            kernel.remark(op, "this store cannot use TMA", because=refusal)
             return None
         return ()
 
@@ -48,6 +49,8 @@ class _Planner:
         self.facts = Facts(kernel, self.aliasing.flow)
         self.tensor_maps = TensorMaps(kernel, self.facts)
         self.lanes = {op.layout.lanes for op in kernel.body.find(Product) if op.is_asynchronous}
+        turned = (op for op in kernel.body.find(Permute) if op.x.layout.lanes in self.lanes)
+        self.lanes |= {op.result.layout.lanes for op in turned}
         self.is_watched = any(op.is_ordered for op in kernel.body.walk())
         self.staging = Builder()
 

@@ -40,6 +40,14 @@ def unit_axis(array: View, shape: tuple[int, ...]) -> int | None:
     return max(axes, key=lambda axis: (shape[axis], axis), default=None)
 
 
+def contiguous_axis(load: Load | Gather) -> int | None:
+    """The axis of the loaded tile along which its elements are neighbours in memory."""
+    if isinstance(load, Load):
+        return unit_axis(load.array, load.shape)
+    shape, first = load.result.shape, list(load.vector[:1])
+    return next((a for a in range(len(shape)) if first and axis_bits(shape, a)[:1] == first), None)
+
+
 def is_on_grid(op: TileAccess, facts: Facts) -> bool:
     """Whether the tile starts at a multiple of its shape. Two such are identical or disjoint."""
     return all(facts[start].divisor >= n for start, n in zip(op.origin, op.tile_type.shape))

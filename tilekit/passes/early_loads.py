@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tilekit.ir.arithmetic import Select
 from tilekit.ir.builder import Builder
-from tilekit.ir.control import AwaitPriorGrid, Exit, For
-from tilekit.ir.core import Op, Value
+from tilekit.ir.control import AwaitPriorGrid, Exit, For, Yield
+from tilekit.ir.core import Op, Region, Value
 from tilekit.ir.hardware import Product
 from tilekit.ir.memory import Gather, Load
 from tilekit.ir.types import int64
@@ -13,8 +15,10 @@ from tilekit.passes.aliasing import Aliasing, is_global
 from tilekit.passes.liveness import Flow, Slice
 from tilekit.passes.tensor_maps import Refusal
 
+_DEPENDS_ON_WORK = "whether or where it reads depends on what the block computes"
 
-def check_producer_can_load(load: Load, aliasing: Aliasing) -> None:
+
+def check_producer_can_load(load: Load | Gather, aliasing: Aliasing) -> None:
     """Refuse unless another warp can work out, from scalars alone, when and where to load."""
     flow = aliasing.flow
     _check_unordered(load, aliasing)
@@ -26,18 +30,29 @@ def check_producer_can_load(load: Load, aliasing: Aliasing) -> None:
     _check_scalar(Slice(flow, [load]).ops - {load}, aliasing)
 
 
-def check_loop_can_prefetch(load: Load, aliasing: Aliasing) -> None:
+def check_loop_can_prefetch(load: Load | Gather, aliasing: Aliasing) -> None:
     """Refuse unless one iteration of the load's loop can work out where a later one loads."""
-    _check_scalar(_iteration_slice(load, aliasing) - {load}, aliasing)
+    flow = aliasing.flow
+    _check_unordered(load, aliasing)
+    loop = flow.parent[load]
+    if not isinstance(loop, For) or any(_can_leave(op, flow) for op in loop.body.ops):
+        raise Refusal("it does not run in every iteration of a for loop")
+    if loop.body.find(AwaitPriorGrid):
+        raise Refusal("its loop waits for the previous launch")
+    needed = Slice(flow, [load])
+    if not needed.values.isdisjoint(loop.carried):
+        raise Refusal("its index depends on the previous iteration")
+    if not all(_is_repeatable(op, aliasing) for op in loop.body.walk() if op in needed.ops):
+        raise Refusal(_DEPENDS_ON_WORK)
 
 
-def repeatable_slice(load: Load | Gather, aliasing: Aliasing) -> set[Op] | None:
-    """The ops of its loop that an earlier iteration must repeat to do this load, if it can."""
-    try:
-        ops = _iteration_slice(load, aliasing)
-    except Refusal:
-        return None
-    return ops if all(_is_repeatable(op, aliasing) for op in ops) else None
+def repeat_for(loop: For, index: Value, loads: Sequence[Op]) -> tuple[list[Op], list[Op]]:
+    """The ops of another iteration that its `loads` need, and those loads among them."""
+    copies = {loop.index: index}
+    twins = {op: op.clone(copies) for op in loop.body.ops[:-1]}
+    region, roots = Region(ops=[*twins.values(), Yield()]), [twins[load] for load in loads]
+    Slice(Flow(region), roots).prune(region)
+    return region.ops[:-1], roots
 
 
 def iteration_after(
@@ -50,20 +65,6 @@ def iteration_after(
     falls = builder.binary("and", builder.compare("lt", step, 0), after)
     exists = builder.emit(Select(builder.compare("gt", step, 0), before, falls))
     return builder.cast(ahead, index.dtype), exists
-
-
-def _iteration_slice(load: Load | Gather, aliasing: Aliasing) -> set[Op]:
-    flow = aliasing.flow
-    _check_unordered(load, aliasing)
-    loop = flow.parent[load]
-    if not isinstance(loop, For) or any(_can_leave(op, flow) for op in loop.body.ops):
-        raise Refusal("it does not run in every iteration of a for loop")
-    if loop.body.find(AwaitPriorGrid):
-        raise Refusal("its loop waits for the previous launch")
-    needed = Slice(flow, [load])
-    if not needed.values.isdisjoint(loop.carried):
-        raise Refusal("its index depends on the previous iteration")
-    return needed.ops.intersection(loop.body.walk())
 
 
 def _may_follow_other_blocks(load: Load | Gather, flow: Flow) -> bool:
@@ -100,7 +101,7 @@ def _check_scalar(ops: set[Op], aliasing: Aliasing) -> None:
         # Control flow may carry tiles that are not needed. One that is needed has its op here.
         makes_tile = not op.regions and any(result.type.size > 1 for result in op.results)
         if makes_tile or not _is_repeatable(op, aliasing):
-            raise Refusal("whether or where it reads depends on what the block computes")
+            raise Refusal(_DEPENDS_ON_WORK)
 
 
 def _can_leave(op: Op, flow: Flow) -> bool:

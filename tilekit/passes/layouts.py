@@ -20,6 +20,7 @@ from tilekit.ir.control import For, Loop
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.hardware import AwaitProducts, Convert, Product, ReadShared, WriteShared
 from tilekit.ir.memory import IndexedAccess, Load, Store
+from tilekit.ir.pipelines import CopyGathered
 from tilekit.ir.tiles import Broadcast, Permute, Reduce, Reshape, Scan
 from tilekit.layout.linear import Layout, LinearMap, log2, powers
 from tilekit.layout.registers import coalesced, coalesced_like, mma_operand
@@ -27,7 +28,7 @@ from tilekit.layout.shared import VECTOR_BYTES, for_transposing
 from tilekit.passes.coalescing import address_order, moved_tile, wastes_sectors
 from tilekit.passes.facts import Facts
 from tilekit.passes.liveness import Flow, merged_values
-from tilekit.passes.products import origins
+from tilekit.passes.operands import origins
 
 _CHEAP_FUNCTIONS = set("neg not abs add sub mul and or xor shl shr min max floordiv mod".split())
 _SMALL_ACCESS_BYTES = 1024  # Below this, a conversion costs more than any access pattern.
@@ -153,6 +154,8 @@ class _Plan:
     def _agreeing(op: Op) -> Iterator[Sequence[Value]]:
         if op.elementwise or isinstance(op, Reshape | Scan | IndexedAccess):
             yield *op.operands, *op.results
+        elif isinstance(op, CopyGathered):
+            yield op.operands
         elif isinstance(op, Reduce):
             yield from (op.inputs, op.results)
         elif isinstance(op, Product) and op.accumulator:
@@ -193,6 +196,11 @@ class _Plan:
             layout, depth = self._coalesced(op), len(self.flow.loops(op))
             for value in (*op.results, *op.operands):
                 yield _Seed((_OTHER, value.type.size, _MOVED, depth, len(op.vector)), value, layout)
+        elif isinstance(op, CopyGathered):
+            for value in op.operands:
+                yield _Seed(
+                    (_OTHER, op.type.size, _MOVED, len(self.flow.loops(op))), value, op.layout
+                )
         elif isinstance(op, ReadShared):
             layout = self.shared_layout(op.result, op.placement)
             yield _Seed((_OTHER, op.type.size, _MOVED), op.result, layout)
@@ -281,6 +289,8 @@ class _Reconciler:
             for result in op.results:
                 result.layout = layout.through(projection)
             return layout
+        if isinstance(op, CopyGathered):
+            return op.layout
         if isinstance(op, WriteShared) and op.tile in plan.cheap:
             return plan.shared_layout(op.tile, op.placement)
         return operand_layout(op)

@@ -5,6 +5,7 @@ This serves loops that stream through an array, and operands that no asynchronou
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,10 +15,11 @@ from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.hardware import Product, WriteShared
 from tilekit.ir.memory import Gather, Load
 from tilekit.passes.aliasing import Aliasing
-from tilekit.passes.early_loads import iteration_after, repeatable_slice
+from tilekit.passes.early_loads import check_loop_can_prefetch, iteration_after, repeat_for
 from tilekit.passes.liveness import remove_dead_code
-from tilekit.passes.products import origins
+from tilekit.passes.operands import origins
 from tilekit.passes.rewriting import replace_uses, rewrite
+from tilekit.passes.tensor_maps import Refusal
 
 _REGISTER_BYTES = 4
 _REGISTERS_PER_BLOCK = 65536
@@ -27,11 +29,10 @@ _REGISTERS_FOR_STREAMING = 16  # More would cost resident blocks, which hide lat
 
 
 class _Plan(NamedTuple):
-    """Loads to move to just before `anchor`, with the ops that they need."""
+    """Loads to move to just before `anchor`."""
 
     anchor: Op
     loads: list[Op]
-    needed: set[Op]
 
 
 def load_ahead(kernel: Kernel, threads: int) -> None:
@@ -71,13 +72,14 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
     if not loads:
         return None
 
-    plan = _Plan(product or loads[0], [], set())
+    plan = _Plan(product or loads[0], [])
     for load in loads:
         cost = _registers(load.result, threads)
-        if cost <= room and (needed := repeatable_slice(load, aliasing)) is not None:
-            plan.loads.append(load)
-            plan.needed.update(needed)
-            room -= cost
+        if cost <= room:
+            with contextlib.suppress(Refusal):
+                check_loop_can_prefetch(load, aliasing)
+                plan.loads.append(load)
+                room -= cost
     return plan if plan.loads else None
 
 
@@ -94,14 +96,12 @@ def _spare_registers(ops: Sequence[Op], loads: Sequence[Op], threads: int) -> in
 
 
 def _rotate(loop: For, plan: _Plan, builder: Builder) -> Sequence[Value]:
-    needed = [op for op in loop.body.ops if op in plan.needed]
     types = tuple(load.result.type for load in plan.loads)
 
     def load_for(index: Value, distance: int) -> tuple[Value, ...]:
         ahead, exists = iteration_after(builder, loop, index, distance)
-        copies = {loop.index: ahead}
-        loading = Region(ops=[op.clone(copies) for op in needed])
-        loading.ops.append(Yield(tuple(copies[load.result] for load in plan.loads)))
+        ops, loads = repeat_for(loop, ahead, plan.loads)
+        loading = Region(ops=[*ops, Yield(tuple(load.result for load in loads))])
         with builder.region() as nothing:
             builder.add(Yield(tuple(builder.constant(0, *type) for type in types)))
         return builder.add(If(exists, loading, nothing, types)).results

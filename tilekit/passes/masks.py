@@ -17,7 +17,7 @@ from tilekit.ir.tiles import Broadcast, Permute, Reshape
 from tilekit.ir.types import int32, int64
 from tilekit.passes.facts import Facts
 from tilekit.passes.liveness import Flow, remove_dead_code
-from tilekit.passes.products import follows_product
+from tilekit.passes.operands import follows_product
 from tilekit.passes.rewriting import rewrite
 
 _OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}

@@ -13,7 +13,7 @@ from tilekit.ir.arithmetic import Select
 from tilekit.ir.builder import Builder
 from tilekit.ir.control import For
 from tilekit.ir.core import Kernel, Op, Value
-from tilekit.ir.pipelines import Fill, Ring, Roles
+from tilekit.ir.pipelines import Fill, Roles
 from tilekit.ir.types import int64
 from tilekit.passes.costs import tensor_cycles, vector_cycles
 from tilekit.passes.liveness import keep_effects
@@ -31,10 +31,11 @@ class _Partner(NamedTuple):
 
 def pair_blocks(kernel: Kernel) -> None:
     (roles,) = kernel.body.find(Roles)
+    if not (kernel.persistent and (fills := roles.producer.find(Fill))):
+        return
     bodies = [loop.body for loop in roles.consumer.find(For)]
-    least = _LEAST_CYCLES / max(ring.stages for ring in kernel.body.find(Ring))
-    worthwhile = any(tensor_cycles(body) >= max(least, vector_cycles(body)) for body in bodies)
-    if not (kernel.persistent and worthwhile):
+    least = _LEAST_CYCLES / max(fill.queue.stages for fill in fills)
+    if not any(tensor_cycles(body) >= max(least, vector_cycles(body)) for body in bodies):
         return
 
     rounds, head = roles.producer.find(For)[0], Builder()
@@ -46,7 +47,7 @@ def pair_blocks(kernel: Kernel) -> None:
         _pair_own_loop(own_loop, rounds, partner)
     rounds.body.ops[:0] = head.ops
     keep_effects(roles.producer)
-    kernel.cluster = 2 if any(fill.paired for fill in roles.producer.find(Fill)) else 1
+    kernel.cluster = 2 if any(fill.paired for fill in fills) else 1
 
 
 def _partner(builder: Builder, loop: For, number: Value, exists: Value) -> _Partner:

@@ -21,7 +21,7 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.control import Exit, For, If, Loop, Yield
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.hardware import Product
-from tilekit.ir.pipelines import Acquire, Fill, PassTurn, Pin, RingOp, TakeTurn
+from tilekit.ir.pipelines import Acquire, Copy, Fill, PassTurn, Pin, RingOp, TakeTurn
 from tilekit.passes.costs import tensor_cycles, vector_cycles
 from tilekit.passes.early_loads import iteration_after
 from tilekit.passes.liveness import remove_dead_code
@@ -60,7 +60,9 @@ def _dependents(ops: Sequence[Op], value: Value) -> list[Op]:
 
 def _can_rotate(loop: For, structure: Structure, consumers: int) -> bool:
     products = loop.body.find(Product)
-    if len(products) != 2 or any(isinstance(op, Exit | For | Loop) for op in loop.body.walk()):
+    if len(products) != 2 or any(
+        isinstance(op, Exit | For | Loop | Copy) for op in loop.body.walk()
+    ):
         return False
     first, second = products
     if not all(reads_slots_only(product, loop) for product in products) or loads_take_turns(loop):

@@ -6,6 +6,7 @@ from tilekit.arch import Arch
 from tilekit.errors import TileValueError
 from tilekit.ir.core import Kernel
 from tilekit.ir.hardware import Allocate
+from tilekit.ir.pipelines import Ring
 from tilekit.ir.tiles import Mma
 from tilekit.ir.verifier import verify
 from tilekit.passes.allocation import allocate_shared
@@ -13,6 +14,8 @@ from tilekit.passes.barriers import place_barriers
 from tilekit.passes.box_stores import store_by_tma
 from tilekit.passes.coalescing import vectorize
 from tilekit.passes.code_size import check_code_size
+from tilekit.passes.counters import solve_counters
+from tilekit.passes.early_products import start_products_early
 from tilekit.passes.exchanges import expand_exchanges
 from tilekit.passes.facts import Facts
 from tilekit.passes.layouts import assign_layouts
@@ -24,7 +27,7 @@ from tilekit.passes.overlap import overlap_products
 from tilekit.passes.prefetch import prefetch
 from tilekit.passes.products import choose_units, fits_wgmma, stage_early
 from tilekit.passes.rederiving import rederive_conversions
-from tilekit.passes.rings import make_rings
+from tilekit.passes.rings import copy_by_threads, fill_by_tma
 from tilekit.passes.roles import deepen_rings, split_roles
 from tilekit.passes.scheduling import schedule_blocks
 from tilekit.passes.simplify import (
@@ -36,12 +39,13 @@ from tilekit.passes.simplify import (
 from tilekit.passes.tensor_maps import Refusal
 from tilekit.passes.thread_kernels import prepare_thread_kernel
 from tilekit.passes.threads import block_threads, consumer_threads, fills_multiprocessor
+from tilekit.passes.transposing import better_transposed, transpose_products
 from tilekit.passes.variables import check_constant_accesses, check_constant_size
 from tilekit.passes.waits import place_waits
 
 # The shared memory that one change of layout may use, alone and beside a deep pipeline.
 _EXCHANGE_BYTES = 32 * 1024
-_EXCHANGE_BYTES_WITH_ROLES = 16 * 1024
+_EXCHANGE_BYTES_WITH_WGMMA = 16 * 1024
 
 
 def run_passes(kernel: Kernel, arch: Arch) -> None:
@@ -61,6 +65,7 @@ def run_passes(kernel: Kernel, arch: Arch) -> None:
     check_code_size(kernel, block_threads(kernel))
     guard_masks(kernel)
     hoist_invariants(kernel)
+    solve_counters(kernel)
     vectorize(kernel, Facts(kernel), arch)
     _schedule(kernel, arch)
     _check_shared_memory(kernel, arch)
@@ -71,7 +76,8 @@ def run_passes(kernel: Kernel, arch: Arch) -> None:
 def _schedule(kernel: Kernel, arch: Arch) -> None:
     """Take the fastest schedule that applies and fits, trying each on a copy of the kernel."""
     products = kernel.body.find(Mma)
-    schedules = {"wgmma": _with_roles} if arch.has_wgmma and any(map(fits_wgmma, products)) else {}
+    suits_wgmma = any(map(fits_wgmma, products)) or bool(products and better_transposed(kernel))
+    schedules = {"wgmma": _with_wgmma} if arch.has_wgmma and suits_wgmma else {}
     schedules |= {"pipelining": _with_prefetch} if products else {}
     for name, schedule in schedules.items():
         attempt = kernel.copy()
@@ -80,8 +86,8 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
             if attempt.shared_bytes > arch.shared_limit:
                 raise Refusal("its tiles would not fit in shared memory")
         except Refusal as refusal:
-            kernel.remarks += [r for r in attempt.remarks if "because" in r.message]
-            kernel.remark(products[0], f"this kernel does without {name}, because {refusal}")
+            kernel.remarks += [remark for remark in attempt.remarks if remark.obstacle]
+            kernel.remark(products[0], f"this kernel does without {name}", because=refusal)
         else:
             vars(kernel).update(vars(attempt))
             return
@@ -95,24 +101,29 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
     _distribute(kernel)
 
 
-def _with_roles(kernel: Kernel, arch: Arch) -> None:
-    """A producer warp fills rings by TMA, for one or two consumer warpgroups that run wgmma."""
+def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
+    """One or two warpgroups run wgmma. A producer warp loads what TMA can, and they the rest."""
     if any(op.foreign for op in kernel.body.walk()):
         raise Refusal("it prints, asserts or calls linked code")
+    transpose_products(kernel)
     consumers = consumer_threads(kernel)
     choose_units(kernel, arch, consumers, wgmma=True)
     stage_early(kernel)  # Before the persistent loop, across which operands should not be held.
     schedule_blocks(kernel)
     hoist_invariants(kernel)
-    if not make_rings(kernel, roles=True, room=arch.shared_limit):
-        raise Refusal("none of its operands can be loaded by TMA")
+    fill_by_tma(kernel, arch.shared_limit)
+    copy_by_threads(kernel, consumers, arch.shared_limit)
+    if not kernel.body.find(Ring):
+        raise Refusal("none of its operands can be loaded by TMA or cp.async")
     load_ahead(kernel, consumers)
     overlap_products(kernel, consumers)
+    start_products_early(kernel)
+    prefetch(kernel, arch.shared_limit - _EXCHANGE_BYTES_WITH_WGMMA)
     place_waits(kernel)
     assign_layouts(kernel, consumers)
     rederive_conversions(kernel)
     store_by_tma(kernel, consumers)
-    expand_exchanges(kernel, _EXCHANGE_BYTES_WITH_ROLES)
+    expand_exchanges(kernel, _EXCHANGE_BYTES_WITH_WGMMA)
     split_roles(kernel, consumers)
     deepen_rings(kernel, consumers, arch.shared_limit)
     pair_blocks(kernel)
@@ -125,7 +136,7 @@ def _with_prefetch(kernel: Kernel, arch: Arch) -> None:
     choose_units(kernel, arch, kernel.threads, wgmma=False)
     hoist_invariants(kernel)
     stage_early(kernel)
-    make_rings(kernel, roles=False, room=arch.shared_limit)
+    copy_by_threads(kernel, kernel.threads, arch.shared_limit)
     load_ahead(kernel, kernel.threads)
     prefetch(kernel, arch.shared_limit)
     _distribute(kernel)

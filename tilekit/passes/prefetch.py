@@ -5,71 +5,68 @@ from __future__ import annotations
 from tilekit.ir.builder import Builder
 from tilekit.ir.control import For, If, Yield
 from tilekit.ir.core import Kernel, Op, Region, Value
-from tilekit.ir.hardware import Barrier, WriteShared
-from tilekit.ir.pipelines import AwaitCopies, CommitCopies, Fill
-from tilekit.passes.early_loads import iteration_after
-from tilekit.passes.liveness import Flow, Slice, remove_dead_code
-from tilekit.passes.rewriting import rewrite
+from tilekit.ir.hardware import Barrier, Product, WriteShared
+from tilekit.ir.pipelines import AwaitCopies, CommitCopies, Copy, Fill
+from tilekit.passes.early_loads import iteration_after, repeat_for
+from tilekit.passes.liveness import remove_dead_code
+from tilekit.passes.rewriting import Structure, rewrite
 from tilekit.passes.rings import resize
+from tilekit.passes.waits import sums_in_flight
 
 _MOST_STAGES = 4
 _ENOUGH_STAGES = 3  # More are not worth a block that could share the multiprocessor.
 
 
-def prefetch(kernel: Kernel, shared_limit: int) -> None:
-    flow, all_fills = Flow(kernel.body), kernel.body.find(Fill)
+def prefetch(kernel: Kernel, room: int) -> None:
+    """`room` is the shared memory, in bytes, for all rings and staged operands."""
+    if not (all_copies := kernel.body.find(Copy)):
+        return
+    structure, fills = Structure(kernel.body), kernel.body.find(Fill)
     staged = sum(write.tile.type.nbytes for write in kernel.body.find(WriteShared))
 
-    def pipeline(op: Op, builder: Builder) -> tuple[Value, ...] | None:
-        fills = [fill for fill in all_fills if flow.parent[fill] is op]
-        if not isinstance(op, For) or not fills:
+    def pipeline(loop: Op, builder: Builder) -> tuple[Value, ...] | None:
+        copies = [copy for copy in all_copies if structure.parent[copy] is loop]
+        if not isinstance(loop, For) or not copies:
             return None
-        stage_bytes = sum(fill.queue.slot_bytes for fill in fills)
-        fitting, sharing = (
-            (room - staged) // stage_bytes for room in (shared_limit, shared_limit // 2)
-        )
-        stages = max(2, min(_ENOUGH_STAGES, fitting), min(_MOST_STAGES, sharing))
-        for fill in fills:
-            resize(fill.queue, stages)
-        _Prefetcher(op, fills, Slice(flow, fills).ops, builder).run(stages)
-        return op.results
+        loads = [op for op in loop.body.walk() if isinstance(op, Copy | Fill)]
+        stage_bytes = sum(load.queue.slot_bytes for load in loads)
+        taken = staged + sum(fill.queue.slot_bytes for fill in fills if fill not in loads)
+        fitting, sharing = ((size - taken) // stage_bytes for size in (room, room // 2))
+        # A wgmma may outlast its iteration, and then holds one more slot.
+        spare = any(product.is_asynchronous for product in loop.body.find(Product))
+        stages = max(2, min(_ENOUGH_STAGES + spare, fitting), min(_MOST_STAGES + spare, sharing))
+        for copy in copies:
+            resize(copy.queue, stages)
+        held = 2 if sums_in_flight(loop, structure) else 1
+        _copy_ahead(loop, copies, stages - held, builder)
+        return loop.results
 
     rewrite(kernel.body, pipeline)
     remove_dead_code(kernel)
 
 
-class _Prefetcher:
-    def __init__(self, loop: For, fills: list[Fill], needed: set[Op], builder: Builder):
-        self.loop, self.fills, self.builder = loop, fills, builder
-        self.copying = [op for op in loop.body.ops if op in needed]
-
-    def run(self, stages: int) -> None:
-        loop, builder = self.loop, self.builder
-        for distance in range(stages - 1):
-            self._fill(loop.start, distance)
-        work = [op for op in loop.body.ops if op not in self.fills]
-        with builder.region() as body:
-            builder.add(AwaitCopies((), stages - 2))
-            # It publishes this iteration's slots, and frees those that the last one read.
-            builder.add(Barrier())
-            self._fill(loop.index, stages - 1)
-            body.ops += work
-        loop.body.ops = body.ops
-        builder.add(loop)
-        builder.add(AwaitCopies(tuple(fill.queue.slots for fill in self.fills), 0))
-
-    def _fill(self, index: Value, distance: int) -> None:
-        """Start the copies of the iteration `distance` after that of `index`, if there is one."""
-        loop, builder = self.loop, self.builder
+def _copy_ahead(loop: For, copies: list[Copy], distance: int, builder: Builder) -> None:
+    def start_copies(index: Value, distance: int) -> None:
+        """Those of the iteration `distance` after that of `index`, if there is one."""
         ahead, exists = iteration_after(builder, loop, index, distance)
-        copies = {loop.index: ahead}
-        copying = [op.clone(copies) for op in self.copying]
-        if all(op.pure or isinstance(op, Fill) for op in copying):
+        ops, _ = repeat_for(loop, ahead, copies)
+        if all(op.pure or isinstance(op, Copy) for op in ops):
             # With no branch, ptxas can spread the copies among the products.
-            for op in copying:
-                builder.add(op)
-                if isinstance(op, Fill):
+            for op in map(builder.add, ops):
+                if isinstance(op, Copy):
                     op.wanted = exists
         else:
-            builder.add(If(exists, Region(ops=[*copying, Yield()]), Region(ops=[Yield()])))
+            builder.add(If(exists, Region(ops=[*ops, Yield()]), Region(ops=[Yield()])))
         builder.add(CommitCopies())
+
+    for iteration in range(distance):
+        start_copies(loop.start, iteration)
+    with builder.region() as head:
+        fenced = any(product.is_asynchronous for product in loop.body.find(Product))
+        builder.add(AwaitCopies((), distance - 1, fenced))
+        # It publishes this iteration's slots, and frees those that earlier ones have read.
+        builder.add(Barrier())
+        start_copies(loop.index, distance)
+    loop.body.ops = head.ops + [op for op in loop.body.ops if op not in copies]
+    builder.add(loop)
+    builder.add(AwaitCopies(tuple(copy.queue.slots for copy in copies), 0))

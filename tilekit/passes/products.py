@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from tilekit.arch import Arch
 from tilekit.ir import types
 from tilekit.ir.arithmetic import constant_of
 from tilekit.ir.builder import Builder
-from tilekit.ir.control import Block, For, If, Loop, Yield
+from tilekit.ir.control import For, Loop
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.hardware import Allocate, Product, Unit, WriteShared
-from tilekit.ir.memory import Load
-from tilekit.ir.tiles import Mma, Permute, Reshape
+from tilekit.ir.tiles import Mma, Reshape
 from tilekit.ir.types import DType
-from tilekit.layout.linear import Layout, LinearMap, axis_bits
-from tilekit.layout.registers import STEP_BYTES, fma_accumulator, mma_accumulator, wgmma_accumulator
-from tilekit.layout.shared import Swizzled
-from tilekit.passes.coalescing import unit_axis
+from tilekit.layout.linear import Layout, axis_bits, log2
+from tilekit.layout.registers import (
+    STEP_BYTES,
+    fma_accumulator,
+    mma_accumulator,
+    mma_operand,
+    wgmma_accumulator,
+    with_neighbouring_rows,
+)
+from tilekit.layout.shared import VECTOR_BYTES, Swizzled, conflict_degree
+from tilekit.passes.operands import Source, follows_product, passes_through_registers
 from tilekit.passes.rewriting import Structure, rewrite
 
 SWIZZLE_ALIGNMENT = 1024
@@ -43,45 +47,12 @@ def adds_outside_wgmma(op: Mma) -> bool:
     return op.a.dtype in _FLOAT8 and not op.fast_accumulate
 
 
-def origins(tile: Value) -> Iterator[tuple[Value, LinearMap]]:
-    """`tile` and the tiles that it is an elementwise function of, with the map to their indices."""
-    seen, pending = set(), [(tile, LinearMap.identity(tile.type.size))]
-    while pending:
-        value, indices = pending.pop()
-        if value in seen or value.type.size != tile.type.size:
-            continue
-        seen.add(value)
-        yield value, indices
-        op = value.producer
-        if isinstance(op, Permute):
-            pending.append((op.x, indices.then(LinearMap.permutation(op.x.shape, op.axes))))
-        elif op and (op.elementwise or isinstance(op, Reshape)):
-            pending += [(operand, indices) for operand in reversed(op.operands)]
-        elif isinstance(op, If | Block | For):
-            position = op.results.index(value)
-            yields = (inner.ops[-1] for inner in op.regions)
-            pending += [(y.values[position], indices) for y in yields if isinstance(y, Yield)]
-
-
-def follows_product(tile: Value) -> bool:
-    return any(isinstance(value.producer, Mma | Product) for value, _ in origins(tile))
-
-
-def _contiguous_axis(operand: Value) -> int:
-    """Which of an operand's last two axes is contiguous in the array that it comes from."""
-    rank = operand.type.rank
-    for value, indices in origins(operand):
-        load = value.producer
-        if isinstance(load, Load) and (axis := unit_axis(load.array, load.shape)) is not None:
-            rows = map(indices, axis_bits(operand.shape, -2)[:1])
-            return rank - 2 if list(rows) == axis_bits(load.shape, axis)[:1] else rank - 1
-    return rank - 1
-
-
 def choose_units(kernel: Kernel, arch: Arch, threads: int, *, wgmma: bool) -> None:
+    products = kernel.body.find(Mma)
     # When one product feeds another, warps keep whole rows, and the first result stays where it is.
-    whole_rows = any(follows_product(op.a) for op in kernel.body.find(Mma))
+    whole_rows = any(follows_product(op.a) for op in products)
     structure = Structure(kernel.body)
+    through_registers = {op for op in products if passes_through_registers(op, -1, structure)}
 
     def choose(op: Op, builder: Builder) -> list[Value] | None:
         if not isinstance(op, Mma):
@@ -89,23 +60,9 @@ def choose_units(kernel: Kernel, arch: Arch, threads: int, *, wgmma: bool) -> No
         unit = _unit(op, wgmma)
         kernel.remark(op, _explain(op, unit))
         lowering = _Lowering(op, unit, builder, arch, threads, whole_rows)
-        recomputed = unit == "wgmma" and _is_recomputed(op, structure)
-        return [lowering.result(a_is_in_registers=recomputed or follows_product(op.a))]
+        return [lowering.result(a_is_loaded=unit == "wgmma" and op in through_registers)]
 
     rewrite(kernel.body, choose)
-
-
-def _is_recomputed(op: Mma, structure: Structure) -> bool:
-    """Whether each iteration computes the left operand from tiles that it loads row by row."""
-    sources = [value.producer for value, _ in origins(op.a) if value.producer]
-    local = [source for source in sources if structure.region.get(source) is structure.region[op]]
-    loads = [source for source in local if source.accesses()]
-    return (
-        bool(structure.loops(op) and loads)
-        and all(isinstance(load, Load) for load in loads)
-        and any(source.elementwise for source in local)
-        and _contiguous_axis(op.a) == op.a.type.rank - 1
-    )
 
 
 def _unit(op: Mma, wgmma: bool) -> Unit:
@@ -131,13 +88,18 @@ class _Lowering:
         narrow = op.result.dtype.is_float and op.result.dtype.itemsize < 4
         self.accumulator_dtype = types.float32 if narrow else op.result.dtype
 
-    def result(self, a_is_in_registers: bool) -> Value:
+    def result(self, a_is_loaded: bool) -> Value:
+        """With `a_is_loaded`, the left operand is read into whatever registers suit the unit."""
         op, builder = self.op, self.builder
         a, b = (self._matrix(x, self._operand_dtype(x.dtype)) for x in (op.a, op.b))
         addend = self._matrix(op.accumulator, self.accumulator_dtype)
         layout = self._layout(addend.shape)
-        in_registers = self.unit != "fma" and a.dtype.itemsize == 2 and a_is_in_registers
+        # Only in 16 bits is one product's result already laid out as the next one's operand.
+        is_chained = self.unit != "fma" and a.dtype.itemsize == 2 and follows_product(op.a)
+        in_registers = a_is_loaded or is_chained
         in_registers &= set(layout.warps).isdisjoint(axis_bits(addend.shape, -1))
+        if in_registers and not is_chained and not self.whole_rows:
+            layout = self._layout_for_reading(a, addend.shape) or layout
         a_buffer, a_in_shared = (a, None) if in_registers else self._stage(a, depth_axis=-1)
         b_buffer, b_in_shared = self._stage(b, depth_axis=-2)
 
@@ -166,11 +128,25 @@ class _Lowering:
             return mma_accumulator(shape, self.threads, whole_rows=self.whole_rows)
         return fma_accumulator(shape, self.threads)
 
+    def _layout_for_reading(self, a: Value, shape: tuple[int, ...]) -> Layout | None:
+        """An order of the rows for reading `a` in vectors, where `ldmatrix` cannot transpose it."""
+        source = Source(a)
+        if source.inner_axis == -1 or source.itemsize == 2:
+            return None
+        placement = Swizzled(a.shape, source.itemsize, inner=0).placement
+
+        def conflicts(layout: Layout) -> int:
+            operand = mma_operand(layout, shape, a.shape, -1, a.dtype.itemsize)
+            return conflict_degree(operand, placement, source.itemsize)
+
+        vector = log2(VECTOR_BYTES // source.itemsize)
+        return min(with_neighbouring_rows(shape, self.threads, vector), key=conflicts)
+
     def _stage(self, x: Value, depth_axis: int) -> tuple[Value, Swizzled]:
         """Tensor cores can transpose only 16-bit operands. Others must be contiguous in depth."""
         itemsize = x.dtype.itemsize
         transposable = itemsize == 2 or itemsize > 2 and self.unit != "wgmma"
-        inner = _contiguous_axis(x) if transposable else x.type.rank + depth_axis
+        inner = x.type.rank + (Source(x).inner_axis if transposable else depth_axis)
         swizzled = Swizzled(x.shape, itemsize, inner)
         buffer = self.builder.emit(Allocate(swizzled.nbytes, SWIZZLE_ALIGNMENT))
         self.builder.add(WriteShared(buffer, x, swizzled.placement, fenced=self.unit == "wgmma"))

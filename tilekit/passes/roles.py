@@ -22,7 +22,7 @@ _MOST_STORE_SLOTS = 4
 
 
 def split_roles(kernel: Kernel, consumers: int) -> None:
-    rings = kernel.body.find(Ring)
+    rings = [ring for ring in kernel.body.find(Ring) if ring.mbarriers]
     buffers = [buffer for ring in rings for buffer in ring.operands]
     buffers += [store.staging for store in kernel.body.find(StoreBoxes)]
     setup = [*(buffer.producer for buffer in buffers if buffer.producer), *rings]

@@ -14,6 +14,34 @@ def place_waits(kernel: Kernel) -> None:
     _Waits(Structure(kernel.body), {}).place(kernel.body)
 
 
+def sums_in_flight(loop: For, structure: Structure) -> list[int]:
+    """The carried values that wgmma alone touches, if that is all that wgmma does here.
+
+    Such a loop never waits for the products of the current iteration.
+    """
+    if loop.body.find(Exit) or loads_take_turns(loop):
+        return []
+    # It holds two slots at a time, and its own copies would need a third.
+    if any(not op.queue.mbarriers and op.queue.stages < 3 for op in loop.body.find(Acquire)):
+        return []
+    chains = [_chain(loop, position, structure) for position in range(len(loop.carried))]
+    if sum(map(len, chains)) < len(_asynchronous_products(loop)):
+        return []
+    return [position for position, chain in enumerate(chains) if chain]
+
+
+def _chain(loop: For, position: int, structure: Structure) -> list[Product]:
+    """The products that take a carried value from one iteration to the next, unseen."""
+    value, users, last = loop.carried[position], structure.users, loop.body.ops[-1]
+    chain = []
+    while len(users[value]) == 1 and isinstance(user := users[value][0], Product):
+        if not (user.a_in_shared and reads_slots_only(user, loop)):
+            return []
+        chain.append(user)
+        value = user.result
+    return chain if users[value] == [last] and last.operands[position] is value else []
+
+
 def _asynchronous_products(loop: For) -> list[Product]:
     return [product for product in loop.body.find(Product) if product.is_asynchronous]
 
@@ -40,7 +68,7 @@ class _Waits:
             self._wait(self._must_finish_before(op))
             op.substitute(self.finished)
             self.ops.append(op)
-            if isinstance(op, For) and (chains := self._accumulating(op)):
+            if isinstance(op, For) and (chains := sums_in_flight(op, self.structure)):
                 self._keep_flying(op, chains)
                 continue
             for inner in op.regions:
@@ -75,26 +103,6 @@ class _Waits:
         wait.location = cause.location
         self.ops.append(wait)
         self.finished.update(zip(results, wait.results))
-
-    def _accumulating(self, loop: For) -> list[int]:
-        """The carried values that wgmma alone touches, if that is all that wgmma does here."""
-        if loop.body.find(Exit) or loads_take_turns(loop):
-            return []
-        chains = [self._chain(loop, position) for position in range(len(loop.carried))]
-        if sum(map(len, chains)) < len(_asynchronous_products(loop)):
-            return []
-        return [position for position, chain in enumerate(chains) if chain]
-
-    def _chain(self, loop: For, position: int) -> list[Product]:
-        """The products that take a carried value from one iteration to the next, unseen."""
-        value, users, last = loop.carried[position], self.structure.users, loop.body.ops[-1]
-        chain = []
-        while len(users[value]) == 1 and isinstance(user := users[value][0], Product):
-            if not (user.a_in_shared and reads_slots_only(user, loop)):
-                return []
-            chain.append(user)
-            value = user.result
-        return chain if users[value] == [last] and last.operands[position] is value else []
 
     def _keep_flying(self, loop: For, positions: list[int]) -> None:
         """Let each iteration's products run on while the next iteration starts its own."""

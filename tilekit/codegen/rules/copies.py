@@ -4,15 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilekit.codegen.addressing import TileAddresses, groups
+from tilekit.codegen.addressing import IndexedAddresses, TileAddresses, groups
 from tilekit.codegen.device_maps import MapPool
 from tilekit.codegen.emitter import ALL_LANES, Emitter, lowers
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32, integer
 from tilekit.codegen.ring_slots import Slot, advance, counters
 from tilekit.codegen.shared_access import SharedAccess, SharedAddresses
-from tilekit.ir.pipelines import AwaitCopies, Boxes, CommitCopies, Fill, StoreBoxes
-from tilekit.layout.linear import LinearMap, powers
-from tilekit.layout.registers import coalesced
+from tilekit.ir.pipelines import (
+    AwaitCopies,
+    CommitCopies,
+    Copy,
+    CopyGathered,
+    CopyTile,
+    Fill,
+    StoreBoxes,
+)
+from tilekit.layout.linear import LinearMap
 
 _BOTH_BLOCKS = integer("i16", 0b11)
 
@@ -21,18 +28,15 @@ _BOTH_BLOCKS = integer("i16", 0b11)
 def lower_fill(op: Fill, emit: Emitter) -> None:
     code, copies = emit.code, emit.target.copies
     slot = advance(op, counters(op, emit).filled, emit)
-    if op.boxes is None:
-        _copy_vectors(op, slot.address, emit)
-        return
     copies.await_phase(slot.empty, code.binary("xor", slot.parity, 1))
     copies.arrive_expecting(slot.full, op.tile_type.nbytes)
     if op.paired is None:
-        _load_boxes(op, op.boxes, slot, emit)
+        _load_boxes(op, slot, emit)
         return
 
     paired = emit.scalar(op.paired)
     with code.when(code.binary("xor", paired, TRUE)):
-        _load_boxes(op, op.boxes, slot, emit)
+        _load_boxes(op, slot, emit)
     with code.when(paired):
         # Only the producers meet. The second block says that its slot is free, and the first loads.
         meeting = advance(op, counters(op, emit).paired, emit)
@@ -40,28 +44,26 @@ def lower_fill(op: Fill, emit: Emitter) -> None:
         copies.arrive(meeting.free_in_partner, code.binary("xor", leads, TRUE), rank=i32(0))
         with code.when(leads):
             copies.await_phase(meeting.free_in_partner, meeting.parity)
-            _load_boxes(op, op.boxes, slot, emit, _BOTH_BLOCKS)
+            _load_boxes(op, slot, emit, _BOTH_BLOCKS)
 
 
-def _load_boxes(
-    op: Fill, boxes: Boxes, slot: Slot, emit: Emitter, multicast: Reg | None = None
-) -> None:
-    code, tensor_map, is_empty = emit.code, boxes.tensor_map, FALSE
+def _load_boxes(op: Fill, slot: Slot, emit: Emitter, multicast: Reg | None = None) -> None:
+    code, boxes, tensor_map, is_empty = emit.code, op.boxes, op.boxes.tensor_map, FALSE
     if tensor_map is None:
         tensor_map, is_empty = emit.state[MapPool].describe(op, scratch=slot.address)
     for number, index in enumerate(LinearMap(boxes.bits).table()):
         address = code.add(slot.address, number * boxes.nbytes)
-        first, *others = _box_coordinates(op, boxes, index, emit)
+        first, *others = _box_coordinates(op, index, emit)
         first = code.select(is_empty, i32(boxes.format.box[0]), first)  # Outside, so all zeros.
         emit.target.copies.load_box(address, tensor_map, [first, *others], slot.full, multicast)
 
 
 def _box_coordinates(
-    op: Fill | StoreBoxes, boxes: Boxes, index: int, emit: Emitter, warps: Sequence[int] = ()
+    op: Fill | StoreBoxes, index: int, emit: Emitter, warps: Sequence[int] = ()
 ) -> list[Reg]:
     """Where a box starts, given the index of its first element and each warp's part in that."""
     code, coordinates = emit.code, []
-    for axis in boxes.axes:
+    for axis in op.boxes.axes:
         along = LinearMap.coordinate(op.tile_type.shape, axis)
         own = emit.evaluate(LinearMap(map(along, warps)), emit.warp)
         origin = code.resize(emit.scalar(op.origin[axis]), "i32", signed=True)
@@ -69,13 +71,21 @@ def _box_coordinates(
     return coordinates
 
 
-def _copy_vectors(op: Fill, buffer: Reg, emit: Emitter) -> None:
-    code, tile = emit.code, op.tile_type
-    others = sorted(set(powers(1, tile.size)) - set(op.vector), key=op.placement)
-    layout = coalesced(others, 0, emit.kernel.threads)._replace(size=tile.size)
-    sources = TileAddresses(op, layout, emit)
-    targets = SharedAddresses(emit, buffer, layout.threads, op.placement)
-    size = tile.dtype.itemsize << len(op.vector)
+@lowers(CopyTile)
+def lower_copy_tile(op: CopyTile, emit: Emitter) -> None:
+    _copy_vectors(op, TileAddresses(op, op.layout, emit), emit)
+
+
+@lowers(CopyGathered)
+def lower_copy_gathered(op: CopyGathered, emit: Emitter) -> None:
+    _copy_vectors(op, IndexedAddresses(op, op.type.dtype.itemsize, emit), emit)
+
+
+def _copy_vectors(op: Copy, sources: TileAddresses | IndexedAddresses, emit: Emitter) -> None:
+    code, layout = emit.code, op.layout
+    slot = advance(op, counters(op, emit).filled, emit)
+    targets = SharedAddresses(emit, slot.address, layout.threads, op.placement)
+    size = op.type.dtype.itemsize << len(op.vector)
     wanted = emit.scalar(op.wanted) if op.wanted else TRUE
     with code.when(emit.is_owner(layout)):
         for key, *_ in groups(layout.registers.table(), op.vector):
@@ -91,6 +101,8 @@ def lower_commit_copies(op: CommitCopies, emit: Emitter) -> None:
 @lowers(AwaitCopies)
 def lower_await_copies(op: AwaitCopies, emit: Emitter) -> None:
     emit.target.copies.await_copies(op.pending)
+    if op.fenced:
+        emit.target.copies.fence_async_proxy()
 
 
 @lowers(StoreBoxes)
@@ -112,7 +124,7 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
         copies.fence_async_proxy()
         threads.warp_barrier(ALL_LANES)
 
-        coordinates = _box_coordinates(op, boxes, keys[0], emit, layout.warps)
+        coordinates = _box_coordinates(op, keys[0], emit, layout.warps)
         sends = threads.elect()
         for coordinate in coordinates:  # TMA clips a store at the far edges only.
             sends = code.and_(sends, code.icmp("sge", coordinate, 0))

@@ -4,27 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tilekit.codegen.addressing import TileAddresses, groups, held_prefix
+from tilekit.codegen.addressing import IndexedAddresses, TileAddresses, groups, held_prefix
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import TRUE, Reg, register_type
 from tilekit.codegen.rules.casts import literal
 from tilekit.codegen.target import Memory
 from tilekit.ir.core import Value
 from tilekit.ir.memory import Advance, Atomic, Gather, IndexedAccess, Load, Scatter, Store, View
-
-
-class _Indexed:
-    """Where the elements of a gather, scatter or atomic are, and whether its mask holds."""
-
-    def __init__(self, op: IndexedAccess, itemsize: int, emit: Emitter):
-        self.op, self.itemsize, self.emit = op, itemsize, emit
-
-    def pointer(self, key: int) -> Reg:
-        code, offset = self.emit.code, self.emit.fragments[self.op.offsets][key]
-        return code.advance(self.emit.scalar(self.op.base), code.mul(offset, self.itemsize))
-
-    def inside(self, key: int) -> Reg:
-        return self.emit.fragments[self.op.mask][key] if self.op.mask else TRUE
 
 
 def _memory(op: Load | Store | IndexedAccess, emit: Emitter) -> Memory:
@@ -50,12 +36,15 @@ def lower_load(op: Load, emit: Emitter) -> Fragment:
 
 @lowers(Gather)
 def lower_gather(op: Gather, emit: Emitter) -> Fragment:
-    places = _Indexed(op, op.result.dtype.itemsize, emit)
+    places = IndexedAddresses(op, op.result.dtype.itemsize, emit)
     return _read(op, places, emit.fragments[op.fill].__getitem__, emit)
 
 
 def _read(
-    op: Load | Gather, places: TileAddresses | _Indexed, fill: Callable[[int], Reg], emit: Emitter
+    op: Load | Gather,
+    places: TileAddresses | IndexedAddresses,
+    fill: Callable[[int], Reg],
+    emit: Emitter,
 ) -> Fragment:
     code, layout = emit.code, op.result.layout
     result: Fragment = {}
@@ -75,11 +64,11 @@ def lower_store(op: Store, emit: Emitter) -> None:
 
 @lowers(Scatter)
 def lower_scatter(op: Scatter, emit: Emitter) -> None:
-    _write(op, _Indexed(op, op.values.dtype.itemsize, emit), op.values, emit)
+    _write(op, IndexedAddresses(op, op.values.dtype.itemsize, emit), op.values, emit)
 
 
 def _write(
-    op: Store | Scatter, places: TileAddresses | _Indexed, tile: Value, emit: Emitter
+    op: Store | Scatter, places: TileAddresses | IndexedAddresses, tile: Value, emit: Emitter
 ) -> None:
     code, fragment, owner = emit.code, emit.fragments[tile], emit.is_owner(tile.layout)
     for keys in groups(emit.keys(tile), held_prefix(op.vector, tile.layout)):
@@ -91,7 +80,7 @@ def _write(
 @lowers(Atomic)
 def lower_atomic(op: Atomic, emit: Emitter) -> Fragment:
     code, dtype, result = emit.code, op.result.dtype, Fragment()
-    places, owner = _Indexed(op, dtype.itemsize, emit), emit.is_owner(op.result.layout)
+    places, owner = IndexedAddresses(op, dtype.itemsize, emit), emit.is_owner(op.result.layout)
     # An ordered atomic comes with a fence, and one on each side serves a thread's whole batch.
     order = "relaxed" if len(emit.keys(op.result)) > 1 else op.order
     if order != op.order and op.order != "acquire":

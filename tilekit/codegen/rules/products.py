@@ -31,6 +31,11 @@ def _initial(op: Product, emit: Emitter) -> Fragment:
     return dict.fromkeys(emit.keys(op.result), literal(0, op.type.dtype))
 
 
+def _lower_rows(op: Product) -> int:
+    """The accumulator's index bit that tells a thread's two rows in one instruction apart."""
+    return next(bit for bit in axis_bits(op.type.shape, -2) if bit not in op.layout.threads)
+
+
 class _Operand:
     """One side of a product, and how its indices relate to the accumulator's."""
 
@@ -50,7 +55,7 @@ class _Operand:
         self.step, self.depth = self.depth[:count], self.depth[count:]
         self.layout = mma_operand(op.layout, *shapes, self.type.dtype.itemsize)
         # An instruction's registers: a word along the depth, A's lower rows, then the far depth.
-        rows = axis_bits(self.type.shape, -2)[3:4] if is_a and self.type.dtype.itemsize < 8 else []
+        rows = [self.first_needed(_lower_rows(op))] if is_a else []
         self.words = self.step[:-3] + rows + self.step[-1:] if self.type.dtype.itemsize < 8 else []
 
     def at_depth(self, depth: int, shift: Reg | None = None) -> Fragment:
@@ -139,10 +144,9 @@ class _Descriptors:
 
 def _wgmma(op: Product, emit: Emitter) -> Fragment:
     cores, a, b = emit.target.tensor_cores, _Operand(op, "a", emit), _Operand(op, "b", emit)
-    rows, columns = (axis_bits(op.type.shape, axis) for axis in (0, 1))
-    columns = [bit for bit in columns if bit not in op.layout.warps][:8]
+    columns = [bit for bit in axis_bits(op.type.shape, 1) if bit not in op.layout.warps][:8]
     shape = _shape(op, 64, 1 << len(columns))
-    instructions = list(groups(emit.keys(op.result), [columns[0], rows[3], *columns[3:]]))
+    instructions = list(groups(emit.keys(op.result), [columns[0], _lower_rows(op), *columns[3:]]))
     right = _Descriptors(b, op.b_in_shared, emit)
     left = _Descriptors(a, op.a_in_shared, emit) if op.a_in_shared else None
 

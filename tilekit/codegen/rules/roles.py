@@ -7,7 +7,7 @@ from tilekit.codegen.device_maps import MapPool
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import Reg, i32
 from tilekit.codegen.ring_slots import Slot
-from tilekit.ir.pipelines import Fill, PassTurn, Ring, Roles, StoreBoxes, TakeTurn, UserGrid
+from tilekit.ir.pipelines import Fill, PassTurn, Roles, StoreBoxes, TakeTurn, UserGrid
 from tilekit.layout.linear import log2
 
 _FIRST_TURN_BARRIER = 2  # 0 is the block's, and 1 the consumers'.
@@ -20,7 +20,7 @@ _REGISTERS_WITH_OWN_MAPS = 72, 216
 def lower_roles(op: Roles, emit: Emitter) -> None:
     code, threads, thread = emit.code, emit.target.threads, emit.thread
     _initialize_mbarriers(op, emit)
-    self_described = [f for f in op.producer.find(Fill) if f.boxes and f.boxes.tensor_map is None]
+    self_described = [f for f in op.producer.find(Fill) if f.boxes.tensor_map is None]
     pool = emit.state[MapPool] = MapPool(self_described, emit) if self_described else None
     few, many = _REGISTERS_WITH_OWN_MAPS if pool else _REGISTERS
 
@@ -64,7 +64,7 @@ def lower_roles(op: Roles, emit: Emitter) -> None:
 def _initialize_mbarriers(op: Roles, emit: Emitter) -> None:
     code, copies, clustered = emit.code, emit.target.copies, emit.kernel.cluster > 1
     with code.when(code.icmp("eq", emit.thread, 0)):
-        for ring in emit.kernel.body.find(Ring):
+        for ring in dict.fromkeys(fill.queue for fill in op.producer.find(Fill)):
             for stage in range(ring.stages):
                 slot = Slot(ring, i32(stage), emit)
                 copies.init_mbarrier(slot.full, 1)

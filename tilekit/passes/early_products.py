@@ -1,0 +1,54 @@
+"""Starts a product together with an earlier one, where their results will meet anyway.
+
+    p = exp(q @ k);  ds = p * (do @ v)
+
+The second product then runs under the `exp`, and no more registers are in use than before.
+"""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+from tilekit.ir.control import For
+from tilekit.ir.core import Kernel, Op
+from tilekit.ir.hardware import Product
+from tilekit.ir.pipelines import Acquire, Fill
+from tilekit.passes.operands import origins
+from tilekit.passes.rings import loads_take_turns, reads_slots_only
+
+
+def start_products_early(kernel: Kernel) -> None:
+    for loop in kernel.body.find(For):
+        if loads_take_turns(loop):
+            continue
+        ops = loop.body.ops
+        fresh = [op for op in ops if isinstance(op, Product) and _starts_afresh(op, loop)]
+        for first, second in combinations(fresh, 2):
+            start, stop = ops.index(first) + 1, ops.index(second) + 1
+            if start < stop and _results_meet(first, second, ops):
+                if moved := _needed(second, ops[start:stop]):
+                    ops[start:stop] = moved + [op for op in ops[start:stop] if op not in moved]
+
+
+def _starts_afresh(product: Product, loop: For) -> bool:
+    return bool(product.a_in_shared and not product.accumulator and reads_slots_only(product, loop))
+
+
+def _results_meet(first: Product, second: Product, ops: list[Op]) -> bool:
+    """Whether some tile is an elementwise function of both."""
+    joins = (op for op in ops[ops.index(second) :] if op.elementwise and len(op.operands) > 1)
+    return any({first.result, second.result} <= dict(origins(op.result)).keys() for op in joins)
+
+
+def _needed(product: Product, ops: list[Op]) -> list[Op]:
+    """Those of `ops` that must move with the product. None, unless they only load its slots."""
+    needed: list[Op] = []
+    wanted = set(product.results)
+    for op in reversed(ops):
+        if not wanted.isdisjoint(op.results) or isinstance(op, Fill) and op.ring in wanted:
+            is_scalar = op.pure and all(value.type.size == 1 for value in op.operands)
+            if not (op is product or is_scalar or isinstance(op, Acquire | Fill)):
+                return []
+            needed.insert(0, op)
+            wanted.update(op.operands)
+    return needed
