@@ -196,12 +196,12 @@ class Roles(Op):
 
 @op("take_turn")
 class TakeTurn(Op):
-    """Wait until the other consumer warpgroup has passed the tensor cores on."""
+    """Wait until the other consumer warpgroup has passed the turn on."""
 
 
 @op("pass_turn")
 class PassTurn(Op):
-    """Let the other consumer warpgroup start its products."""
+    """Let the other consumer warpgroup take its turn."""
 
 
 @op("pin", elementwise=True)

@@ -40,6 +40,7 @@ from tilekit.passes.tensor_maps import Refusal
 from tilekit.passes.thread_kernels import prepare_thread_kernel
 from tilekit.passes.threads import block_threads, consumer_threads, fills_multiprocessor
 from tilekit.passes.transposing import better_transposed, transpose_products
+from tilekit.passes.turns import alternate_warpgroups
 from tilekit.passes.variables import check_constant_accesses, check_constant_size
 from tilekit.passes.waits import place_waits
 
@@ -70,6 +71,7 @@ def run_passes(kernel: Kernel, arch: Arch) -> None:
     _schedule(kernel, arch)
     _check_shared_memory(kernel, arch)
     place_barriers(kernel)
+    alternate_warpgroups(kernel)
     verify(kernel, "the passes")
 
 

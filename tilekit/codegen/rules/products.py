@@ -7,16 +7,18 @@ from collections.abc import Sequence
 
 from tilekit.codegen.addressing import groups
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
-from tilekit.codegen.llvm import Reg, i32
+from tilekit.codegen.llvm import Function, Reg, i32
 from tilekit.codegen.rules.casts import literal
 from tilekit.codegen.shared_access import SharedAccess
 from tilekit.codegen.target import MmaShape
 from tilekit.ir.hardware import AwaitProducts, Product
+from tilekit.ir.types import DType
 from tilekit.layout.linear import LinearMap, axis_bits, log2
 from tilekit.layout.registers import STEP_BYTES, fma_operand, mma_operand, operand_bits
 from tilekit.layout.shared import Swizzled
 
 _FMA_STEP = 4
+_UNROLLED_FMAS = 1024
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
 
 
@@ -58,8 +60,11 @@ class _Operand:
         rows = [self.first_needed(_lower_rows(op))] if is_a else []
         self.words = self.step[:-3] + rows + self.step[-1:] if self.type.dtype.itemsize < 8 else []
 
-    def at_depth(self, depth: int, shift: Reg | None = None) -> Fragment:
-        """The thread's elements for one step, under their keys in the first step."""
+    def at_depth(self, depth: int, lap: Reg | None = None, unrolled: int = 0) -> Fragment:
+        """The thread's elements for one step, under their keys in the first step.
+
+        In a loop, `lap` gives the depth's bits above the `unrolled` ones.
+        """
         keys = [key for key in self.layout.registers.table() if not key & sum(self.depth)]
         if self.in_shared is None:
             return {key: self.emit.fragments[self.value][key | depth] for key in keys}
@@ -68,9 +73,9 @@ class _Operand:
         access = SharedAccess(
             self.emit, buffer, self.type.dtype, self.layout, placement, self.words + rest
         )
-        if shift is not None:
-            offsets = LinearMap(map(placement, self.depth))
-            access.addresses.shift(self.emit.evaluate(offsets, shift), offsets)
+        if lap is not None:
+            offsets = LinearMap(map(placement, self.depth[unrolled:]))
+            access.addresses.shift(self.emit.evaluate(offsets, lap), offsets)
         fragment = access.read(key | depth for key in keys)
         return {key: fragment[key | depth] for key in keys}
 
@@ -88,20 +93,26 @@ def _fma(op: Product, emit: Emitter) -> Fragment:
     code, a, b = emit.code, _Operand(op, "a", emit), _Operand(op, "b", emit)
     sums = {key: code.variable(value) for key, value in _initial(op, emit).items()}
     starts = {key: (a.first_needed(key), b.first_needed(key)) for key in sums}
-    with code.count(i32(0), 1 << len(a.depth)) as step:
-        rows, columns = a.at_depth(0, step), b.at_depth(0, step)
+    # Unrolled steps let ptxas load the next operands under the arithmetic.
+    unrolled = min(len(a.depth), log2(max(1, _UNROLLED_FMAS // (_FMA_STEP * len(sums)))))
+    steps = list(zip(a.steps(), b.steps()))[: 1 << unrolled]
+    with code.count(i32(0), 1 << len(a.depth) - unrolled) as lap:
         totals = {key: variable.get() for key, variable in sums.items()}
-        for across, down in zip(LinearMap(a.step).table(), LinearMap(b.step).table()):
-            for key, (row, column) in starts.items():
-                x, y, total = rows[row | across], columns[column | down], totals[key]
-                if op.type.dtype.is_float:
-                    name = f"llvm.fma.f{op.type.dtype.bitwidth}"
-                    totals[key] = code.call(total.type, name, x, y, total, pure=True)
-                else:
-                    totals[key] = code.add(total, code.mul(x, y))
+        for a_depth, b_depth in steps:
+            rows, columns = a.at_depth(a_depth, lap, unrolled), b.at_depth(b_depth, lap, unrolled)
+            for across, down in zip(LinearMap(a.step).table(), LinearMap(b.step).table()):
+                for key, (row, column) in starts.items():
+                    x, y = rows[row | across], columns[column | down]
+                    totals[key] = _multiply_add(x, y, totals[key], op.type.dtype, code)
         for key, variable in sums.items():
             variable.set(totals[key])
     return {key: variable.get() for key, variable in sums.items()}
+
+
+def _multiply_add(x: Reg, y: Reg, z: Reg, dtype: DType, code: Function) -> Reg:
+    if dtype.is_float:
+        return code.call(z.type, f"llvm.fma.f{dtype.bitwidth}", x, y, z, pure=True)
+    return code.add(z, code.mul(x, y))
 
 
 def _shape(op: Product, rows: int, columns: int) -> MmaShape:
