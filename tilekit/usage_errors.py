@@ -18,6 +18,10 @@ class UsageOverflowError(TileValueError, OverflowError):
     """A number does not fit the dtype that the kernel receives it in."""
 
 
+class HostCallError(TileError, RuntimeError):
+    """The host called a function that only kernels can call."""
+
+
 class LaunchError(TileError, RuntimeError):
     """The driver, the GPU or the stream cannot do what the launch asks."""
 

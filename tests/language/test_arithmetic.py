@@ -119,8 +119,9 @@ def test_functions_that_also_work_on_the_host():
     assert (tk.cdiv(9, 4), tk.cdiv(-9, 4), tk.cdiv(0, 4), tk.cdiv(np.uint32(9), 4)) == (3, -2, 0, 3)
     assert tk.wrapping_add(tk.uint8(150), 110) == np.uint8(4)
     assert tk.float16(0.2) == np.float16(0.2)
-    with pytest.raises(tk.TileError, match="only inside a kernel"):
+    with pytest.raises(tk.TileError, match="only inside a kernel") as caught:
         tk.add(1, 2)
+    assert isinstance(caught.value, RuntimeError)
 
 
 @pytest.mark.parametrize("dtype, rtol", list(zip(FLOATS, [2e-3, 1e-2, 1e-6, 1e-14])))

@@ -17,10 +17,11 @@ from typing import Any, ClassVar, Literal, ParamSpec, Self, TypeVar
 from weakref import WeakSet
 
 from tilekit.arch import Arch
-from tilekit.errors import TileError, TileTypeError
+from tilekit.errors import TileTypeError
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Value
 from tilekit.ir.types import DType
+from tilekit.usage_errors import HostCallError
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -156,7 +157,7 @@ builtin_functions: WeakSet[Callable[..., Any]] = WeakSet()
 def current() -> Trace:
     trace = active_trace.get()
     if trace is None:
-        raise TileError("this function can be called only inside a kernel")
+        raise HostCallError("this function can be called only inside a kernel")
     return trace
 
 
@@ -166,7 +167,7 @@ def builtin(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
         if active_trace.get() is None:
-            raise TileError(f"{function.__name__}() can be called only inside a kernel")
+            raise HostCallError(f"{function.__name__}() can be called only inside a kernel")
         return function(*args, **kwargs)
 
     builtin_functions.add(checked)
@@ -184,7 +185,7 @@ def device_only(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def refuse(*args: P.args, **kwargs: P.kwargs) -> R:
-        raise RuntimeError(f"{function.__name__}() is a device function: only kernels can call it")
+        raise HostCallError(f"{function.__name__}() is a device function: only kernels can call it")
 
     return refuse
 
