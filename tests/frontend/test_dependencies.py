@@ -34,6 +34,10 @@ class Config:
     def fresh(self): return SimpleNamespace(level=1)
     def __call__(self): return self.level
 config = Config()
+helper.level = 1
+nameless = type("Nameless", (), {"__module__": "builtins", "level": 1})()  # As `exec` makes it.
+Frozen.__neg__ = lambda self: 1
+Frozen.first = property(Frozen.__neg__)
 mapping = UserDict(k=1)
 ordered = OrderedDict(k=[1])
 grid = ones((2, 2), "i4")
@@ -69,6 +73,10 @@ def launcher(expression):
         ("abs(-1)", "abs = other"),
         ("config.get()", "Config.level = 2"),
         ("config()", "config.level = 2"),
+        ("helper.level", "helper.level = 2"),
+        ("nameless.level", "nameless.level = 2"),
+        ("-frozen", "Frozen.__neg__ = other"),
+        ("frozen.first", "Frozen.first = property(other)"),
         ("mapping['k']", "mapping['k'] = 2"),
         ("len(mapping)", "mapping['j'] = 0"),
         ("1 if mapping else 2", "mapping.clear()"),

@@ -52,10 +52,15 @@ def is_plain(value: object) -> bool:
     return type(value).__module__ in _PLAIN_MODULES and is_constant(value)
 
 
+def is_built_in(value: object) -> bool:
+    """Whether `value` is of one of Python's own types, and has no attributes that can change."""
+    # The module alone would also admit functions, and the classes that `exec` makes.
+    return type(value).__module__ == "builtins" and not hasattr(value, "__dict__")
+
+
 def is_opaque(value: object) -> bool:
     """Whether `value` is a host object that may change with no attribute or container to watch."""
-    is_built_in = type(value).__module__ == "builtins"
-    return not is_built_in and not is_number(value) and take_apart(value) is None
+    return not is_built_in(value) and not is_number(value) and take_apart(value) is None
 
 
 def truth(value: object) -> bool | Value:

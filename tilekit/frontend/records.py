@@ -22,7 +22,10 @@ def user_method(value: object, name: str) -> FunctionType | None:
     if not (is_record(value) or is_named_tuple) or is_ours(type(value)):
         return None
     method = inspect.getattr_static(type(value), name, None)
-    return method if isinstance(method, FunctionType) and not is_generated(method) else None
+    if not isinstance(method, FunctionType) or is_generated(method):
+        return None
+    context().dependencies.read_attribute(type(value), name)
+    return method
 
 
 def is_generated(method: Any) -> bool:

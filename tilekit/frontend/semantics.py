@@ -23,7 +23,7 @@ from tilekit.frontend.instructions import UNBOUND
 from tilekit.frontend.iteration import items_of
 from tilekit.frontend.limits import check_integer_result, check_item_count, count_items
 from tilekit.frontend.objects import Aggregate, Closure, Unrolled
-from tilekit.frontend.operators import Function, constant_key, in_language, is_opaque
+from tilekit.frontend.operators import Function, constant_key, in_language, is_built_in, is_opaque
 from tilekit.frontend.staging import Staged
 
 
@@ -50,20 +50,21 @@ def _find_attribute(owner: Any, name: str) -> object:
         owner = trace.language.stage(owner)
     if isinstance(owner, strings.FormattedString) and name == "join":
         return functools.partial(_join, owner)
-    if isinstance(owner, Staged | Enum | Aggregate) or type(owner).__module__ == "builtins":
+    if isinstance(owner, Staged | Enum | Aggregate) or is_built_in(owner):
         return getattr(owner, name, UNBOUND)
+    is_immutable = is_record(owner) or isinstance(owner, tuple)
+    # Among our own objects, only kernels and device functions take users' attributes.
+    if not is_immutable and (not is_ours(type(owner)) or hasattr(owner, "py_func")):
+        return trace.dependencies.read_attribute(owner, name)
 
     descriptor = inspect.getattr_static(type(owner), name, None)
-    if isinstance(descriptor, property | functools.cached_property):
+    if descriptor is not None:
+        trace.dependencies.read_attribute(type(owner), name)
+    if is_immutable and isinstance(descriptor, property | functools.cached_property):
         getter = descriptor.fget if isinstance(descriptor, property) else descriptor.func
-        if isinstance(getter, FunctionType) and (is_record(owner) or isinstance(owner, tuple)):
+        if isinstance(getter, FunctionType):
             return trace.call(getter, owner)
-    is_kernel = hasattr(type(owner), "py_func")  # The one object of ours that takes attributes.
-    if is_record(owner) or isinstance(owner, tuple) or is_ours(type(owner)) and not is_kernel:
-        if descriptor is not None:
-            trace.dependencies.read_attribute(type(owner), name)
-        return getattr(owner, name, UNBOUND)
-    return trace.dependencies.read_attribute(owner, name)
+    return getattr(owner, name, UNBOUND)
 
 
 def _length(value: Any, /) -> object:
