@@ -52,7 +52,7 @@ def test_static_eval_refuses_run_time_work():
         return tk.sum(tk.atomic_add(n, (), 1))
 
     refused(tk.TileStaticEvalError, r"bid\(\) cannot")(lambda n: tk.static_eval(tk.bid(0)))
-    refused(tk.TileStaticEvalError, r"astype\(\) can")(lambda n: tk.static_eval(n.astype(tk.int8)))
+    refused(tk.StaticException, r"astype\(\) can")(lambda n: tk.static_eval(n.astype(tk.int8)))
     refused(tk.TileStaticEvalError, None)(lambda n: tk.static_eval(indirect(n)))
     refused(tk.StaticException, None)(lambda n: tk.static_eval(1 if n else 2))
     refused(tk.TileStaticEvalError, "inside")(lambda n: tk.static_eval(tk.static_eval(1)))

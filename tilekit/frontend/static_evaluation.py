@@ -170,6 +170,7 @@ class StaticMachine(Machine):
         return getattr(owner, name)
 
     def require_static(self, function: object) -> None:
+        kind = StaticException if isinstance(function, MethodType) else TileStaticEvalError
         if isinstance(function, MethodType):
             is_builtin, function = isinstance(function.__self__, Staged), function.__func__
         elif isinstance(function, FunctionType):
@@ -177,7 +178,7 @@ class StaticMachine(Machine):
         else:
             return
         if is_builtin and function not in static_functions:
-            raise StaticException(
+            raise kind(  # The classes are those that cuTile raises.
                 f"{function.__name__}() cannot be called inside {self.keyword.name}()",
                 hint="call it beforehand, and use the result here",
             )
