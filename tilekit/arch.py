@@ -52,5 +52,10 @@ class Arch(NamedTuple):
         return self.capability >= 90
 
     @property
+    def has_tall_float64_mma(self) -> bool:
+        """Whether float64 has m16n8k4, which on Hopper runs twice as fast as m8n8k4."""
+        return self.capability >= 90
+
+    @property
     def has_float8(self) -> bool:
         return self.capability >= 89

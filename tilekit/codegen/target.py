@@ -211,7 +211,7 @@ class TensorCores(Primitives, ABC):
     def mma(
         self, shape: MmaShape, a: Sequence[Reg], b: Sequence[Reg], accumulator: Sequence[Reg]
     ) -> list[Reg]:
-        """`mma.sync.row.col`: m16n8 with 32 bytes of depth, or m8n8k4 for float64."""
+        """`mma.sync.row.col`: m16n8 with 32 bytes of depth, or for float64 also m8n8k4."""
 
     @abstractmethod
     def wgmma(

@@ -10,16 +10,17 @@ from collections import Counter
 
 from tilekit.errors import Location, TileValueError
 from tilekit.ir.arithmetic import Constant, Unary
-from tilekit.ir.core import Kernel
+from tilekit.ir.core import Kernel, Region
 from tilekit.ir.tiles import Broadcast, Mma, Permute, Reduce, Reshape, Scan
 
 MAX_THREAD_OPERATIONS = 200_000
 _LONG_WEIGHT = 4  # For ops that take several instructions for each element.
 
 
-def _operations_by_place(kernel: Kernel, threads: int) -> Counter[Location | None]:
+def thread_operations(region: Region, threads: int) -> Counter[Location | None]:
+    """Roughly how much code each place in the source gives one thread."""
     counts: Counter[Location | None] = Counter()
-    for op in kernel.body.walk():
+    for op in region.walk():
         if not isinstance(op, Constant | Reshape | Permute | Broadcast):  # These rename registers.
             largest = max((value.type.size for value in (*op.operands, *op.results)), default=1)
             is_long = isinstance(op, Unary | Reduce | Scan | Mma) or op.accesses()
@@ -28,11 +29,11 @@ def _operations_by_place(kernel: Kernel, threads: int) -> Counter[Location | Non
 
 
 def fits_code_limit(kernel: Kernel, threads: int) -> bool:
-    return _operations_by_place(kernel, threads).total() <= MAX_THREAD_OPERATIONS
+    return thread_operations(kernel.body, threads).total() <= MAX_THREAD_OPERATIONS
 
 
 def check_code_size(kernel: Kernel, threads: int) -> None:
-    counts = _operations_by_place(kernel, threads)
+    counts = thread_operations(kernel.body, threads)
     if counts.total() > MAX_THREAD_OPERATIONS:
         ((place, most),) = counts.most_common(1)
         raise TileValueError(

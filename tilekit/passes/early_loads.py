@@ -46,6 +46,14 @@ def check_loop_can_prefetch(load: Load | Gather, aliasing: Aliasing) -> None:
         raise Refusal(_DEPENDS_ON_WORK)
 
 
+def can_prefetch(load: Load | Gather, aliasing: Aliasing) -> bool:
+    try:
+        check_loop_can_prefetch(load, aliasing)
+    except Refusal:
+        return False
+    return True
+
+
 def repeat_for(loop: For, index: Value, loads: Sequence[Op]) -> tuple[list[Op], list[Op]]:
     """The ops of another iteration that its `loads` need, and those loads among them."""
     copies = {loop.index: index}

@@ -5,7 +5,6 @@ This serves loops that stream through an array, and operands that no asynchronou
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,17 +14,16 @@ from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.hardware import Product, WriteShared
 from tilekit.ir.memory import Gather, Load
 from tilekit.passes.aliasing import Aliasing
-from tilekit.passes.early_loads import check_loop_can_prefetch, iteration_after, repeat_for
+from tilekit.passes.early_loads import can_prefetch, iteration_after, repeat_for
 from tilekit.passes.liveness import remove_dead_code
 from tilekit.passes.operands import origins
 from tilekit.passes.rewriting import replace_uses, rewrite
-from tilekit.passes.tensor_maps import Refusal
 
 _REGISTER_BYTES = 4
 _REGISTERS_PER_BLOCK = 65536
 _REGISTERS_FOR_ADDRESSES = 12
 _REGISTERS_BESIDE_PRODUCT = 48
-_REGISTERS_FOR_STREAMING = 16  # More would cost resident blocks, which hide latency just as well.
+STREAMING_REGISTERS = 16  # More would cost resident blocks, which hide latency just as well.
 
 
 class _Plan(NamedTuple):
@@ -68,30 +66,28 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
     elif any(isinstance(op, For | Loop | Product) for op in loop.body.walk()):
         return None
     else:
-        room = min(_REGISTERS_FOR_STREAMING, _spare_registers(ops, loads, threads))
+        room = min(STREAMING_REGISTERS, _spare_registers(ops, loads, threads))
     if not loads:
         return None
 
     plan = _Plan(product or loads[0], [])
     for load in loads:
-        cost = _registers(load.result, threads)
-        if cost <= room:
-            with contextlib.suppress(Refusal):
-                check_loop_can_prefetch(load, aliasing)
-                plan.loads.append(load)
-                room -= cost
+        cost = registers(load.result, threads)
+        if cost <= room and can_prefetch(load, aliasing):
+            plan.loads.append(load)
+            room -= cost
     return plan if plan.loads else None
 
 
-def _registers(tile: Value, threads: int) -> int:
+def registers(tile: Value, threads: int) -> int:
     return tile.type.nbytes // _REGISTER_BYTES // threads
 
 
 def _spare_registers(ops: Sequence[Op], loads: Sequence[Op], threads: int) -> int:
     """What a thread has left beside the loop's loads, one computed tile, and its addresses."""
     computed = [value for op in ops for value in op.results if value.dtype.is_float]
-    largest = max((_registers(value, threads) for value in computed), default=0)
-    loaded = sum(_registers(load.result, threads) for load in loads)
+    largest = max((registers(value, threads) for value in computed), default=0)
+    loaded = sum(registers(load.result, threads) for load in loads)
     return _REGISTERS_PER_BLOCK // threads - largest - loaded - _REGISTERS_FOR_ADDRESSES
 
 

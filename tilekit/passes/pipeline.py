@@ -11,6 +11,7 @@ from tilekit.ir.tiles import Mma
 from tilekit.ir.verifier import verify
 from tilekit.passes.allocation import allocate_shared
 from tilekit.passes.barriers import place_barriers
+from tilekit.passes.batching import batch_loads
 from tilekit.passes.box_stores import store_by_tma
 from tilekit.passes.coalescing import vectorize
 from tilekit.passes.code_size import check_code_size
@@ -96,6 +97,7 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
     kernel.threads = block_threads(kernel)
     choose_units(kernel, arch, kernel.threads, wgmma=False)
     if not products:  # Otherwise room is already short.
+        batch_loads(kernel, kernel.threads)
         load_ahead(kernel, kernel.threads)
     # Unless it is told, ptxas issues loads one at a time to save registers that nothing can use.
     if fills_multiprocessor(kernel) and not kernel.options.max_registers:

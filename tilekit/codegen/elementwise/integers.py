@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tilekit.codegen.elementwise.routines import call_routine, intrinsic
-from tilekit.codegen.llvm import FALSE, Function, Reg, integer
+from tilekit.codegen.llvm import FALSE, Function, Reg, i32, integer
 from tilekit.ir.numerics import represent
 from tilekit.ir.types import DType, uint8
+
+_LEAST_SHARING = 4  # Numerators for each divisor, at which a reciprocal pays for itself.
 
 
 def compute(code: Function, function: str, dtype: DType, *operands: Reg) -> Reg:
@@ -18,6 +22,17 @@ def compute(code: Function, function: str, dtype: DType, *operands: Reg) -> Reg:
         numbers = [code.resize(x, "i8") for x in operands]
         return code.icmp("ne", compute(code, function, uint8, *numbers), 0)
     return (_unary if len(operands) == 1 else _binary)(code, function, dtype, *operands)
+
+
+def compute_all(
+    code: Function, function: str, dtype: DType, elements: Sequence[tuple[Reg, ...]]
+) -> list[Reg]:
+    """Many elements, of which those with one divisor share most of the work of dividing."""
+    divisors = {element[-1] for element in elements if element[-1].literal is None}
+    is_shared = 0 < len(divisors) * _LEAST_SHARING <= len(elements)
+    if function in ("floordiv", "mod") and dtype.bitwidth == 32 and is_shared:
+        return [_divide_by_reciprocal(code, dtype, x, y)[function == "mod"] for x, y in elements]
+    return [compute(code, function, dtype, *element) for element in elements]
 
 
 def _unary(code: Function, function: str, dtype: DType, x: Reg) -> Reg:
@@ -93,6 +108,27 @@ def _divide(code: Function, dtype: DType, x: Reg, y: Reg) -> tuple[Reg, Reg]:
     else:
         quotient = code.binary("udiv", x, y)
     return quotient, code.binary("sub", x, code.mul(quotient, y))
+
+
+def _divide_by_reciprocal(code: Function, dtype: DType, x: Reg, y: Reg) -> tuple[Reg, Reg]:
+    """`_divide` in 32 bits, in few instructions beyond those that depend on `y` alone."""
+    is_nonzero = code.resize(code.icmp("ne", y, 0), "i32")
+    factor, sign = is_nonzero, i32(0)
+    if dtype.is_signed:  # x // y is -x // -y, and -x is not below zero if x is.
+        factor = code.binary("or", is_nonzero, code.binary("ashr", y, 31))
+        sign = code.binary("ashr", code.and_(code.mul(x, factor), code.not_(code.and_(x, y))), 31)
+    numerator = code.binary("xor", code.mul(x, factor), sign)
+    divisor = intrinsic(code, "umax", code.mul(y, factor), i32(1))
+
+    reciprocal = code.binary("udiv", i32(-1), divisor)
+    product = code.mul(code.resize(numerator, "i64"), code.resize(reciprocal, "i64"))
+    estimate = code.resize(code.binary("lshr", product, 32), "i32")  # At most one too small.
+    rest = code.binary("sub", numerator, code.mul(estimate, divisor))
+    quotient = code.add(estimate, code.resize(code.icmp("uge", rest, divisor), "i32"))
+    # Of `rest` and `rest - divisor`, one that is too small has wrapped round.
+    rest = intrinsic(code, "umin", rest, code.binary("sub", rest, divisor))
+    remainder = code.add(code.binary("xor", rest, sign), code.and_(divisor, sign))
+    return code.binary("xor", quotient, sign), code.mul(remainder, factor)
 
 
 def _divide_by_positive(code: Function, dtype: DType, x: Reg, y: Reg) -> Reg:

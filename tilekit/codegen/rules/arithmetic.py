@@ -34,7 +34,7 @@ def _compute(
             rounding, flush = "approx", True
         computed = floats.compute(emit.target.math, function, dtype, distinct, rounding, flush)
     else:
-        computed = [integers.compute(emit.code, function, dtype, *element) for element in distinct]
+        computed = integers.compute_all(emit.code, function, dtype, distinct)
     results = dict(zip(distinct, computed))
     return {key: results[element] for key, element in elements.items()}
 

@@ -58,7 +58,10 @@ class _Operand:
         self.layout = mma_operand(op.layout, *shapes, self.type.dtype.itemsize)
         # An instruction's registers: a word along the depth, A's lower rows, then the far depth.
         rows = [self.first_needed(_lower_rows(op))] if is_a else []
-        self.words = self.step[:-3] + rows + self.step[-1:] if self.type.dtype.itemsize < 8 else []
+        if self.type.dtype.itemsize < 8:
+            self.words = self.step[:-3] + rows + self.step[-1:]
+        else:
+            self.words = rows if emit.target.arch.has_tall_float64_mma else []
 
     def at_depth(self, depth: int, lap: Reg | None = None, unrolled: int = 0) -> Fragment:
         """The thread's elements for one step, under their keys in the first step.
@@ -122,7 +125,8 @@ def _shape(op: Product, rows: int, columns: int) -> MmaShape:
 
 def _mma_sync(op: Product, emit: Emitter) -> Fragment:
     a, b, sums = _Operand(op, "a", emit), _Operand(op, "b", emit), _initial(op, emit)
-    shape = _shape(op, 8 if op.a_type.dtype.itemsize == 8 else 16, 8)
+    is_tall = op.a_type.dtype.itemsize < 8 or emit.target.arch.has_tall_float64_mma
+    shape = _shape(op, 16 if is_tall else 8, 8)
     bits = [1, *axis_bits(op.type.shape, -2)[3 : log2(shape.m)]]
     instructions = list(groups(emit.keys(op.result), bits))
     for across, down in zip(a.steps(), b.steps()):
