@@ -15,6 +15,7 @@ from tilekit.passes.batching import batch_loads
 from tilekit.passes.box_stores import store_by_tma
 from tilekit.passes.coalescing import vectorize
 from tilekit.passes.code_size import check_code_size
+from tilekit.passes.copy_rings import copy_by_threads
 from tilekit.passes.counters import solve_counters
 from tilekit.passes.early_products import start_products_early
 from tilekit.passes.exchanges import expand_exchanges
@@ -28,7 +29,6 @@ from tilekit.passes.overlap import overlap_products
 from tilekit.passes.prefetch import prefetch
 from tilekit.passes.products import choose_units, fits_wgmma, stage_early
 from tilekit.passes.rederiving import rederive_conversions
-from tilekit.passes.rings import copy_by_threads, fill_by_tma
 from tilekit.passes.roles import deepen_rings, split_roles
 from tilekit.passes.scheduling import schedule_blocks
 from tilekit.passes.simplify import (
@@ -40,6 +40,7 @@ from tilekit.passes.simplify import (
 from tilekit.passes.tensor_maps import Refusal
 from tilekit.passes.thread_kernels import prepare_thread_kernel
 from tilekit.passes.threads import block_threads, consumer_threads, fills_multiprocessor
+from tilekit.passes.tma_rings import fill_by_tma
 from tilekit.passes.transposing import better_transposed, transpose_products
 from tilekit.passes.turns import alternate_warpgroups
 from tilekit.passes.variables import check_constant_accesses, check_constant_size
@@ -79,7 +80,7 @@ def run_passes(kernel: Kernel, arch: Arch) -> None:
 def _schedule(kernel: Kernel, arch: Arch) -> None:
     """Take the fastest schedule that applies and fits, trying each on a copy of the kernel."""
     products = kernel.body.find(Mma)
-    suits_wgmma = any(map(fits_wgmma, products)) or bool(products and better_transposed(kernel))
+    suits_wgmma = any(map(fits_wgmma, products)) or products and better_transposed(kernel)
     schedules = {"wgmma": _with_wgmma} if arch.has_wgmma and suits_wgmma else {}
     schedules |= {"pipelining": _with_prefetch} if products else {}
     for name, schedule in schedules.items():
