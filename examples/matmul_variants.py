@@ -1,10 +1,12 @@
-"""Relatives of `matmul.py`: a fused epilogue, float8, a persistent loop, batches and groups."""
+"""Relatives of `matmul.py`: epilogues, narrow dtypes, a persistent loop, batches and experts."""
 
 import numpy as np
 from ml_dtypes import float8_e4m3fn
 
 import tilekit as tk
 from matmul import ZERO, Size, assert_close, product_tile, tile_position
+
+GROUP = 128
 
 
 @tk.kernel
@@ -24,6 +26,19 @@ def float8_linear(a, weights, out, BM: Size, BN: Size, BK: Size):
         a_tile = tk.load(a, (i, k), (BM, BK), padding_mode=ZERO)
         weight_tile = tk.load(weights, (k, j), (BK, BN), order=(1, 0), padding_mode=ZERO)
         total = tk.mma(a_tile, weight_tile, total, use_fast_acc=True)
+    tk.store(out, (i, j), total.astype(out.dtype))
+
+
+@tk.kernel
+def quantized_matmul(a, weights, scales, out, BM: Size, BN: Size, BK: Size):
+    """`out = a @ (weights * scales)` for int8 weights. Each `GROUP` >= `BK` rows share scales."""
+    i, j = tile_position(tk.bid(0), tk.cdiv(out.shape[0], BM), tk.cdiv(out.shape[1], BN))
+    total = tk.zeros((BM, BN), tk.float32)
+    for k in range(tk.cdiv(a.shape[1], BK)):
+        a_tile = tk.load(a, (i, k), (BM, BK), padding_mode=ZERO)
+        steps = tk.load(weights, (k, j), (BK, BN), padding_mode=ZERO).astype(a.dtype)
+        scale = tk.load(scales, (k * BK // GROUP, j), (1, BN), padding_mode=ZERO)
+        total = tk.mma(a_tile, steps * scale, total)
     tk.store(out, (i, j), total.astype(out.dtype))
 
 
@@ -58,6 +73,18 @@ def expert_matmul(a, weights, experts, out, BM: Size, BN: Size, BK: Size):
         a_tile = tk.load(a, (i, k), (BM, BK), padding_mode=ZERO)
         b_tile = tk.load(weights, (expert, k, j), (1, BK, BN), padding_mode=ZERO)
         total = tk.mma(a_tile, b_tile.reshape((BK, BN)), total)
+    tk.store(out, (i, j), total.astype(out.dtype))
+
+
+@tk.kernel
+def gathered_matmul(a, rows, b, out, BM: Size, BN: Size, BK: Size):
+    """`out = a[rows] @ b`, as when a router has chosen an expert's tokens."""
+    i, j = tile_position(tk.bid(0), tk.cdiv(out.shape[0], BM), tk.cdiv(out.shape[1], BN))
+    chosen = tk.load(rows, (i,), (BM,), padding_mode=ZERO)[:, None]
+    total = tk.zeros((BM, BN), tk.float32)
+    for k in range(tk.cdiv(a.shape[1], BK)):
+        a_tile = tk.gather(a, (chosen, k * BK + tk.arange(BK, dtype=tk.int32)[None, :]))
+        total = tk.mma(a_tile, tk.load(b, (k, j), (BK, BN), padding_mode=ZERO), total)
     tk.store(out, (i, j), total.astype(out.dtype))
 
 
@@ -100,6 +127,14 @@ def check_float8_linear():
     assert_close(out, a.astype(np.float64) @ weights.T.astype(np.float64))
 
 
+def check_quantized_matmul():
+    a, _, out = operands(150, 144, 2 * GROUP)
+    weights = rng.integers(-128, 128, (2 * GROUP, 144), dtype=np.int8)
+    scales = (rng.random((2, 144)) / 64).astype(a.dtype)
+    quantized_matmul[2 * 2](a, weights, scales, out, **TILES)
+    assert_close(out, a.astype(np.float64) @ (weights * scales.repeat(GROUP, axis=0)))
+
+
 def check_persistent_matmul():
     a, b, out = operands(300, 136, 200)
     persistent_matmul[4](a, b, out, **TILES)
@@ -121,6 +156,13 @@ def check_expert_matmul():
     assert_close(out, np.einsum("mk,mkn->mn", a, weights[expert_of_row], dtype=np.float64))
 
 
+def check_gathered_matmul():
+    a, b, out = operands(150, 72, 136)
+    rows = rng.integers(150, size=150, dtype=np.int32)
+    gathered_matmul[2](a, rows, b, out, **TILES)
+    assert_close(out, a[rows].astype(np.float64) @ b)
+
+
 def check_grouped_matmul():
     groups = [operands(150, 72, 136), operands(40, 200, 64), operands(128, 128, 8)]
     a_list, b_list, out_list = map(list, zip(*groups))
@@ -132,11 +174,13 @@ def check_grouped_matmul():
 def main():
     check_linear_relu()
     check_float8_linear()
+    check_quantized_matmul()
     check_persistent_matmul()
     check_batched_matmul()
     check_expert_matmul()
+    check_gathered_matmul()
     check_grouped_matmul()
-    print("fused, float8, persistent, batched, expert and grouped matmul match NumPy")
+    print("every variant of matmul matches NumPy")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 from benchmarks.device import DEVICE
 
 EPSILON = 1e-5
+SCALE_GROUP = 128  # Rows of quantized weights that share their scales.
 _TOLERANCE = {torch.bfloat16: 1e-2, torch.float16: 2e-3, torch.float32: 1e-4}
 _TFLOAT32_TOLERANCE = 3e-3
 
@@ -129,6 +130,23 @@ def linear_relu(m: int, n: int, k: int) -> Problem:
         return torch.relu(plain.reference() + bias)
 
     return Problem((*plain.inputs, bias), plain.out, reference, plain.work, plain.tolerance)
+
+
+def quantized_matmul(m: int, n: int, k: int) -> Problem:
+    a, out = _random(m, k, dtype=torch.bfloat16), _empty(m, n, dtype=torch.bfloat16)
+    weights = torch.randint(-128, 128, (k, n), dtype=torch.int8, device=DEVICE)
+    scales = _random(math.ceil(k / SCALE_GROUP), n, dtype=a.dtype)
+
+    def reference() -> Tensor:
+        return a.float() @ (weights * scales.repeat_interleave(SCALE_GROUP, 0)[:k]).float()
+
+    return Problem((a, weights, scales), out, reference, 2 * k * out.numel(), _TOLERANCE[a.dtype])
+
+
+def gathered_matmul(m: int, n: int, k: int) -> Problem:
+    plain = matmul(m, n, k)
+    (a, b), rows = plain.inputs, torch.randperm(m, dtype=torch.int32, device=DEVICE)
+    return replace(plain, inputs=(a, rows, b), reference=lambda: plain.reference()[rows])
 
 
 def expert_matmul(rows: list[int], n: int, k: int) -> Problem:

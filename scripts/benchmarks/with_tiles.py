@@ -21,6 +21,8 @@ _MATMUL = table("BM BN BK", (128, 256, 64), (256, 128, 64), (128, 128, 64))
 _FLOAT8 = table("BM BN BK", (128, 128, 128), (128, 128, 256), (64, 128, 128), (64, 256, 128))
 _FLOAT8_FAST = table("BM BN BK", (128, 256, 128), (256, 128, 128), (128, 128, 128))
 _TFLOAT32 = table("BM BN BK", (128, 256, 32), (256, 128, 32), (128, 128, 32))
+_QUANTIZED = table("BM BN BK", (256, 128, 64), (128, 256, 64), (128, 128, 128))
+_FEW_ROWS = table("BM BN BK", (16, 64, 128), (16, 32, 128))
 _MMA_SYNC = table(
     "BM BN BK", (128, 256, 64), (256, 128, 64), (128, 128, 64), (128, 256, 32), (128, 128, 32)
 )
@@ -66,6 +68,9 @@ class Examples:
             "float8_matmul": (partial(self.output_tiles, "matmul"), _FLOAT8),
             "tfloat32_matmul": (partial(self.output_tiles, "matmul"), _TFLOAT32),
             "linear_relu": (partial(self.output_tiles, "linear_relu"), _MATMUL),
+            "quantized_matmul": (partial(self.output_tiles, "quantized_matmul"), _QUANTIZED),
+            "quantized_rows": (partial(self.output_tiles, "quantized_matmul"), _FEW_ROWS),
+            "gathered_matmul": (partial(self.output_tiles, "gathered_matmul"), _MATMUL),
             "float8_linear": (self.float8_linear, _FLOAT8_FAST),
             "batched_matmul": (self.batched_matmul, _MATMUL),
             "expert_matmul": (self.expert_matmul, _MATMUL),

@@ -9,7 +9,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from benchmarks.configurations import cdiv, table, tile_count
 from benchmarks.device import DEVICE, multiprocessors
-from benchmarks.problems import expert_of_each_tile
+from benchmarks.problems import SCALE_GROUP, expert_of_each_tile
 
 
 @triton.jit
@@ -81,6 +81,43 @@ def matmul(
         out.store([i * BM, j * BN], total.to(out.dtype))
     else:
         tl.store(plain_out + row * n + column, total, (row < m) & (column < n))
+
+
+@triton.jit
+def quantized_matmul(
+    a,
+    weights,
+    out,
+    scales,
+    m,
+    n,
+    depth,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    GROUP: tl.constexpr = SCALE_GROUP,
+):
+    i, j = tile_position(tl.program_id(0), tl.cdiv(m, BM), tl.cdiv(n, BN))
+    column, total = j * BN + tl.arange(0, BN)[None, :], tl.zeros((BM, BN), tl.float32)
+    for k in range(tl.cdiv(depth, BK)):
+        scale = tl.load(scales + k * BK // GROUP * n + column, column < n)
+        steps = weights.load([k * BK, j * BN]).to(a.dtype)
+        total = tl.dot(a.load([i * BM, k * BK]), steps * scale, total)
+    out.store([i * BM, j * BN], total.to(out.dtype))
+
+
+@triton.jit
+def gathered_matmul(
+    a, rows, b, out, m, n, depth, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
+):
+    i, j = tile_position(tl.program_id(0), tl.cdiv(m, BM), tl.cdiv(n, BN))
+    row = i * BM + tl.arange(0, BM)[:, None]
+    starts, total = a + tl.load(rows + row, row < m, 0) * depth, tl.zeros((BM, BN), tl.float32)
+    for k in range(tl.cdiv(depth, BK)):
+        column = k * BK + tl.arange(0, BK)[None, :]
+        a_tile = tl.load(starts + column, column < depth, 0)
+        total = tl.dot(a_tile, b.load([k * BK, j * BN]), total)
+    out.store([i * BM, j * BN], total.to(out.dtype))
 
 
 @triton.jit
@@ -161,6 +198,18 @@ def _linear_relu(a, b, bias, out, **tiles):
     return _matmul(a, b, out, bias=bias, **tiles)
 
 
+def _quantized_matmul(a, weights, scales, out, **tiles):
+    launch = quantized_matmul[(tile_count(out.shape, tiles),)]
+    arguments = *_descriptors(a, weights, out, tiles), scales, *out.shape, a.shape[1]
+    return partial(launch, *arguments, **tiles)
+
+
+def _gathered_matmul(a, rows, b, out, **tiles):
+    launch = gathered_matmul[(tile_count(out.shape, tiles),)]
+    _, *described = _descriptors(a, b, out, tiles)
+    return partial(launch, a, rows, *described, *out.shape, a.shape[1], **tiles)
+
+
 def _expert_matmul(a, weights, rows, out, **tiles):
     experts = expert_of_each_tile(rows, tiles["BM"])
     return _matmul(a, weights.flatten(0, 1), out, experts=experts, **tiles)
@@ -200,6 +249,12 @@ _FLOAT8 = _tiles(
     (64, 128, 128, 4, 4), (128, 128, 128, 8, 4), (128, 128, 256, 8, 3), (64, 256, 128, 8, 4)
 )
 _TFLOAT32 = _tiles((128, 256, 32, 8, 4), (256, 128, 32, 8, 4), (128, 128, 32, 4, 3))
+_QUANTIZED = _tiles(
+    (256, 128, 64, 8, 3), (128, 128, 64, 4, 3), (128, 128, 64, 8, 4), (128, 256, 64, 8, 3)
+)
+_FEW_ROWS = _tiles(
+    (16, 32, 128, 4, 4), (16, 64, 128, 4, 4), (16, 32, 128, 4, 6), (16, 64, 128, 8, 6)
+)
 # A loop over output tiles keeps the output's buffer alive beside the pipeline's.
 _PERSISTENT = _tiles((128, 256, 64, 8, 3), (256, 128, 64, 8, 3), (128, 128, 64, 4, 5))
 
@@ -210,6 +265,9 @@ KERNELS = {
     "float8_linear": (_matmul, _usual_tiles(128)),
     "tfloat32_matmul": (_tfloat32_matmul, _TFLOAT32),
     "linear_relu": (_linear_relu, _usual_tiles(64)),
+    "quantized_matmul": (_quantized_matmul, _QUANTIZED),
+    "quantized_rows": (_quantized_matmul, _FEW_ROWS),
+    "gathered_matmul": (_gathered_matmul, _usual_tiles(64)),
     "batched_matmul": (_batched_matmul, _usual_tiles(64)),
     "expert_matmul": (_expert_matmul, _usual_tiles(64)),
     "grouped_matmul": (_grouped_matmul, _PERSISTENT),

@@ -46,10 +46,11 @@ def _matmul(
     shape: tuple[int, ...] = _CUBE,
     goals: tuple[Goal, ...] = _MATCH_TRITON,
     arch: str | None = None,
+    problem: Callable[..., problems.Problem] = problems.matmul,
     **variant: object,
 ) -> Workload:
-    problem = partial(problems.matmul, *map(size, shape), **variant)
-    return Workload(title, kernel, problem, "TFLOP/s", goals, arch)
+    make_problem = partial(problem, *map(size, shape), **variant)
+    return Workload(title, kernel, make_problem, "TFLOP/s", goals, arch)
 
 
 def _attention(
@@ -113,6 +114,18 @@ WORKLOADS = {
     "matmul-tfloat32-nt": _matmul(
         "matmul, tfloat32, B column-major", "tfloat32_matmul", dtype=torch.float32, layout="NT"
     ),
+    "matmul-quantized": _matmul(
+        "matmul, int8 weights with scales", "quantized_matmul", problem=problems.quantized_matmul
+    ),
+    "matmul-quantized-16": _matmul(
+        "matmul, int8 weights, 16 x 8192 x 8192",
+        "quantized_rows",
+        (16, 8192, 8192),
+        problem=problems.quantized_matmul,
+    ),
+    "matmul-gathered": _matmul(
+        "matmul, gathered rows", "gathered_matmul", problem=problems.gathered_matmul
+    ),
     "matmul-batched": _matmul(
         "matmul, 32 batches of 1024^3", "batched_matmul", (1024,) * 3, batch=(size(32, 2),)
     ),
@@ -130,13 +143,7 @@ WORKLOADS = {
         "TFLOP/s",
         _MATCH_TRITON,
     ),
-    "matmul-fused": Workload(
-        "matmul, bias and ReLU",
-        "linear_relu",
-        partial(problems.linear_relu, *_CUBE),
-        "TFLOP/s",
-        _MATCH_TRITON,
-    ),
+    "matmul-fused": _matmul("matmul, bias and ReLU", "linear_relu", problem=problems.linear_relu),
     "matmul-persistent": _matmul("matmul, the user's persistent loop", "persistent_matmul"),
     "matmul-sm80": _matmul(
         "matmul, the sm_80 code path", "matmul_sm80", goals=(Goal("torch", 0.55),), arch="sm_80"
