@@ -221,6 +221,20 @@ def test_compiler_timeout(monkeypatch):
     assert out[-1] == 126
 
 
+def test_an_interrupted_compilation_starts_again(monkeypatch):
+    def interrupted(kernel, arch):
+        run_passes(kernel, arch)
+        raise KeyboardInterrupt
+
+    x, out, run_passes = vector(), vector(), backends.run_passes
+    kernel = tk.kernel(scale)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(backends, "run_passes", interrupted)
+        kernel[4](x, out, 2.0)
+    kernel[4](x, out, 2.0)
+    np.testing.assert_array_equal(out, 2 * x)
+
+
 def test_a_dropped_kernel_frees_its_code():
     kernel, x = tk.kernel(scale), tk.to_device(vector())
     for _ in range(3):

@@ -17,12 +17,12 @@ _Code = tuple[str, str, bytes, tuple[Linked, ...]]  # The symbol, the LLVM IR, a
 
 
 class Lowered:
-    """A kernel on which the passes have run, in place. Both back ends start from it."""
+    """A kernel on which the passes have run. Both back ends start from it."""
 
     def __init__(self, kernel: Kernel, arch: Arch):
-        self.kernel, self.arch = kernel, arch
+        self.kernel, self.arch = kernel.copy(), arch  # So that an interrupted run can start again.
         self.written = frozenset(written_parameters(kernel))
-        run_passes(kernel, arch)
+        run_passes(self.kernel, arch)
 
     def compile(self, backend: str) -> Program:
         kernel = self.kernel

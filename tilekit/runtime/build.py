@@ -85,7 +85,6 @@ class Build(Code):
         self.compiled: set[str] = set()  # The back ends that the disk cache could not serve.
         self._kernel, self._arch = kernel, arch
         self._lowered: Lowered | None = None
-        self._failure: BaseException | None = None
         self._lock = threading.RLock()
 
     def lowered_ir(self) -> str:
@@ -126,14 +125,8 @@ class Build(Code):
         from tilekit.runtime.backends import Lowered
 
         with self._lock:
-            if self._failure is not None:  # The passes stopped halfway, and cannot start again.
-                raise self._failure
             if self._lowered is None:
-                try:
-                    self._lowered = Lowered(self._kernel, self._arch)
-                except BaseException as error:
-                    self._failure = error
-                    raise
+                self._lowered = Lowered(self._kernel, self._arch)
             return self._lowered
 
     def _log(self, *lines: str) -> None:
