@@ -15,6 +15,7 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 import tilekit as tk
+from tilekit import simt
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "attention.py"
 attend = runpy.run_path(str(EXAMPLE))["attention"].py_func
@@ -40,6 +41,27 @@ def arithmetic(x, out, COPIES: Copies):
     tile = load(x, 0).astype(tk.float32)
     for step in tk.static_iter(range(COPIES * STEPS_IN_A_COPY)):
         tile = tk.maximum(tile * tile, step) - tile
+    store(out, 0, tile)
+
+
+def functions(x, out, COPIES: Copies):
+    tile = load(x, 0).astype(tk.float32)
+    for _ in tk.static_iter(range(COPIES * STEPS_IN_A_COPY)):
+        tile = tk.exp(tk.sin(tile))
+    store(out, 0, tile)
+
+
+def scans(x, out, COPIES: Copies):
+    tile = load(x, 0).astype(tk.float32)
+    for _ in tk.static_iter(range(COPIES * STEPS_IN_A_COPY)):
+        tile = tk.cumsum(tile, axis=1)
+    store(out, 0, tile)
+
+
+def gathers(x, out, COPIES: Copies):
+    tile, i = load(x, 0), tk.arange(64, dtype=tk.int32)
+    for step in tk.static_iter(range(COPIES * STEPS_IN_A_COPY)):
+        tile += tk.gather(x, (0, 0, i[:, None] + step, i[None, :] * 3))
     store(out, 0, tile)
 
 
@@ -71,14 +93,30 @@ def products(x, out, COPIES: Copies):
     store(out, 0, total)
 
 
-KERNELS = {f.__name__: f for f in (attention, arithmetic, memory, layouts, branches, products)}
+def assertions(x, out, COPIES: Copies):
+    tile = load(x, 0)
+    for step in tk.static_iter(range(COPIES * STEPS_IN_A_COPY)):
+        tk.assert_(tile > step)
 
 
-def seconds_to_compile(function: Callable[..., None], copies: int, arch: str) -> float:
-    """Processor time from bytecode to PTX."""
+def threads(x, out, COPIES: Copies):
+    i = simt.grid(1)
+    for step in tk.static_iter(range(COPIES * STEPS_IN_A_COPY)):
+        if i + step < x.shape[3]:
+            out[0, 0, step, i] += x[0, 0, 0, i + step]
+
+
+WORK = [attention, arithmetic, functions, scans, gathers, memory, layouts, branches]
+WORK += [products, assertions, threads]
+KERNELS = {function.__name__: function for function in WORK}
+
+
+def seconds_to_compile(function: Callable[..., None], copies: int, arch: str | None) -> float:
+    """Processor time from bytecode to PTX, or with no `arch`, to the current target's code."""
     x, out = np.zeros((2, 1, 1, 256, 128), bfloat16)
+    kernel = simt.jit(function) if function is threads else tk.kernel(function)
     start = time.process_time()
-    assert tk.kernel(function).compile(x, out, copies, arch=arch).ptx
+    kernel.compile(x, out, copies, arch=arch)
     return time.process_time() - start
 
 
@@ -87,14 +125,18 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(KERNELS)}")
     parser.add_argument("--copies", type=int, nargs="+", default=[1, 2, 5, 10])
     parser.add_argument("--arch", default="sm_90")
+    parser.add_argument("--cpu", action="store_true", help="compile for the CPU target")
     options = parser.parse_args()
+    arch = None if options.cpu else options.arch
+    if options.cpu:
+        os.environ["TILEKIT_TARGET"] = f"cpu:{options.arch}"
     os.environ["TILEKIT_CACHE_DIR"] = "off"
 
     print("| Kernel |", *(f"{copies}x |" for copies in options.copies), "Growth |")
     print("|---" * (len(options.copies) + 2) + "|")
     for name in options.names or KERNELS:
-        seconds_to_compile(KERNELS[name], 1, options.arch)  # Imports the compiler.
-        times = [seconds_to_compile(KERNELS[name], n, options.arch) for n in options.copies]
+        seconds_to_compile(KERNELS[name], 1, arch)  # Imports the compiler.
+        times = [seconds_to_compile(KERNELS[name], n, arch) for n in options.copies]
         growth = times[-1] / times[0]
         print(f"| {name} |", *(f"{seconds:.2f} s |" for seconds in times), f"{growth:.1f}x |")
 
