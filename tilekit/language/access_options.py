@@ -40,7 +40,7 @@ def ordering(
             raise TileTypeError("a WEAK access has no memory scope", hint="set `memory_order` too")
         return order.value, "device"
     if scope not in _SCOPES:
-        raise TileTypeError(f"a {order.name} access needs the memory scope BLOCK, DEVICE or SYS")
+        raise TileTypeError(f"the memory order {order.name} needs the scope BLOCK, DEVICE or SYS")
     return order.value, _SCOPES[scope]
 
 
