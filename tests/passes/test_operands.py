@@ -166,3 +166,33 @@ def test_products_whose_results_meet_start_together(arch, rows):
     compiled = backward.compile(q, k, v, offsets, out, rows, arch="sm_90")
     assert "wgmma.wait_group.sync.aligned 1" in compiled.ptx
     assert remarks(compiled).count("pipelined by TMA") == 4
+
+
+def test_an_operand_may_also_say_where_the_other_one_is(arch):
+    @tk.kernel
+    def selecting(a, b, out):
+        total = tk.zeros((64, 64), tk.float32)
+        for k in range(5):
+            x = tk.load(a, (0, k), (64, 32))
+            total = tk.mma(x, tk.load(b, (tk.sum(x.astype(tk.int32)) & 3, 0), (32, 64)), total)
+        tk.store(out, (0, 0), total)
+
+    a, b = integers((64, 160), np.float16), integers((128, 64), np.float16, seed=1)
+    selecting[1](a, b, out := np.ones((64, 64), np.float32))
+    parts = [exact(x, np.split(b, 4)[int(x.sum()) & 3]) for x in np.hsplit(a, 5)]
+    assert_array_equal(out, sum(parts))
+    assert remarks(selecting.compile(a, b, out)).count("is pipelined by cp.async") == 1
+
+
+def test_a_converted_operand_may_have_one_element(arch):
+    @tk.kernel
+    def squares(a, out):
+        total = tk.zeros((1, 1), tk.float32)
+        for k in range(5):
+            x = tk.load(a, (0, k), (1, 1)).astype(tk.float32)
+            total = tk.mma(x, x, total)
+        tk.store(out, (0, 0), total)
+
+    a = integers((1, 5), np.int32)
+    squares[1](a, out := np.ones((1, 1), np.float32))
+    assert_array_equal(out, exact(a, a.T))

@@ -182,3 +182,26 @@ def test_a_converted_left_operand_is_not_written_back_to_shared_memory(dtype):
     converting[1](a, b, out)
     assert_array_equal(out, 2 * exact(a, b))
     assert "write_shared" not in converting.compile(a, b, out, arch="sm_90").lowered_ir
+
+
+@pytest.mark.parametrize("stores", [0, 54, 58])
+def test_no_warpgroup_holds_the_turn_at_a_barrier(stores):
+    """After many accesses without a barrier, one goes in wherever the count runs out."""
+
+    @tk.kernel
+    def attend(q, k, v, out, log, STORES: Size):
+        for n in tk.static_iter(range(STORES)):
+            tk.store(log, n, tk.full(256, n, tk.int32))
+        x, total = tk.load(q, (0, 0), (128, 128)), tk.zeros((128, 128), tk.float32)
+        for j in range(3):
+            keys = tk.load(k, (j, 0), (64, 128)).transpose()
+            scores = tk.mma(x, keys, tk.zeros((128, 64), tk.float32))
+            total = tk.mma(scores.astype(v.dtype), tk.load(v, (j, 0), (64, 128)), total)
+        tk.store(out, (0, 0), total)
+
+    q, k, v = (integers((n, 128), np.float16, seed=s) for s, n in enumerate((128, 192, 192)))
+    out = np.ones((128, 128), np.float32)
+    arguments = q, k, v, out, np.zeros(256 * 64, np.int32), stores
+    attend[1](*arguments)
+    assert_array_equal(out, exact(exact(q, k.T), v))
+    assert stores or "take_turn" in attend.compile(*arguments, arch="sm_90").lowered_ir

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from itertools import combinations
 
-from tilekit.ir.control import For
+from tilekit.ir.control import AwaitPriorGrid, For
 from tilekit.ir.core import Kernel, Op
 from tilekit.ir.hardware import Product
 from tilekit.ir.pipelines import Acquire, Fill
@@ -19,7 +19,7 @@ from tilekit.passes.rings import loads_take_turns, reads_slots_only
 
 def start_products_early(kernel: Kernel) -> None:
     for loop in kernel.body.find(For):
-        if loads_take_turns(loop):
+        if loads_take_turns(loop) or loop.body.find(AwaitPriorGrid):  # No load may overtake that.
             continue
         ops = loop.body.ops
         fresh = [op for op in ops if isinstance(op, Product) and _starts_afresh(op, loop)]

@@ -213,7 +213,7 @@ class _Plan:
     def _transposing_seeds(self, write: WriteShared) -> Iterator[_Seed]:
         """For a tile that goes from one buffer to another, to be contiguous along another axis."""
         for tile, indices in origins(write.tile):
-            if isinstance(read := tile.producer, ReadShared):
+            if isinstance(read := tile.producer, ReadShared) and self._is_held(tile):
                 placements = read.placement, indices.inverse().then(write.placement)
                 if len({min(powers(1, tile.type.size), key=each) for each in placements}) > 1:
                     layout = for_transposing(*placements, tile.dtype.itemsize, self.threads)

@@ -13,9 +13,10 @@ from tilekit.ir.control import For, If, Loop, Yield
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.hardware import Product, WriteShared
 from tilekit.ir.memory import Gather, Load
+from tilekit.ir.pipelines import Copy
 from tilekit.passes.aliasing import Aliasing
 from tilekit.passes.early_loads import can_prefetch, iteration_after, repeat_for
-from tilekit.passes.liveness import remove_dead_code
+from tilekit.passes.liveness import Slice, remove_dead_code
 from tilekit.passes.operands import origins
 from tilekit.passes.rewriting import replace_uses, rewrite
 
@@ -62,7 +63,10 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
     if product := next((op for op in ops if isinstance(op, Product)), None):
         writes = (op for op in ops[: ops.index(product)] if isinstance(op, WriteShared))
         staged = {tile for write in writes for tile, _ in origins(write.tile)}
-        loads, room = [load for load in loads if load.result in staged], _REGISTERS_BESIDE_PRODUCT
+        # Copies run further ahead, so what says where they read cannot be carried.
+        indices = Slice(aliasing.flow, [op for op in ops if isinstance(op, Copy)]).ops
+        loads = [load for load in loads if load.result in staged and load not in indices]
+        room = _REGISTERS_BESIDE_PRODUCT
     elif any(isinstance(op, For | Loop | Product) for op in loop.body.walk()):
         return None
     else:

@@ -17,16 +17,22 @@ def alternate_warpgroups(kernel: Kernel) -> None:
     """Barriers must have been placed: a warpgroup that holds the turn cannot wait at one."""
     for roles in kernel.body.find(Roles):
         for loop in roles.consumer.find(For) if roles.consumers > WARPGROUP else ():
-            if _runs_straight(loop) and (turn := _exclusive_part(loop.body.ops)):
-                loop.body.ops[turn] = [TakeTurn(), *loop.body.ops[turn], PassTurn()]
+            ops = loop.body.ops
+            if any(isinstance(op, Pin) for op in ops):  # `overlap_products` has chosen its turn.
+                _drop_blocked_turn(ops)
+            elif _runs_straight(loop) and (turn := _exclusive_part(ops)):
+                ops[turn] = [TakeTurn(), *ops[turn], PassTurn()]
+
+
+def _drop_blocked_turn(ops: list[Op]) -> None:
+    ends = [n for n, op in enumerate(ops) if isinstance(op, TakeTurn | PassTurn)]
+    if ends and any(isinstance(op, Barrier) for op in ops[ends[0] : ends[1]]):
+        del ops[ends[1]], ops[ends[0]]
 
 
 def _runs_straight(loop: For) -> bool:
-    # A loop with a `Pin` overlaps its own products, and has had its turns decided.
-    obstacles = Barrier | Exit | For | Loop | Pin
-    return not any(isinstance(op, obstacles) for op in loop.body.walk()) and not loads_take_turns(
-        loop
-    )
+    is_broken = any(isinstance(op, Barrier | Exit | For | Loop) for op in loop.body.walk())
+    return not is_broken and not loads_take_turns(loop)
 
 
 def _exclusive_part(ops: list[Op]) -> slice | None:
