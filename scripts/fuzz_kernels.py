@@ -1,6 +1,7 @@
 """Compare random kernels with NumPy, and print a reduced form of each that fails.
 
     python scripts/fuzz_kernels.py --count 5000
+    python scripts/fuzz_kernels.py --products --assemble
     TILEKIT_TARGET=cpu:sm_80 python scripts/fuzz_kernels.py --first 1234 --count 1
 
 Programs run in a worker process, so that a crash or a hang is one more failure.
@@ -19,7 +20,7 @@ from tqdm import tqdm
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from support.random_kernels import generate  # noqa: E402
+from support import random_kernels, random_products  # noqa: E402
 
 
 def serve(connection, assemble):
@@ -113,7 +114,9 @@ def main():
     parser.add_argument("--shown", type=int, default=3, help="failures of each kind to reduce")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one program")
     parser.add_argument("--assemble", action="store_true", help="also pass the PTX to ptxas")
+    parser.add_argument("--products", action="store_true", help="only loops of matrix products")
     arguments = parser.parse_args()
+    generate = (random_products if arguments.products else random_kernels).generate
 
     os.environ["TILEKIT_CACHE_DIR"] = "off"
     worker, kinds = Worker(arguments.timeout, arguments.assemble), Counter()

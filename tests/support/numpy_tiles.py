@@ -9,9 +9,10 @@ import numpy as np
 
 float8_e4m3fn = bfloat16 = float16 = tfloat32 = float32 = float64 = np.float64
 PaddingMode = SimpleNamespace(ZERO=0)
+MemoryOrder = SimpleNamespace(RELAXED=None)
 cat, permute = np.concatenate, np.transpose
 
-_running = SimpleNamespace(block=0)
+_running = SimpleNamespace(block=0, blocks=0)
 
 
 def __getattr__(name):
@@ -20,6 +21,7 @@ def __getattr__(name):
 
 
 def launch(function, blocks, *arguments):
+    _running.blocks = blocks
     with np.errstate(all="ignore"):
         for _running.block in range(blocks):
             function(*arguments)
@@ -27,6 +29,10 @@ def launch(function, blocks, *arguments):
 
 def bid(axis):
     return _running.block
+
+
+def num_blocks(axis):
+    return _running.blocks
 
 
 def _window(array, index, shape):
@@ -62,7 +68,7 @@ def scatter(array, indices, tile):
     array[indices[inside]] = tile[inside]
 
 
-def atomic_add(array, indices, tile):
+def atomic_add(array, indices, tile, memory_order=None):
     inside = indices < len(array)
     np.add.at(array, indices[inside], tile[inside].astype(array.dtype))
 

@@ -1,0 +1,255 @@
+"""Seeded random loops of matrix products, whose operands arrive in every way that passes know."""
+
+import random
+from contextlib import contextmanager, nullcontext
+
+from support.program_writer import MOST_TRIPS, ProgramWriter, Variable
+from support.programs import DATA_BOUND, Program
+from support.random_kernels import ACCUMULATORS, OPTIONS
+
+DTYPES = ["float16", "bfloat16"] * 3 + list(ACCUMULATORS)
+STORED_DTYPES = ["int8", "uint8", "float16", "float32", "int32", "int64", "float8_e4m3fn"]
+HINTS = [{"num_worker_warps": 4}, {"num_worker_warps": 8}, {"occupancy": 2}]
+SUM_BOUND = 2**23
+
+
+def generate(seed):
+    return _Generator(random.Random(seed)).program()
+
+
+def span(extent, start):
+    return f"(tk.arange({extent}, dtype=tk.int32) + {start})"
+
+
+class _Generator(ProgramWriter):
+    def program(self):
+        self.tuned, self.dtype = self.chance(0.9), self.choice(DTYPES)
+        self.wide, self.sums, self.advancing = ACCUMULATORS[self.dtype], [], []
+        extents = self.choice(
+            [[64, 128], [32, 64], [32, 64, 128], [16, 64, 256], [1, 2, 8, 16, 64]]
+        )
+        # Two of the largest operands must fit in shared memory.
+        longest = {"float64": 64, "float32": 128}.get(self.dtype, 256 if "8" in self.dtype else 128)
+        extents = [n for n in extents if n <= longest]
+        self.rows = self.choice([n for n in (64, 128, 128) if n <= longest] + extents[:2])
+        self.extents = [self.choice(extents) for _ in range(3)]
+        if longest >= 128 and self.chance(0.1):  # Enough work for blocks to be paired.
+            self.rows, self.extents = 128, [128]
+        self.indirect = self.choice([0, 0.1, 0.5])  # The chance of a gather, and of a conversion.
+        self.unusual = self.choice([0, 0.03, 0.1])  # The chance of an interruption at each step.
+        with self.rounds() if self.chance(0.3) else nullcontext():
+            for _ in range(self.choice([1, 1, 1, 2])):
+                self.loop()
+        trips = self.choice([0, 1, 2, 3, 5, MOST_TRIPS, MOST_TRIPS])
+        return Program(self.lines, self.arrays, self.blocks, trips, self.choice(OPTIONS + HINTS))
+
+    # Control flow
+
+    def rounds(self):
+        bounds = self.choice(["2", "block % 3", "block, 9, tk.num_blocks(0)"])
+        return self.suite(f"for _ in range({bounds}):")
+
+    @contextmanager
+    def repeated(self):
+        counter, stop = self.fresh("k"), self.choice(["trips"] * 4 + ["5", "block % 4 + 1"])
+        bounds = self.choice([stop] * 3 + [f"1, {stop}", f"{stop} - 1, -1, -1", f"0, {stop}, 2"])
+        header = f"for {counter} in range({bounds}):"
+        if is_while := self.chance(0.1):
+            self.line(f"{counter} = -1")
+            header = f"while {counter} + 1 < {stop}:"
+        with self.suite(header):
+            if is_while:
+                self.line(f"{counter} += 1")
+            self.counters.append(counter)
+            yield
+            self.counters.pop()
+
+    def condition(self):
+        counter = self.counters[-1]
+        return self.choice([f"{counter} % 2 == 1", f"{counter} + block > 2", "trips > 2"])
+
+    def interruption(self):
+        """Now and then, something that stands between the loads and products."""
+        if not (self.counters and self.chance(self.unusual)):
+            return
+        kind, x = self.random.randrange(6), self.choice(self.variables or self.sums)
+        if kind < 2:
+            with self.suite(f"if {self.condition()}:"):
+                self.line(self.choice(["break", "break", "continue", "return"]))
+        elif kind == 2:
+            counts = self.array("int32", [2], [1])
+            order = "memory_order=tk.MemoryOrder.RELAXED"
+            self.line(f"tk.atomic_add({counts}, {span(2, 0)}, {span(2, 1)}, {order})")
+        elif kind == 3 and len(self.counters) == 1:
+            with self.repeated():
+                self.add_product(self.choice(self.sums))
+        else:
+            with self.suite(f"if {self.condition()}:") if kind == 4 else nullcontext():
+                self.write(x)
+
+    def write(self, x):
+        array, index = self.own_tile(x)
+        self.line(f"tk.store({array}, {index}, {x})")
+
+    def loop(self):
+        self.sums = [self.start_sum() for _ in range(self.choice([1, 1, 1, 2]))]
+        for _ in range(self.choice([0, 1, 2])):
+            self.fetch(self.dtype, (self.rows, self.choice(self.extents)))
+        self.line(f"{(offset := self.fresh('v'))} = 0")
+        self.advancing = [offset]
+        with self.repeated():
+            for total in self.sums + self.sums[: self.chance(0.15)]:
+                with self.suite(f"if {self.condition()}:") if self.chance(0.07) else nullcontext():
+                    self.add_product(total)
+            self.line(f"{offset} = {offset} + 1")
+        self.advancing = []
+        for total in self.sums:
+            self.write(total if self.chance(0.6) else self.narrowed(total, self.dtype))
+
+    # Products
+
+    def start_sum(self):
+        shape = self.rows, self.choice(self.extents)
+        start = self.load(self.wide, shape) if self.chance(0.15) else self.zeros(shape)
+        total = Variable(self.fresh("v"), self.wide, shape, SUM_BOUND)
+        self.line(f"{total} = {start}")
+        return total
+
+    def zeros(self, shape):
+        return f"tk.zeros({shape}, tk.{self.wide})"
+
+    def product(self, a, shape, accumulator):
+        b = self.operand((a.shape[1], shape[1]))
+        (rows, columns), depth, batch = shape, a.shape[1], self.choice([0] * 30 + [1, 1, 2])
+        if self.dtype == "float32" and self.chance(0.8):
+            a, b = (f"tk.astype({x}, tk.tfloat32)" for x in (a, b))
+        if not 0 < batch <= rows:
+            return f"tk.mma({a}, {b}, {accumulator})"
+        a = f"tk.reshape({a}, {(batch, rows // batch, depth)})"
+        accumulator = f"tk.reshape({accumulator}, {(batch, rows // batch, columns)})"
+        return f"tk.reshape(tk.mma({a}, {b}[None], {accumulator}), {shape})"
+
+    def fresh_product(self, shape):
+        a = self.operand((shape[0], self.choice(self.extents)))
+        x = self.define(self.product(a, shape, self.zeros(shape)), self.wide, shape, SUM_BOUND)
+        self.interruption()
+        return x
+
+    def add_product(self, total):
+        shape = self.rows, self.choice(self.extents)
+        a = self.scores(shape) if self.chance(0.45) else self.operand(shape)
+        if self.chance(0.8):
+            if self.chance(0.15):
+                self.line(f"{total} = -{total}")
+            self.line(f"{total} = {self.product(a, total.shape, total)}")
+        else:
+            term = self.product(a, total.shape, self.zeros(total.shape))
+            scale = f" * {self.side(self.wide, total.shape)}" if self.chance(0.6) else ""
+            self.line(f"{total} = {total} + {term}{scale}")
+        self.interruption()
+
+    def scores(self, shape):
+        """An operand that follows from one product or two, as in attention."""
+        x = self.fresh_product(shape)
+        for _ in range(self.choice([0, 1, 1, 2])):
+            kind = self.random.randrange(5)
+            if kind == 0:
+                expression = f"{x} + {self.side(self.wide, shape)}"
+            elif kind == 1:
+                expression = f"tk.where({self.side('bool', shape)}, {x}, 1)"
+            elif kind == 2:
+                expression = f"{x} - tk.max({x}, 1, keepdims=True)"
+            else:
+                expression = f"{x} - {self.fresh_product(shape)}"
+            x = self.define(expression, self.wide, shape, SUM_BOUND)
+        return self.narrowed(x, self.dtype)
+
+    # Operands
+
+    def narrowed(self, x, dtype):
+        expression = f"tk.astype(tk.astype({x}, tk.int32) & 3, tk.{dtype})"
+        return self.define(expression, dtype, x.shape, DATA_BOUND)
+
+    def side(self, dtype, shape):
+        """A scale, bias or mask."""
+        return self.fetch(dtype, tuple(self.choice([1, extent]) for extent in shape))
+
+    def operand(self, shape):
+        old = [x for x in self.variables if sorted(x.shape) == sorted(shape)]
+        kind = self.random.randrange(7) if self.chance(self.indirect) else 7
+        if old and self.chance(0.5):
+            x = self.choice(old)
+            if x.shape != shape or shape[0] == shape[1] and self.chance(0.3):
+                x = self.define(f"tk.permute({x}, (1, 0))", x.dtype, shape, x.bound)
+        elif kind < 2:
+            x = self.fetch(self.choice(STORED_DTYPES), shape)
+        elif kind == 2:
+            x, scale = self.fetch("int8", shape), self.side("float32", shape)
+            x = self.define(f"{x} * {scale}", "float32", shape, DATA_BOUND**2)
+        elif kind == 3 and (half := shape[0] // 2):
+            stored = self.choice([(half, 2 * shape[1]), (2, half, shape[1]), (1, *shape)])
+            x = self.fetch(self.dtype, stored)
+            x = self.define(f"tk.reshape({x}, {shape})", x.dtype, shape, x.bound)
+        elif kind == 4:
+            x = self.define(str(self.fetch(self.dtype, shape)), self.dtype, shape, DATA_BOUND)
+            with self.suite(f"if {self.condition()}:"):
+                self.line(f"{x} = {self.fetch(self.dtype, shape)}")
+        elif kind == 5:
+            x = self.updated_in_place(shape)
+        elif kind == 6 and (sums := [total for total in self.sums if total.shape == shape]):
+            x = sums[0]
+        else:
+            x = self.fetch(self.dtype, shape)
+        if x.dtype != self.dtype or x.bound > DATA_BOUND:
+            x = self.narrowed(x, self.dtype)
+        self.interruption()
+        return x
+
+    def updated_in_place(self, shape):
+        array, index = self.own_tile(Variable("", self.dtype, shape, DATA_BOUND))
+        options = "order=(0, 1), padding_mode=tk.PaddingMode.ZERO"
+        expression = f"tk.load({array}, {index}, {shape}, {options})"
+        x = self.define(expression, self.dtype, shape, DATA_BOUND)
+        self.line(f"tk.store({array}, {index}, {self.fetch(self.dtype, shape)})")
+        return x
+
+    def fetch(self, dtype, shape):
+        """A load or gather that moves along one axis as the loop advances."""
+        index = [self.choice(["0", "block"]) for _ in shape]
+        if self.counters:
+            index[self.random.randrange(len(shape))] = self.position()
+        if len(shape) > 2 or not self.chance(self.indirect):
+            return self.load(dtype, shape, index)
+        tiles = [{"0": 1, "block": self.blocks}.get(entry, MOST_TRIPS) for entry in index]
+        array = self.array(dtype, shape, tiles)
+        places = [span(extent, f"{entry} * {extent}") for extent, entry in zip(shape, index)]
+        if self.chance(0.4):
+            axis = self.random.randrange(2)
+            places[axis] = self.table(shape[axis])
+        indices = f"({places[0]}[:, None], {places[1]}[None, :])"
+        padding = int(self.chance(0.1) and dtype != "bool")
+        return self.define(
+            f"tk.gather({array}, {indices}, padding_value={padding})", dtype, shape, DATA_BOUND
+        )
+
+    def position(self):
+        counter = self.counters[-1]
+        if self.chance(self.indirect / 5):
+            return f"(tk.max({self.table(1)}) & 3)"
+        return self.choice([counter] * 4 + [*self.advancing, f"({counter} * 2 % 5)"])
+
+    def scalar(self):
+        return f"(tk.max(tk.astype({self.choice(self.variables)}, tk.int32)) & 3)"
+
+    def table(self, extent):
+        """Indices that come from memory, and may be data as well."""
+        old = [
+            x
+            for x in self.variables
+            if x.shape[0] == extent and len(x.shape) == 2 and x.dtype != "bool"
+        ]
+        if old and self.chance(0.5):
+            entries = f"tk.sum(tk.astype({self.choice(old)}, tk.int32), 1, keepdims=False)"
+        else:
+            entries = self.load("int32", (extent,), [self.choice(self.counters or ["block"])])
+        return span(extent, f"({entries} & 7)")
