@@ -168,6 +168,26 @@ def test_products_whose_results_meet_start_together(arch, rows):
     assert remarks(compiled).count("pipelined by TMA") == 4
 
 
+@pytest.mark.parametrize("joins", ["at once", "in a sum", "after a wait"])
+def test_a_product_starts_early_only_if_that_takes_no_registers_and_no_load_too_soon(joins):
+    @tk.kernel
+    def pairs(a, b, out):
+        total = zeros = tk.zeros((64, 64), tk.float32)
+        x = tk.load(a, (0, 0), (64, 64))
+        for k in range(4):
+            first = abs(tk.mma(x, tk.load(a, (k, 0), (64, 64)), zeros))
+            if joins == "after a wait":
+                tk.grid_dependency_control_wait()
+            if joins == "in a sum":
+                first += total
+            total = first * tk.mma(x, tk.load(b, (k, 0), (64, 64)), zeros) + total
+        tk.store(out, (0, 0), total)
+
+    a = np.zeros((256, 64), np.float16)
+    ptx = pairs.compile(a, a.copy(), np.zeros((64, 64), np.float32), arch="sm_90").ptx
+    assert ("wgmma.wait_group.sync.aligned 1" in ptx) == (joins == "at once")
+
+
 def test_an_operand_may_also_say_where_the_other_one_is(arch):
     @tk.kernel
     def selecting(a, b, out):

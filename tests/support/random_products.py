@@ -3,7 +3,7 @@
 import random
 from contextlib import contextmanager, nullcontext
 
-from support.program_writer import MOST_TRIPS, ProgramWriter, Variable
+from support.program_writer import MOST_ELEMENTS, MOST_TRIPS, ProgramWriter, Variable
 from support.programs import DATA_BOUND, Program
 from support.random_kernels import ACCUMULATORS, OPTIONS
 
@@ -123,7 +123,7 @@ class _Generator(ProgramWriter):
         (rows, columns), depth, batch = shape, a.shape[1], self.choice([0] * 30 + [1, 1, 2])
         if self.dtype == "float32" and self.chance(0.8):
             a, b = (f"tk.astype({x}, tk.tfloat32)" for x in (a, b))
-        if not 0 < batch <= rows:
+        if not 0 < batch <= rows or batch * depth * columns > MOST_ELEMENTS:
             return f"tk.mma({a}, {b}, {accumulator})"
         a = f"tk.reshape({a}, {(batch, rows // batch, depth)})"
         accumulator = f"tk.reshape({accumulator}, {(batch, rows // batch, columns)})"
@@ -152,13 +152,16 @@ class _Generator(ProgramWriter):
         """An operand that follows from one product or two, as in attention."""
         x = self.fresh_product(shape)
         for _ in range(self.choice([0, 1, 1, 2])):
-            kind = self.random.randrange(5)
+            kind = self.random.randrange(6)
             if kind == 0:
                 expression = f"{x} + {self.side(self.wide, shape)}"
             elif kind == 1:
                 expression = f"tk.where({self.side('bool', shape)}, {x}, 1)"
             elif kind == 2:
                 expression = f"{x} - tk.max({x}, 1, keepdims=True)"
+            elif kind == 3:
+                rows, columns = span(shape[0], "block * 16"), span(shape[1], self.position())
+                expression = f"tk.where({rows}[:, None] >= {columns}[None, :] - 32, {x}, 2)"
             else:
                 expression = f"{x} - {self.fresh_product(shape)}"
             x = self.define(expression, self.wide, shape, SUM_BOUND)

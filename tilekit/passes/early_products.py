@@ -10,7 +10,7 @@ from __future__ import annotations
 from itertools import combinations
 
 from tilekit.ir.control import AwaitPriorGrid, For
-from tilekit.ir.core import Kernel, Op
+from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.hardware import Product
 from tilekit.ir.pipelines import Acquire, Fill
 from tilekit.passes.operands import origins
@@ -23,9 +23,10 @@ def start_products_early(kernel: Kernel) -> None:
             continue
         ops = loop.body.ops
         fresh = [op for op in ops if isinstance(op, Product) and _starts_afresh(op, loop)]
+        meetings = _meetings(ops) if len(fresh) > 1 else []
         for first, second in combinations(fresh, 2):
             start, stop = ops.index(first) + 1, ops.index(second) + 1
-            if start < stop and _results_meet(first, second, ops):
+            if start < stop and any({first.result, second.result} <= met for met in meetings):
                 if moved := _needed(second, ops[start:stop]):
                     ops[start:stop] = moved + [op for op in ops[start:stop] if op not in moved]
 
@@ -34,10 +35,18 @@ def _starts_afresh(product: Product, loop: For) -> bool:
     return bool(product.a_in_shared and not product.accumulator and reads_slots_only(product, loop))
 
 
-def _results_meet(first: Product, second: Product, ops: list[Op]) -> bool:
-    """Whether some tile is an elementwise function of both."""
-    joins = (op for op in ops[ops.index(second) :] if op.elementwise and len(op.operands) > 1)
-    return any({first.result, second.result} <= dict(origins(op.result)).keys() for op in joins)
+def _meetings(ops: list[Op]) -> list[set[Value]]:
+    """For each elementwise op, the results that reach it with registers of their own.
+
+    One that was added to a sum on the way has given its registers up for the next product.
+    """
+    joins = (map(_sources, op.operands) for op in ops if op.elementwise and len(op.operands) > 1)
+    return [{sources[0] for sources in join if len(sources) == 1} for join in joins]
+
+
+def _sources(tile: Value) -> list[Value]:
+    """The products' results and the carried tiles that `tile` is an elementwise function of."""
+    return [value for value, _ in origins(tile) if isinstance(value.producer, Product | None)]
 
 
 def _needed(product: Product, ops: list[Op]) -> list[Op]:
