@@ -216,3 +216,20 @@ def test_a_converted_operand_may_have_one_element(arch):
     a = integers((1, 5), np.int32)
     squares[1](a, out := np.ones((1, 1), np.float32))
     assert_array_equal(out, exact(a, a.T))
+
+
+def test_an_operand_of_one_element_may_say_where_tma_loads(arch):
+    @tk.kernel
+    def selecting(a, places, out):
+        total, square = tk.zeros((64, 64), tk.float32), tk.zeros((1, 1), tk.float32)
+        for k in range(5):
+            place = tk.load(places, (0, k), (1, 1))
+            square = tk.mma(place, place, square)
+            x = tk.load(a, (place.astype(tk.int32).item(), 0), (64, 64))
+            total = tk.mma(x, x, total)
+        tk.store(out, (0, 0), total + square)
+
+    a, places = integers((192, 64), np.float16), np.array([[2, 0, 1, 1, 2]], np.float32)
+    selecting[1](a, places, out := np.ones((64, 64), np.float32))
+    tiles = a.reshape(3, 64, 64)[places[0].astype(int)]
+    assert_array_equal(out, exact(tiles, tiles).sum(axis=0) + exact(places, places.T))

@@ -6,11 +6,7 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel
 from tilekit.ir.hardware import Allocate
 from tilekit.ir.memory import Gather, Load
-from tilekit.ir.pipelines import (
-    CopyGathered,
-    CopyTile,
-    Ring,
-)
+from tilekit.ir.pipelines import Copy, CopyGathered, CopyTile, Ring
 from tilekit.layout.linear import powers
 from tilekit.layout.registers import coalesced
 from tilekit.passes.early_loads import check_loop_can_prefetch
@@ -55,13 +51,13 @@ class _CopyRings(RingMaker):
         ops[ops.index(loop) : ops.index(loop)] = builder.ops
 
         tile, placement = load.result.type, destination.placement
+        # Neighbouring threads copy neighbouring vectors of the slot, and each holds whole ones.
         vectors = sorted(set(powers(1, tile.size)) - set(load.vector), key=placement)
-        how = tile, coalesced(vectors, 0, threads)._replace(size=tile.size), placement, load.vector
+        layout = coalesced(vectors, 0, threads)._replace(size=tile.size)
+        how = tile, layout, placement, load.vector
+        copy: Copy
         if isinstance(load, Load):
-            self.substitute(
-                load, destination, CopyTile(ring, load.view, load.origin, load.checked, *how)
-            )
+            copy = CopyTile(ring, load.view, load.origin, load.checked, *how)
         else:
-            self.substitute(
-                load, destination, CopyGathered(ring, load.base, load.offsets, load.mask, *how)
-            )
+            copy = CopyGathered(ring, load.base, load.offsets, load.mask, *how)
+        self.substitute(load, destination, copy)

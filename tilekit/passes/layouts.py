@@ -197,10 +197,8 @@ class _Plan:
             for value in (*op.results, *op.operands):
                 yield _Seed((_OTHER, value.type.size, _MOVED, depth, len(op.vector)), value, layout)
         elif isinstance(op, CopyGathered):
-            for value in op.operands:
-                yield _Seed(
-                    (_OTHER, op.type.size, _MOVED, len(self.flow.loops(op))), value, op.layout
-                )
+            rank = _OTHER, op.type.size, _MOVED, len(self.flow.loops(op))
+            yield from (_Seed(rank, value, op.layout) for value in op.operands)
         elif isinstance(op, ReadShared):
             layout = self.shared_layout(op.result, op.placement)
             yield _Seed((_OTHER, op.type.size, _MOVED), op.result, layout)

@@ -60,9 +60,8 @@ def _dependents(ops: Sequence[Op], value: Value) -> list[Op]:
 
 def _can_rotate(loop: For, structure: Structure, consumers: int) -> bool:
     products = loop.body.find(Product)
-    if len(products) != 2 or any(
-        isinstance(op, Exit | For | Loop | Copy) for op in loop.body.walk()
-    ):
+    has_obstacle = any(isinstance(op, Exit | For | Loop | Copy) for op in loop.body.walk())
+    if len(products) != 2 or has_obstacle:
         return False
     first, second = products
     if not all(reads_slots_only(product, loop) for product in products) or loads_take_turns(loop):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from tilekit.ir.builder import Builder
 from tilekit.ir.control import For, If, Yield
 from tilekit.ir.core import Kernel, Op, Region, Value
-from tilekit.ir.hardware import Barrier, Product, WriteShared
+from tilekit.ir.hardware import Barrier, WriteShared
 from tilekit.ir.pipelines import AwaitCopies, CommitCopies, Copy, Fill
 from tilekit.passes.early_loads import iteration_after, repeat_for
 from tilekit.passes.liveness import remove_dead_code
 from tilekit.passes.rewriting import Structure, rewrite
 from tilekit.passes.rings import resize
-from tilekit.passes.waits import sums_in_flight
+from tilekit.passes.waits import asynchronous_products, sums_in_flight
 
 _MOST_STAGES = 4
 _ENOUGH_STAGES = 3  # More are not worth a block that could share the multiprocessor.
@@ -33,7 +33,7 @@ def prefetch(kernel: Kernel, room: int) -> None:
         taken = staged + sum(fill.queue.slot_bytes for fill in fills if fill not in loads)
         fitting, sharing = ((size - taken) // stage_bytes for size in (room, room // 2))
         # A wgmma may outlast its iteration, and then holds one more slot.
-        spare = any(product.is_asynchronous for product in loop.body.find(Product))
+        spare = 1 if asynchronous_products(loop) else 0
         stages = max(2, min(_ENOUGH_STAGES + spare, fitting), min(_MOST_STAGES + spare, sharing))
         for copy in copies:
             resize(copy.queue, stages)
@@ -62,8 +62,7 @@ def _copy_ahead(loop: For, copies: list[Copy], distance: int, builder: Builder) 
     for iteration in range(distance):
         start_copies(loop.start, iteration)
     with builder.region() as head:
-        fenced = any(product.is_asynchronous for product in loop.body.find(Product))
-        builder.add(AwaitCopies((), distance - 1, fenced))
+        builder.add(AwaitCopies((), distance - 1, fenced=bool(asynchronous_products(loop))))
         # It publishes this iteration's slots, and frees those that earlier ones have read.
         builder.add(Barrier())
         start_copies(loop.index, distance)

@@ -18,7 +18,7 @@ from tilekit.ir.control import For
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.hardware import Allocate, Product, ReadShared, WriteShared
 from tilekit.ir.memory import Gather, Load
-from tilekit.ir.pipelines import Acquire, Boxes, Ring, RingOp
+from tilekit.ir.pipelines import Acquire, Boxes, Fill, Ring, RingOp
 from tilekit.ir.tiles import Permute, Reshape
 from tilekit.ir.types import DType
 from tilekit.layout.linear import LinearMap
@@ -98,7 +98,8 @@ class RingMaker(ABC):
             for buffer, swizzled in ((op.a, op.a_in_shared), (op.b, op.b_in_shared))
             if swizzled
         }
-        self.indices = Slice(self.flow, [x for load in self.loads() for x in load.operands]).ops
+        addresses = [x for load in self.loads() for x in load.operands]
+        self.indices = Slice(self.flow, [*addresses, *kernel.body.find(Fill)]).ops
 
     @abstractmethod
     def applies_to(self, load: Load | Gather) -> bool:
@@ -152,9 +153,9 @@ class RingMaker(ABC):
         """Such as scales. They work without a ring, so a refusal needs no remark."""
         looped = {self.flow.parent[load] for load in chosen if self.is_in_innermost_loop(load)}
         beside = [op for op in self.loads() if self.flow.parent[op] in looped and op not in feeding]
-        for load in [op for op in beside if self.applies_to(op)][:_MOST_SIDE_LOADS]:
-            fits = _ROOMY_STAGES * stage_bytes([*chosen, load], self.flow) <= room
-            if fits and load.result.type.nbytes >= _LEAST_SIDE_BYTES:
+        large = [op for op in beside if op.result.type.nbytes >= _LEAST_SIDE_BYTES]
+        for load in list(filter(self.applies_to, large))[:_MOST_SIDE_LOADS]:
+            if _ROOMY_STAGES * stage_bytes([*chosen, load], self.flow) <= room:
                 with contextlib.suppress(Refusal):
                     chosen[load] = self._plan(load)
                     self.kernel.remark(load, f"this load is pipelined by {self.means}")

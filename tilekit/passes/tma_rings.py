@@ -6,13 +6,7 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel
 from tilekit.ir.hardware import Allocate
 from tilekit.ir.memory import Gather, Load
-from tilekit.ir.pipelines import (
-    MBARRIER_BYTES,
-    MBARRIERS_PER_SLOT,
-    Fill,
-    Release,
-    Ring,
-)
+from tilekit.ir.pipelines import MBARRIER_BYTES, MBARRIERS_PER_SLOT, Fill, Release, Ring
 from tilekit.passes.early_loads import check_producer_can_load
 from tilekit.passes.facts import Facts
 from tilekit.passes.liveness import remove_dead_code

@@ -21,14 +21,13 @@ def better_transposed(kernel: Kernel) -> list[Mma]:
     def is_better(op: Mma) -> bool:
         if op.result.type.rank > 2 or not fits_wgmma(_transposed(op, Builder())):
             return False
-        is_busy = follows_product(op.a) or passes_through_registers(op, -1, structure)
-        return not is_busy and passes_through_registers(op, -2, structure)
+        left, right = (passes_through_registers(op, axis, structure) for axis in (-1, -2))
+        return right and not left
 
     products = kernel.body.find(Mma)
-    # A product that feeds another must keep its rows in the same warps.
-    return (
-        [] if any(follows_product(op.a) for op in products) else list(filter(is_better, products))
-    )
+    if any(follows_product(op.a) for op in products):
+        return []  # A product that feeds another must keep its rows in the same warps.
+    return list(filter(is_better, products))
 
 
 def transpose_products(kernel: Kernel) -> None:

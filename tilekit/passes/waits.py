@@ -25,7 +25,7 @@ def sums_in_flight(loop: For, structure: Structure) -> list[int]:
     if any(not op.queue.mbarriers and op.queue.stages < 3 for op in loop.body.find(Acquire)):
         return []
     chains = [_chain(loop, position, structure) for position in range(len(loop.carried))]
-    if sum(map(len, chains)) < len(_asynchronous_products(loop)):
+    if sum(map(len, chains)) < len(asynchronous_products(loop)):
         return []
     return [position for position, chain in enumerate(chains) if chain]
 
@@ -42,7 +42,7 @@ def _chain(loop: For, position: int, structure: Structure) -> list[Product]:
     return chain if users[value] == [last] and last.operands[position] is value else []
 
 
-def _asynchronous_products(loop: For) -> list[Product]:
+def asynchronous_products(loop: For) -> list[Product]:
     return [product for product in loop.body.find(Product) if product.is_asynchronous]
 
 
@@ -108,7 +108,7 @@ class _Waits:
         """Let each iteration's products run on while the next iteration starts its own."""
         replace_uses(loop.body, self.finished)
         *ops, last = loop.body.ops
-        products, local = _asynchronous_products(loop), loop.body.local_values()
+        products, local = asynchronous_products(loop), loop.body.local_values()
         releases = [op for op in ops if isinstance(op, Release) and _reads_slot_of(products, op)]
         for product in products:
             product.chained = True
