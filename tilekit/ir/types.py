@@ -54,6 +54,8 @@ float8_e8m0fnu = DType("float8_e8m0fnu", "float", 8, arithmetic=False)
 float8_e5m3fnu = DType("float8_e5m3fnu", "float", 8, arithmetic=False)
 float4_e2m1fn = DType("float4_e2m1fn", "float", 4, arithmetic=False)
 
+FLOAT8_OPERANDS = (float8_e4m3fn, float8_e5m2)  # Those that tensor cores multiply.
+
 # Pointers are untyped scalars, one dtype for each address space.
 global_pointer = DType("global_pointer", "pointer", 64, arithmetic=False)
 shared_pointer = DType("shared_pointer", "pointer", 64, arithmetic=False)

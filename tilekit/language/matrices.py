@@ -9,19 +9,27 @@ from tilekit.frontend.staging import allowed_in_static_eval, builtin, current
 from tilekit.ir import types
 from tilekit.ir.core import Value
 from tilekit.ir.tiles import Mma
-from tilekit.ir.types import DType, Shape, bfloat16, float16, float32, float64, int32
+from tilekit.ir.types import (
+    FLOAT8_OPERANDS,
+    DType,
+    Shape,
+    bfloat16,
+    float16,
+    float32,
+    float64,
+    int32,
+)
 from tilekit.language.arguments import constant_bool
 from tilekit.language.broadcasting import broadcast, common_shape, reshaped
 from tilekit.language.operands import converted, literal, typed
 from tilekit.language.promotion import promote
 from tilekit.language.tile import Tile
 
-_FLOAT8 = (types.float8_e4m3fn, types.float8_e5m2)
 _BYTES = (types.int8, types.uint8)
 
 # The accumulators that go with each operand dtype, the most exact first.
 _ACCUMULATORS: dict[DType, tuple[DType, ...]] = {
-    **dict.fromkeys((*_FLOAT8, float16), (float32, float16)),
+    **dict.fromkeys((*FLOAT8_OPERANDS, float16), (float32, float16)),
     **dict.fromkeys((bfloat16, types.tfloat32, float32), (float32,)),
     float64: (float64,),
     **dict.fromkeys(_BYTES, (int32,)),
@@ -90,7 +98,7 @@ def mma(x: Tile, y: Tile, /, acc: Tile, *, use_fast_acc: bool = False) -> Tile:
         choices = " or ".join(map(str, allowed))
         raise TileTypeError(f"{left.dtype} accumulates in {choices}, not in {accumulator.dtype}")
     fast = constant_bool(use_fast_acc, "`use_fast_acc`")
-    if fast and left.dtype not in _FLOAT8:
+    if fast and left.dtype not in FLOAT8_OPERANDS:
         raise TileTypeError(f"`use_fast_acc` applies only to float8, not to {left.dtype}")
     return Tile(_multiply(left, right, accumulator, fast))
 

@@ -10,7 +10,7 @@ from tilekit.ir.control import For, Loop
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.hardware import Allocate, Product, Unit, WriteShared
 from tilekit.ir.tiles import Mma, Reshape
-from tilekit.ir.types import DType
+from tilekit.ir.types import FLOAT8_OPERANDS, DType
 from tilekit.layout.linear import Layout, axis_bits, log2
 from tilekit.layout.registers import (
     STEP_BYTES,
@@ -26,8 +26,14 @@ from tilekit.passes.rewriting import Structure, rewrite
 
 SWIZZLE_ALIGNMENT = 1024
 
-_FLOAT8 = (types.float8_e4m3fn, types.float8_e5m2)
-_TENSOR_DTYPES = (types.float16, types.bfloat16, types.tfloat32, types.int8, types.uint8, *_FLOAT8)
+_TENSOR_DTYPES = (
+    types.float16,
+    types.bfloat16,
+    types.tfloat32,
+    types.int8,
+    types.uint8,
+    *FLOAT8_OPERANDS,
+)
 
 
 def fits_mma_sync(op: Mma) -> bool:
@@ -44,7 +50,7 @@ def fits_wgmma(op: Mma) -> bool:
 
 def adds_outside_wgmma(op: Mma) -> bool:
     """wgmma adds float8 products in few bits, so a long sum is finished outside it."""
-    return op.a.dtype in _FLOAT8 and not op.fast_accumulate
+    return op.a.dtype in FLOAT8_OPERANDS and not op.fast_accumulate
 
 
 def choose_units(kernel: Kernel, arch: Arch, threads: int, *, wgmma: bool) -> None:
@@ -115,7 +121,7 @@ class _Lowering:
     def _operand_dtype(self, dtype: DType) -> DType:
         if self.unit == "fma":
             return self.accumulator_dtype
-        return types.float16 if dtype in _FLOAT8 and not self.arch.has_float8 else dtype
+        return types.float16 if dtype in FLOAT8_OPERANDS and not self.arch.has_float8 else dtype
 
     def _matrix(self, x: Value, dtype: DType) -> Value:
         shape = x.shape[-2:] if x.shape[0] == 1 else x.shape
