@@ -17,7 +17,8 @@ def churn(x, out, rounds, TILE: tk.Constant[int]):
 
 @tk.kernel
 def wait_for_flag(flag, out):
-    while tk.atomic_add(flag, 0, 0) == 0:
+    # The value keeps changing, or the CPU target would report the spin before the timeout.
+    while tk.atomic_add(flag, 0, 2) % 2 == 0:
         pass
     tk.store(out, 0, 7)
 
