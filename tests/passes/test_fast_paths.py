@@ -120,6 +120,12 @@ def test_hopper_gets_tma_and_wgmma(name):
     assert_assembles_cleanly(compiled)
 
 
+@pytest.mark.parametrize("tile", [(64, 64, 32), (64, 32, 16)])
+def test_four_small_blocks_share_a_multiprocessor(tile):
+    shared_bytes = matmul.matmul.compile(*matrices(), *tile, arch="sm_90").shared_bytes
+    assert 228 * 1024 // (shared_bytes + 1024) == 4  # The system takes 1 KiB for each block.
+
+
 @pytest.mark.parametrize("target", ["sm_80", "sm_120"])
 def test_other_gpus_get_cp_async_and_ldmatrix(target):
     compiled = matmul.matmul.compile(*matrices(), 128, 128, 64, arch=target)

@@ -29,7 +29,7 @@ from tilekit.passes.overlap import overlap_products
 from tilekit.passes.prefetch import prefetch
 from tilekit.passes.products import choose_units, fits_wgmma, stage_early
 from tilekit.passes.rederiving import rederive_conversions
-from tilekit.passes.roles import deepen_rings, split_roles
+from tilekit.passes.roles import deepen_rings, limit_residency, split_roles
 from tilekit.passes.scheduling import schedule_blocks
 from tilekit.passes.simplify import (
     accumulate_in_products,
@@ -133,6 +133,7 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
     deepen_rings(kernel, consumers, arch.shared_limit)
     pair_blocks(kernel)
     kernel.shared_bytes = allocate_shared(kernel)
+    limit_residency(kernel, arch.shared_limit)
 
 
 def _with_prefetch(kernel: Kernel, arch: Arch) -> None:

@@ -19,6 +19,7 @@ from tilekit.passes.rings import resize
 _RESERVED_BYTES = 512  # Each further block takes 1 KiB for the system.
 _MOST_STAGES = {WARPGROUP: 4, 2 * WARPGROUP: 6}
 _MOST_STORE_SLOTS = 4
+_MOST_PRODUCERS = 4  # On one multiprocessor. With more, TMA loads take up to three times as long.
 
 
 def split_roles(kernel: Kernel, consumers: int) -> None:
@@ -38,6 +39,12 @@ def split_roles(kernel: Kernel, consumers: int) -> None:
     # Registers move only between whole warpgroups, and two consumers need the producer's.
     kernel.resident_blocks = int(consumers > WARPGROUP)
     kernel.threads = consumers + (WARP if consumers == WARPGROUP else WARPGROUP)
+
+
+def limit_residency(kernel: Kernel, shared_limit: int) -> None:
+    """Claim enough shared memory to keep too many small blocks from running at once."""
+    if kernel.body.find(Fill):
+        kernel.shared_bytes = max(kernel.shared_bytes, shared_limit // (_MOST_PRODUCERS + 1))
 
 
 def _shrink_to_fit(kernel: Kernel, rings: set[Ring], shared_limit: int) -> int:
