@@ -28,11 +28,14 @@ def compute_all(
     code: Function, function: str, dtype: DType, elements: Sequence[tuple[Reg, ...]]
 ) -> list[Reg]:
     """Many elements, of which those with one divisor share most of the work of dividing."""
-    divisors = {element[-1] for element in elements if element[-1].literal is None}
-    is_shared = 0 < len(divisors) * _LEAST_SHARING <= len(elements)
-    if function in ("floordiv", "mod") and dtype.bitwidth == 32 and is_shared:
+    if function in ("floordiv", "mod") and dtype.bitwidth == 32 and _share_divisors(elements):
         return [_divide_by_reciprocal(code, dtype, x, y)[function == "mod"] for x, y in elements]
     return [compute(code, function, dtype, *element) for element in elements]
+
+
+def _share_divisors(elements: Sequence[tuple[Reg, ...]]) -> bool:
+    divisors = {y for _, y in elements if y.literal is None}
+    return 0 < len(divisors) * _LEAST_SHARING <= len(elements)
 
 
 def _unary(code: Function, function: str, dtype: DType, x: Reg) -> Reg:

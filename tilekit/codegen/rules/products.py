@@ -33,6 +33,11 @@ def _initial(op: Product, emit: Emitter) -> Fragment:
     return dict.fromkeys(emit.keys(op.result), literal(0, op.type.dtype))
 
 
+def _is_tall(op: Product, emit: Emitter) -> bool:
+    """Whether one instruction gives a warp 16 rows, and not 8."""
+    return op.a_type.dtype.itemsize < 8 or emit.target.arch.has_tall_float64_mma
+
+
 def _lower_rows(op: Product) -> int:
     """The accumulator's index bit that tells a thread's two rows in one instruction apart."""
     return next(bit for bit in axis_bits(op.type.shape, -2) if bit not in op.layout.threads)
@@ -57,11 +62,9 @@ class _Operand:
         self.step, self.depth = self.depth[:count], self.depth[count:]
         self.layout = mma_operand(op.layout, *shapes, self.type.dtype.itemsize)
         # An instruction's registers: a word along the depth, A's lower rows, then the far depth.
-        rows = [self.first_needed(_lower_rows(op))] if is_a else []
-        if self.type.dtype.itemsize < 8:
-            self.words = self.step[:-3] + rows + self.step[-1:]
-        else:
-            self.words = rows if emit.target.arch.has_tall_float64_mma else []
+        rows = [self.first_needed(_lower_rows(op))] if is_a and _is_tall(op, emit) else []
+        is_double = self.type.dtype.itemsize == 8
+        self.words = rows if is_double else self.step[:-3] + rows + self.step[-1:]
 
     def at_depth(self, depth: int, lap: Reg | None = None, unrolled: int = 0) -> Fragment:
         """The thread's elements for one step, under their keys in the first step.
@@ -125,8 +128,7 @@ def _shape(op: Product, rows: int, columns: int) -> MmaShape:
 
 def _mma_sync(op: Product, emit: Emitter) -> Fragment:
     a, b, sums = _Operand(op, "a", emit), _Operand(op, "b", emit), _initial(op, emit)
-    is_tall = op.a_type.dtype.itemsize < 8 or emit.target.arch.has_tall_float64_mma
-    shape = _shape(op, 16 if is_tall else 8, 8)
+    shape = _shape(op, 16 if _is_tall(op, emit) else 8, 8)
     bits = [1, *axis_bits(op.type.shape, -2)[3 : log2(shape.m)]]
     instructions = list(groups(emit.keys(op.result), bits))
     for across, down in zip(a.steps(), b.steps()):

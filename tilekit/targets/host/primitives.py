@@ -245,9 +245,8 @@ class HostTensorCores(TensorCores):
     ) -> list[Reg]:
         if shape.a is float64 and shape.m > 8:
             half = shape._replace(m=8)
-            return self.mma(half, a[:1], b, accumulator[:2]) + self.mma(
-                half, a[1:], b, accumulator[2:]
-            )
+            upper = self.mma(half, a[:1], b, accumulator[:2])
+            return upper + self.mma(half, a[1:], b, accumulator[2:])
         names = [dtype.name for dtype in (shape.a, shape.b) if dtype.name in MMA_FORMATS]
         code, site = self.code, self.code.distinct_site(MMA, names)
         code.put(a, MMA_A)
