@@ -94,19 +94,6 @@ def test_large_tiles_compile_whatever_the_hint():
     assert add_rows.compile(x, out, MAX_ELEMENTS // 1024, arch="sm_90").threads == 1024
 
 
-@pytest.mark.parametrize("index", [2**30, -(2**30), np.int64(2**32)])
-def test_debug_reports_a_tile_whose_coordinates_would_wrap(index):
-    @tk.kernel(debug=True)
-    def mark(x, i):
-        tk.store(x, (i,), tk.ones((4,), x.dtype))
-
-    x = np.zeros(8)
-    mark[1](x, 2**29 - 1)
-    with pytest.raises(tk.TileIndexError, match=f"tile index {index} is out of bounds"):
-        mark[1](x, index)
-    assert not x.any()
-
-
 def test_too_much_shared_memory():
     @tk.kernel
     def square(x):

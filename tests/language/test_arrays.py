@@ -5,7 +5,15 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tilekit as tk
+from support.devices import runs_on_gpu
 from support.tiles import random, refuse
+
+
+@tk.kernel
+def fill_slice(x, surroundings, length, start, stop: tk.ScalarInt64):
+    part = x.slice(0, start, stop)
+    tk.store(part, 0, tk.ones((16,), x.dtype))
+    tk.store(length, 0, part.shape[0])
 
 
 def test_a_slice_has_its_own_origin_and_bounds():
@@ -18,6 +26,17 @@ def test_a_slice_has_its_own_origin_and_bounds():
     expected[1:3, 2:5] = 3
     mark[1](x, 2)
     assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize(
+    "start, stop, kept",
+    [(1, 9, 3), (4, 9, 0), (6, 9, 0), (-2, 3, 0), (3, 1, 0), (2, -(2**31), 0), (1, 2**32 + 2, 3)],
+)
+def test_a_slice_never_leaves_its_array(start, stop, kept):
+    whole, length = np.zeros(12, np.int32), np.zeros(1, np.int32)
+    fill_slice[1](whole[4:8], whole, length, start, stop)
+    assert length[0] == kept
+    assert_array_equal(np.flatnonzero(whole), 4 + start + np.arange(kept))
 
 
 def test_control_flow_chooses_between_arrays_and_views():
@@ -97,8 +116,9 @@ def test_a_view_checks_at_run_time_what_the_signature_leaves_open():
         portable[1](x[::2], out)
 
 
-def test_a_debug_build_reports_a_view_whose_extents_overflow():
-    @tk.kernel(debug=True)
+@pytest.mark.skipif(runs_on_gpu(), reason="a failed assertion would end the CUDA context")
+def test_a_view_whose_extents_overflow_is_an_error():
+    @tk.kernel
     def as_bytes(x):
         x.view(tk.uint8)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilekit as tk
-from support.tiles import check, random, refuse
+from support.tiles import bfloat16, check, random, refuse
 
 
 @pytest.mark.parametrize("axis", [None, 0, -1, (0, 2), ()], ids=str)
@@ -120,3 +120,17 @@ def test_a_combining_function_may_return_early_and_use_outer_scalars():
 
     x = np.arange(256, dtype=np.int32) % 7
     check(reduced, [x, np.int32(7)], (x.sum(dtype="i4") % 7, x.cumsum(dtype="i4") % 7))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+def test_16_bit_sums_and_products_are_rounded_once(dtype):
+    def combined(x):
+        upwards = tk.sum(x, rounding_mode=tk.RoundingMode.RP)
+        return tk.sum(x), tk.cumsum(x), tk.prod(x.extract(0, 64)), upwards
+
+    x = np.full(2048, 1 + 2**-7, dtype)
+    x[-1] = 0.25  # Every partial sum is exact in float32, and the total is not in 16 bits.
+    exact = x.astype(np.float64)
+    nearest = dtype(exact.sum())
+    above = nearest if float(nearest) > exact.sum() else np.nextafter(nearest, dtype(np.inf))
+    check(combined, [x], (nearest, exact.cumsum().astype(dtype), dtype(exact[:64].prod()), above))

@@ -162,3 +162,48 @@ def test_a_tile_size_that_is_not_a_power_of_two_is_explained():
 )
 def test_misuse_is_explained(function, error, match):
     refuse(function, [np.zeros((4, 4), np.int32)], error, match)
+
+
+@tk.kernel
+def reach(x, seen, index):
+    tile = tk.load(x, index, 4, padding_mode="ZERO")
+    stepped = x.tiled_view(4, traversal_steps=3, padding_mode="ZERO").load(index)
+    tk.store(seen, 0, tile + stepped)
+    tk.store(x, index, tile + 7)
+    x.tiled_view(4).atomic_store_add(index, 1)
+
+
+@pytest.mark.parametrize("index", [2**30, -(2**30), 2**32 // 3 + 1, np.int64(2**32), -(2**31)])
+def test_a_huge_tile_index_stays_outside_the_array(index):
+    x, seen = np.ones(8, np.int32), np.ones(4, np.int32)
+    reach[1](x, seen, index)
+    assert (x == 1).all() and not seen.any()
+
+
+def test_a_huge_tile_index_stays_outside_in_a_pipelined_product():
+    @tk.kernel
+    def product(a, out, row):
+        total = tk.zeros((64, 64), tk.float32)
+        for k in range(tk.num_tiles(a, 1, (64, 64))):
+            left = tk.load(a, (row, k), (64, 64), padding_mode="ZERO")
+            total = tk.mma(left, tk.load(a, (0, k), (64, 64)).transpose(), total)
+        tk.store(out, (0, 0), total)
+
+    a, out = np.ones((64, 128), np.float16), np.ones((64, 64), np.float32)
+    product[1](a, out, 2**26)
+    assert not out.any()
+    compiled = product.compile(a, out, 2**26, arch="sm_90")
+    assert "cp.async.bulk.tensor" in compiled.ptx
+    assert compiled.tile_ir.count("-2147483648") > compiled.lowered_ir.count("-2147483648")
+
+
+def test_an_int64_index_is_not_cut_to_32_bits():
+    @tk.kernel
+    def pick(x, out, index: tk.ScalarInt64):
+        tk.store(out, (0, 0), tk.load(x, (0, 0), (2, 4)).extract((index, 0), (1, 4)))
+        rows = (tk.arange(1, dtype=tk.int32), tk.Slice(index, 4))
+        tk.store(out, (1, 0), tk.load_advanced_indexing(x, rows, padding_mode="ZERO"))
+
+    out = np.ones((2, 4), np.float32)
+    pick[1](np.ones((2, 4), np.float32), out, 2**32)
+    assert not out.any()

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Self
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Staged, current
+from tilekit.ir.arithmetic import Select
 from tilekit.ir.core import Value
 from tilekit.ir.memory import Advance
 from tilekit.ir.types import DType, int32, int64
@@ -66,7 +67,8 @@ class Array(Staged):
     def slice(self, axis: int, start: Scalar, stop: Scalar) -> Array:
         """The part from `start` up to `stop` along `axis`, in the same memory.
 
-        The bounds may be known only at run time. Only a debug build checks them against the array.
+        The bounds may be known only at run time. The slice ends where the array does, and is empty
+        if `start` is negative or past `stop`. A debug build reports such bounds.
         """
         trace, along = current(), checked_axis(axis, self.ndim)
         first, last = signed_scalar(start, "`start`"), signed_scalar(stop, "`stop`")
@@ -81,8 +83,7 @@ class Array(Staged):
         offset = trace.binary("mul", converted(first, int64), stride)
         base = trace.emit(Advance(self.base, trace.binary("mul", offset, self.dtype.itemsize)))
         extents = list(self.extents)
-        index = self.index_dtype
-        extents[along] = trace.binary("sub", converted(last, index), converted(first, index))
+        extents[along] = _length_inside(first, last, extents[along])
         return Array(base, extents, self.element_strides, self.dtype, self.name)
 
     def _watch_slice(self, axis: int, start: Value, stop: Value) -> None:
@@ -104,6 +105,16 @@ class Array(Staged):
     get_raw_memory: Callable[..., Any]
     tiled_view: Callable[..., Any]
     view: Callable[..., Array]
+
+
+def _length_inside(start: Value, stop: Value, extent: Value) -> Value:
+    """How many indices of `range(start, stop)` are below `extent`, or 0 if `start` is negative."""
+    trace, dtype = current(), int64 if int64 in (start.dtype, stop.dtype) else extent.dtype
+    first, last, limit = (converted(x, dtype) for x in (start, stop, extent))
+    end = trace.binary("max", trace.binary("min", last, limit), first)
+    length = trace.binary("sub", end, first)
+    kept = trace.emit(Select(trace.compare("ge", first, 0), length, trace.constant(0, dtype)))
+    return converted(kept, extent.dtype)
 
 
 def checked_array(array: object) -> Array:

@@ -36,8 +36,7 @@ def view(array: Array, dtype: Any) -> Array:
     trace = current()
     counts = [array.extents[-1], *array.element_strides[:-1]]
     if old > new:
-        if trace.kernel.options.debug:
-            _watch_for_overflow(array, counts, target)
+        _require_counts_fit(array, counts, target)
         counts = [trace.binary("mul", count, old // new) for count in counts]
     else:
         _require_whole_items(array, target)
@@ -75,7 +74,7 @@ def _require_whole_items(array: Array, target: DType) -> None:
     assert_(Tile(whole), f"the rows of `{array.name}` are not whole, aligned {target} items")
 
 
-def _watch_for_overflow(array: Array, counts: Iterable[Value], target: DType) -> None:
+def _require_counts_fit(array: Array, counts: Iterable[Value], target: DType) -> None:
     trace, dtype = current(), array.index_dtype
     most = dtype.bounds[1] // (array.dtype.itemsize // target.itemsize)
     overflows = _any(trace.compare("gt", trace.emit(Unary("abs", n)), most) for n in counts)

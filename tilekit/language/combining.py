@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 from tilekit.errors import TileSyntaxError, TileTypeError
 from tilekit.frontend.staging import current
-from tilekit.ir.arithmetic import Binary
+from tilekit.ir.arithmetic import Binary, Cast
 from tilekit.ir.control import Block, Yield
 from tilekit.ir.core import Op, Region, Value
 from tilekit.ir.tiles import Reduce
-from tilekit.ir.types import DType, TileType, int32
+from tilekit.ir.types import DType, TileType, float32, int32
 from tilekit.language.arguments import as_items, constant_number, describe
 from tilekit.language.broadcasting import broadcast_together
 from tilekit.language.elementwise import require_arithmetic
@@ -45,6 +45,17 @@ def numbers(x: object) -> Value:
     value = typed(x)
     require_arithmetic(value.dtype)
     return converted(value, int32) if value.dtype.is_bool else value
+
+
+def accumulated(function: str, x: Value) -> Value:
+    """`x` in the dtype in which `function` combines it. A 16-bit sum or product is rounded once."""
+    rounds = function in ("add", "mul") and x.dtype.is_float and x.dtype.itemsize == 2
+    return converted(x, float32) if rounds else x
+
+
+def rounded(total: Value, dtype: DType, rounding: str | None) -> Value:
+    """The result of combining `accumulated` elements, back in their own dtype."""
+    return current().emit(Cast(total, dtype, None if rounding == "rn" else rounding))
 
 
 def custom_inputs(x: object, identity: object) -> tuple[Value, ...]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
-from tilekit.ir.arithmetic import constant_of
+from tilekit.ir.arithmetic import Select, constant_of
 from tilekit.ir.core import Value
 from tilekit.ir.memory import Gather, Scatter
 from tilekit.ir.types import DType, int64
@@ -113,6 +113,21 @@ def watch_bounds(array: Array, indices: Sequence[Value], mask: Value | None = No
 def or_masked(allowed: Value, mask: Value | None) -> Value:
     """An element that a mask leaves out may lie anywhere."""
     return allowed if mask is None else _join("or", allowed, current().compare("eq", mask, False))
+
+
+def coordinate(position: Value, step: int, dtype: DType) -> Value:
+    """`position * step` as `dtype`, or the least value of `dtype` if the product does not fit.
+
+    A product that wrapped round could land inside an array. The least value is outside every one.
+    """
+    trace, (least, greatest) = current(), dtype.bounds
+    wide = converted(position, dtype) if position.dtype.bitwidth < dtype.bitwidth else position
+    product = trace.binary("mul", converted(wide, dtype), step)
+    if step == 1 and wide.dtype is dtype:
+        return product
+    is_above = trace.compare("ge", wide, -(-least // step))
+    fits = trace.binary("and", is_above, trace.compare("le", wide, greatest // step))
+    return trace.emit(Select(fits, product, literal(least, dtype)))
 
 
 def run_from(start: Value, length: int, axis: int, rank: int) -> Value:

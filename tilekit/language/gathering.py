@@ -10,9 +10,9 @@ from tilekit.language.access_options import check_latency, padding, tma_allowed
 from tilekit.language.arguments import checked_shape, constant_int, describe
 from tilekit.language.array import Array, checked_array
 from tilekit.language.broadcasting import along_axis
-from tilekit.language.elements import Elements, elements_at, indexed, integers, run_from
+from tilekit.language.elements import Elements, coordinate, elements_at, indexed, integers, run_from
 from tilekit.language.modes import PaddingMode
-from tilekit.language.operands import converted, literal, one_for_each_axis, signed_scalar, typed
+from tilekit.language.operands import literal, one_for_each_axis, signed_scalar, typed
 from tilekit.language.tile import Scalar, Tile, TileLike
 
 Indices = TileLike | tuple[TileLike, ...]
@@ -85,7 +85,9 @@ def _rows(array: object, indices: object, latency: object, allow_tma: object) ->
         if isinstance(item, Slice):
             name = "the length of a Slice"
             (length,) = checked_shape(constant_int(item.length, name), name)
-            start = converted(signed_scalar(item.start, "the start of a Slice"), source.index_dtype)
+            start = coordinate(
+                signed_scalar(item.start, "the start of a Slice"), 1, source.index_dtype
+            )
             coordinates.append(run_from(start, length, axis, source.ndim))
             continue
         vector = integers(item, "the index that is not a Slice")

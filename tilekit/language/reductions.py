@@ -13,12 +13,14 @@ from tilekit.language.arguments import as_items, checked_axis, constant_bool
 from tilekit.language.arithmetic import extremum
 from tilekit.language.broadcasting import broadcast, positions, reshaped
 from tilekit.language.combining import (
+    accumulated,
     binary_combiner,
     custom_combiner,
     custom_inputs,
     is_group,
     numbers,
     reduced,
+    rounded,
 )
 from tilekit.language.comparisons import select
 from tilekit.language.elementwise import Precision
@@ -44,8 +46,9 @@ def _result_shape(shape: Shape, axes: Sequence[int], keepdims: object) -> Shape:
 
 
 def _reduce(function: str, x: object, axis: object, keepdims: object, precision: Precision) -> Tile:
-    value = numbers(x)
-    rounding, flush = precision.for_dtype(value.dtype)
+    given = numbers(x)
+    rounding, flush = precision.for_dtype(given.dtype)
+    value = accumulated(function, given)
     if not value.dtype.is_float:
         function = function.removesuffix("_nan")
     axes = _checked_axes(axis, value.type.rank)
@@ -56,7 +59,7 @@ def _reduce(function: str, x: object, axis: object, keepdims: object, precision:
         if value.shape[each] > 1:
             combine = binary_combiner(function, value.dtype, rounding, flush)
             value = current().emit(Reduce((value,), each, combine))
-    return Tile(reshaped(value, shape))
+    return Tile(rounded(reshaped(value, shape), given.dtype, rounding))
 
 
 @builtin
@@ -71,8 +74,9 @@ def sum(
 ) -> Tile:
     """Add up along an axis, a tuple of axes or, by default, all of them.
 
-    The result has the dtype of `x`, but bools count as int32. `keepdims` leaves the reduced axes
-    in place with extent 1. The other options are those of `add`.
+    The result has the dtype of `x`, but bools count as int32. 16-bit floats add in float32, and
+    are rounded once. `keepdims` leaves the reduced axes in place with extent 1. The other options
+    are those of `add`.
     """
     return _reduce("add", x, axis, keepdims, Precision(rounding_mode, flush_to_zero))
 

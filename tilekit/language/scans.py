@@ -9,11 +9,13 @@ from tilekit.frontend.staging import builtin, current
 from tilekit.ir.tiles import Scan
 from tilekit.language.arguments import checked_axis, constant_bool
 from tilekit.language.combining import (
+    accumulated,
     binary_combiner,
     custom_combiner,
     custom_inputs,
     is_group,
     numbers,
+    rounded,
 )
 from tilekit.language.elementwise import Precision
 from tilekit.language.modes import RoundingMode
@@ -21,10 +23,13 @@ from tilekit.language.tile import Tile
 
 
 def _scan(function: str, x: object, axis: object, reverse: object, precision: Precision) -> Tile:
-    value = numbers(x)
-    along = checked_axis(axis, value.type.rank)
-    combine = binary_combiner(function, value.dtype, *precision.for_dtype(value.dtype))
-    return Tile(current().emit(Scan((value,), along, combine, constant_bool(reverse, "`reverse`"))))
+    given = numbers(x)
+    along = checked_axis(axis, given.type.rank)
+    rounding, flush = precision.for_dtype(given.dtype)
+    value = accumulated(function, given)
+    combine = binary_combiner(function, value.dtype, rounding, flush)
+    totals = current().emit(Scan((value,), along, combine, constant_bool(reverse, "`reverse`")))
+    return Tile(rounded(totals, given.dtype, rounding))
 
 
 @builtin

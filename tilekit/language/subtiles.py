@@ -16,14 +16,15 @@ from tilekit.language.casts import reinterpreted
 from tilekit.language.combining import reduced
 from tilekit.language.comparisons import select
 from tilekit.language.dtypes import unsigned_like
+from tilekit.language.elements import coordinate
 from tilekit.language.methods import method_of
-from tilekit.language.operands import assigned, converted, literal, tile_index, typed
+from tilekit.language.operands import assigned, literal, tile_index, typed
 from tilekit.language.tile import Scalar, Tile, TileLike
 
 
 def _is_part(split: Shape, axis: int, index: Value) -> Value:
     """Where the coordinate on `axis` is `index`, in a tile that broadcasts to `split`."""
-    pair = broadcast_together(positions(split, axis), converted(index, int32))
+    pair = broadcast_together(positions(split, axis), coordinate(index, 1, int32))
     return current().compare("eq", *pair)
 
 

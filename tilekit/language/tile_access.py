@@ -8,7 +8,7 @@ from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.core import Value
 from tilekit.ir.memory import Load, Store, View
-from tilekit.ir.types import Shape, int32, int64
+from tilekit.ir.types import Shape, int32
 from tilekit.language.access_options import (
     LOAD_ORDERS,
     STORE_ORDERS,
@@ -25,10 +25,10 @@ from tilekit.language.arguments import (
 )
 from tilekit.language.array import Array, checked_array
 from tilekit.language.broadcasting import reshaped
-from tilekit.language.elements import run_from, watch_bounds
+from tilekit.language.elements import coordinate, run_from, watch_bounds
 from tilekit.language.modes import MemoryOrder, MemoryScope, PaddingMode
 from tilekit.language.operands import assigned, converted, literal, tile_index
-from tilekit.language.printing.checks import check_access
+from tilekit.language.printing.checks import assert_
 from tilekit.language.tile import Scalar, Tile, TileLike
 
 Index = Scalar | tuple[Scalar, ...]
@@ -68,27 +68,17 @@ class Tiling(NamedTuple):
     def tiles_along(self, axis: object) -> Tile:
         along = checked_axis(axis, self.array.ndim)
         extent = self.array.extents[self.axes[along]]
-        return Tile(converted(current().binary("ceildiv", extent, self.steps[along]), int32))
+        count = current().binary("ceildiv", extent, self.steps[along])
+        if count.dtype is not int32:
+            fits = current().compare("le", count, int32.bounds[1])
+            assert_(Tile(fits), f"`{self.array.name}` has more tiles than an int32 can count")
+        return Tile(converted(count, int32))
 
     def origin(self, index: object) -> tuple[Value, ...]:
         """The coordinates of the first element of the tile at `index`."""
-        trace, dtype = current(), self.array.index_dtype
-        origin = []
-        for position, step in zip(tile_index(index, self.array.ndim), self.steps):
-            if trace.kernel.options.debug:
-                self._check_reach(position, step)
-            origin.append(trace.binary("mul", converted(position, dtype), step))
-        return tuple(origin)
-
-    def _check_reach(self, position: Value, step: int) -> None:
-        """Refuse a tile whose first coordinate would wrap round, perhaps into the array."""
-        trace, array, wide = current(), self.array, converted(position, int64)
-        last = array.index_dtype.bounds[1] // step
-        fits = trace.binary(
-            "and", trace.compare("ge", wide, -last - 1), trace.compare("le", wide, last)
-        )
-        problem = f" is out of bounds for array {array.name}, with {array.index_dtype} coordinates"
-        check_access(fits, "tile index ", position, problem)
+        positions = tile_index(index, self.array.ndim)
+        dtype = self.array.index_dtype
+        return tuple(coordinate(at, step, dtype) for at, step in zip(positions, self.steps))
 
     def indices(self, origin: tuple[Value, ...]) -> list[Value]:
         """For each axis of the array, the index of every element of the tile at `origin`."""

@@ -15,7 +15,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilekit.ir.arithmetic import Assume, Binary, Cast, Compare, Constant, Iota, constant_of
+from tilekit.ir.arithmetic import Assume, Binary, Cast, Compare, Constant, Iota, Select, constant_of
 from tilekit.ir.control import For, Loop
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.memory import Advance
@@ -127,6 +127,8 @@ class Facts:
             case Cast() if op.x.dtype.is_integer and op.dtype.is_integer:
                 narrower = min(op.x.dtype.bitwidth, op.dtype.bitwidth)
                 return self[op.x].within_blocks(1 << narrower - 1)
+            case Select() if not op.result.shape:
+                return _join(self[op.x], self[op.y])
             case Compare() if op.x.dtype.is_integer:
                 return self._compare(op)
             case Binary() if op.x.dtype.is_integer:

@@ -15,6 +15,7 @@ from tilekit.passes.batching import batch_loads
 from tilekit.passes.box_stores import store_by_tma
 from tilekit.passes.coalescing import vectorize
 from tilekit.passes.code_size import check_code_size
+from tilekit.passes.comparisons import settle_comparisons
 from tilekit.passes.copy_rings import copy_by_threads
 from tilekit.passes.counters import solve_counters
 from tilekit.passes.early_products import start_products_early
@@ -65,6 +66,7 @@ def run_passes(kernel: Kernel, arch: Arch) -> None:
         prepare_thread_kernel(kernel, arch)
         return
 
+    settle_comparisons(kernel)
     check_code_size(kernel, block_threads(kernel))
     guard_masks(kernel)
     hoist_invariants(kernel)

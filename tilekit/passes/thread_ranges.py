@@ -79,7 +79,8 @@ class Ranges:
         for parameter in kernel.parameters:
             if parameter.minimum is not None:  # An extent or a stride.
                 dtype = parameter.value.dtype
-                greatest = SMALL_ARRAY if dtype is int32 else dtype.bounds[1]
+                is_small = dtype is int32 and kernel.language == "thread"
+                greatest = SMALL_ARRAY if is_small else dtype.bounds[1]
                 self._defined[parameter.value] = Range(parameter.minimum, greatest)
         self._visit(kernel.body, {})
 
@@ -248,6 +249,8 @@ def binary_range(function: str, x: Range, y: Range) -> Range:
         return _corners(operator.lshift if function == "shl" else operator.rshift, x, y)
     if function == "floordiv" and y.low > 0:
         return _corners(operator.floordiv, x, y)
+    if function == "ceildiv" and y.low > 0:
+        return _corners(lambda left, right: -(-left // right), x, y)
     if function == "floordiv" and y.low == 0:  # Division by zero gives zero.
         return _hull([x, Range(0, 0)])
     if function == "mod" and y.low >= 0:
