@@ -6,6 +6,7 @@ import tilekit as tk
 from support.launching import output_of, scale, start_python, vector
 from tilekit.runtime import cache, container
 from tilekit.runtime.build import describe_entry
+from tilekit.targets.nvptx import libdevice_file
 
 SCRIPT = """\
 import sys
@@ -197,3 +198,14 @@ def test_a_second_process_replays_launches_without_compiling_the_launcher():
         print(len(compiled))
     """
     assert [output_of(start_python("-c", script)) for _ in range(2)] == ["1", "0"]
+
+
+def test_another_libdevice_is_a_miss(monkeypatch):
+    def compiles():
+        kernel = tk.kernel(scale)
+        kernel.compile(vector(), vector(), 2.0, arch="sm_80")
+        return kernel.stats.compiles
+
+    assert (compiles(), compiles()) == (1, 0)
+    monkeypatch.setattr(libdevice_file, "read_libdevice", lambda: b"a later release")
+    assert compiles() == 1

@@ -19,6 +19,7 @@ from tilekit.runtime.program import Program
 from tilekit.runtime.site import Executable
 from tilekit.runtime.target import CPU, CUDA
 from tilekit.runtime.timeout import within_timeout
+from tilekit.targets.nvptx.libdevice_file import libdevice_digest
 from tilekit.usage_errors import LaunchError
 
 if TYPE_CHECKING:
@@ -102,10 +103,10 @@ class Build(Code):
         if backend == CPU:
             return host_fingerprint()
         if not any(source.kind == "cu" for source in self._sources):
-            return ""
+            return libdevice_digest()
         from tilekit.runtime import nvrtc
 
-        return nvrtc.fingerprint()
+        return libdevice_digest() + nvrtc.fingerprint()
 
     def _compile(self, backend: str, key: str) -> Program:
         with self._lock:
