@@ -12,7 +12,20 @@ WARPGROUP = 128
 MOST_THREADS = 1024  # Of a block.
 BLOCK_LIMITS, GRID_LIMITS = (1024, 1024, 64), (2**31 - 1, 65535, 65535)  # Along each axis.
 
-_SHARED_KIB = {80: 163, 87: 163, 90: 227, 100: 227, 103: 227, 110: 227}
+# The first PTX version in which each architecture has all that tilekit uses on it.
+_PTX_VERSIONS = {
+    80: 75,
+    86: 75,
+    87: 75,
+    89: 81,
+    90: 80,
+    100: 86,
+    103: 88,
+    110: 90,
+    120: 87,
+    121: 88,
+}
+_SHARED_KIB = {80: 163, 87: 163, 90: 227, 100: 227, 110: 227}
 _LEAST_SHARED_KIB = 99
 
 
@@ -34,9 +47,21 @@ class Arch(NamedTuple):
         return f"sm_{self.capability}"
 
     @property
+    def nearest_known(self) -> Arch:
+        """The architecture that the PTX names. The driver compiles that for any later GPU."""
+        return Arch(max(known for known in _PTX_VERSIONS if known <= self.capability))
+
+    @property
+    def ptx_version(self) -> int:
+        """The least version of the PTX, such as 75 for 7.5."""
+        return _PTX_VERSIONS[self.nearest_known.capability]
+
+    @property
     def shared_limit(self) -> int:
         """The bytes of shared memory that one block may use."""
-        return 1024 * _SHARED_KIB.get(self.capability, _LEAST_SHARED_KIB)
+        # A GPU that is not listed has what the first of its family has, but sm_8x varies.
+        family = self.capability if self.capability < 90 else self.capability // 10 * 10
+        return 1024 * _SHARED_KIB.get(family, _LEAST_SHARED_KIB)
 
     @property
     def has_wgmma(self) -> bool:

@@ -16,7 +16,7 @@ from support.launching import matmul, output_of, scale, start_python, vector
 from tilekit.runtime import cache, container
 from tilekit.runtime.arguments import fingerprints
 
-FORMAT_1 = Path(__file__).with_name("scale_format_1.tilekit")
+FORMAT_1 = Path(__file__).with_name("format_1") / "scale.tilekit"
 deserialize = tk.CompiledKernel.deserialize
 
 
@@ -165,6 +165,14 @@ class Gain:
         return tile * self.factor
 
 
+class PlainGain:
+    def __init__(self, factor):
+        self.factor = factor
+
+    def apply(self, tile):
+        return tile * self.factor
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -174,8 +182,10 @@ class Gain:
         lambda n: (lambda inner: lambda tile: inner(tile))(times(n)),
         lambda n: tk.function(times(n)),
         lambda n: Gain(n).apply,
+        lambda n: PlainGain(n).apply,
+        lambda n: eval("lambda tile: tile * FACTOR", {"FACTOR": n}),
     ],
-    ids=["closure", "code", "default", "nested", "decorated", "method"],
+    ids=["closure", "code", "default", "nested", "decorated", "method", "object", "global"],
 )
 def test_a_function_is_known_by_more_than_its_name(make):
     other = make(3)
@@ -206,8 +216,33 @@ def test_namesakes_among_members_and_library_functions(monkeypatch):
         with pytest.raises(tk.TileError, match=f"'{name}' must be the"):
             restored[1](x, *args)
     monkeypatch.setattr(fingerprints, "_PYTHON", "3.99")
-    restored[1](x, operator.add, low)
+    with pytest.raises(tk.TileError, match="'function' must be the"):
+        restored[1](x, operator.add, low)
+    restored[1](x, tk.add, low)
     assert x.tolist() == [1, 2, 3, 4]
+
+
+def test_another_python_knows_a_function_by_its_source(monkeypatch):
+    without_source = eval("lambda tile: tile")
+    known, unknown = map(fingerprints.fingerprint_of, [times(2), without_source])
+    monkeypatch.setattr(fingerprints, "_PYTHON", "3.99")
+    assert known.fits(times(2)) and not known.fits(times(3)) and not unknown.fits(without_source)
+
+
+def test_a_dataclass_is_known_by_its_methods():
+    def make(n):
+        methods = {"apply": lambda self, tile: tile * n}
+        return dataclasses.make_dataclass("Step", [], namespace=methods, frozen=True)()
+
+    @tk.kernel
+    def apply(x, step):
+        tk.store(x, 0, step.apply(tk.load(x, 0, 4)))
+
+    restored = deserialize(apply.compile(x := vector(4), make(2)).serialize())
+    with pytest.raises(tk.TileError, match="'step' must be of the class Step that was compiled in"):
+        restored[1](x, make(3))
+    restored[1](x, make(2))
+    assert x.tolist() == [0, 2, 4, 6]
 
 
 def test_a_fingerprint_is_the_same_in_another_process():

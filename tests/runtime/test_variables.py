@@ -226,7 +226,7 @@ def test_rebinding_to_a_variable_of_the_same_type_is_noticed():
     assert run(read) == [3, 3, 3, 3]
 
 
-def test_another_process_gets_the_constant_and_a_zeroed_global(tmp_path):
+def test_another_process_gets_the_values_of_both_kinds(tmp_path):
     step, total = tk.constant_memory(2, "i4", "step"), tk.global_memory(2, "i4", "total")
     step.set([3, 4])
     total.set(100)
@@ -235,12 +235,13 @@ def test_another_process_gets_the_constant_and_a_zeroed_global(tmp_path):
     def advance():
         tk.store(total, (0,), tk.load(total, (0,), (2,)) + tk.load(step, (0,), (2,)))
 
+    advance[1]()
     (tmp_path / "kernel").write_bytes(advance.compile().serialize())
     script = (
         "import tilekit as tk; k = tk.CompiledKernel.deserialize(open('kernel', 'rb').read());"
         "k[1](); k.symbols['step'].set(10); k[1](); print(k.symbols['total'].get().tolist())"
     )
-    assert output_of(start_python("-c", script, cwd=tmp_path)) == "[13, 14]"
+    assert output_of(start_python("-c", script, cwd=tmp_path)) == "[116, 118]"
 
 
 @pytest.mark.parametrize("dumps", [pickle.dumps, cloudpickle.dumps])
@@ -254,7 +255,7 @@ def test_one_pickle_keeps_variables_shared(dumps):
     add[1](x)
     compiled_add[1](x)
     assert run(read) == [1, 2, 3, 4]
-    assert new_total.get().tolist() == [0, 2, 4, 6] and total.get().tolist() == [100] * 4
+    assert new_total.get().tolist() == [100, 102, 104, 106] and total.get().tolist() == [100] * 4
 
 
 def test_tuning_leaves_a_global_as_one_launch_would():

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tilekit.arch import Arch
 from tilekit.errors import TileCompilerExecutionError, TileError
 from tilekit.runtime.directives import has_line_info, register_limit, target_name
 from tilekit.runtime.program import Linked
@@ -24,9 +25,9 @@ class Assembled(NamedTuple):
         return max(map(int, re.findall(r"[Uu]sed (\d+) registers", self.log)))
 
 
-def assemble(ptx: str, linked: Sequence[Linked] = ()) -> Assembled:
-    """Run ptxas for the architecture that `ptx` names, and nvlink if there is code to link."""
-    arch = target_name(ptx)
+def assemble(ptx: str, linked: Sequence[Linked] = (), gpu: Arch | None = None) -> Assembled:
+    """Run ptxas, for `gpu` or else what `ptx` names, and nvlink if there is code to link."""
+    arch = str(gpu) if gpu is not None and gpu != gpu.nearest_known else target_name(ptx)
     options = ["-v", f"-arch={arch}", *(["--generate-line-info"] if has_line_info(ptx) else [])]
     with tempfile.TemporaryDirectory() as folder:
         cubin = Path(folder, "kernel.cubin")
@@ -62,7 +63,7 @@ def find_tool(name: str) -> str | None:
     """The path of a tool from NVIDIA's wheels or a CUDA toolkit."""
     try:
         from cuda.pathfinder import find_nvidia_binary_utility
-    except ImportError:  # cuda-python does not install on macOS.
+    except ImportError:  # cuda-pathfinder does not install on macOS.
         return None
     return find_nvidia_binary_utility(name) or shutil.which(name)
 

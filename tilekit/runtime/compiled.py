@@ -133,8 +133,7 @@ class CompiledKernel(Launchable):
 
     def serialize(self) -> bytes:
         """Bytes that `deserialize` can launch in a process that has never seen the function."""
-        parts = self._parameter_list, self._typing, self.signature, self.target, self.code
-        return serialization.serialize(serialization.Contents(*parts))
+        return serialization.serialize(self._contents())
 
     @staticmethod
     def deserialize(data: bytes | bytearray | memoryview) -> CompiledKernel:
@@ -143,8 +142,12 @@ class CompiledKernel(Launchable):
             raise UsageTypeError(f"a serialized kernel is bytes, not {type(data).__name__}")
         return CompiledKernel(*serialization.deserialize(bytes(data)))
 
+    def _contents(self) -> serialization.Contents:
+        parts = self._parameter_list, self._typing, self.signature, self.target, self.code
+        return serialization.Contents(*parts)
+
     def _essentials(self) -> tuple[Any, ...]:
-        return self.serialize(), self.symbols
+        return serialization.serialize(self._contents(), with_values=False), self.symbols
 
     def _restore(self, *essentials: Any) -> None:
         data, symbols = essentials
@@ -163,7 +166,7 @@ class CompiledKernel(Launchable):
     def _assembled(self) -> Assembled:
         from tilekit.runtime.binaries import assemble
 
-        return assemble(self.ptx, self.code.program(CUDA).linked)
+        return assemble(self.ptx, self.code.program(CUDA).linked, self.target.arch)
 
     def _select(self, signature: Signature, target: Target) -> Selection:
         if target.backend != self.target.backend and not isinstance(self.code, Build):

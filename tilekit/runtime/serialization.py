@@ -48,7 +48,8 @@ class Contents(NamedTuple):
     code: Code
 
 
-def serialize(contents: Contents) -> bytes:
+def serialize(contents: Contents, with_values: bool = True) -> bytes:
+    """A pickle has the variables themselves, and so does without their values here."""
     parameter_list, typing, signature, target, code = contents
     used_variables = code.program(target.backend).variables
     header = {
@@ -59,7 +60,7 @@ def serialize(contents: Contents) -> bytes:
         "named_tuples": typing.named_tuples,
         "parameters": list(map(_encode_parameter, parameter_list.declared, signature)),
         "host": _host_identity() if target.backend == CPU else None,
-        "variables": {name: code.variables[name].describe() for name in used_variables},
+        "variables": {name: code.variables[name].describe(with_values) for name in used_variables},
     }
     sections = [json.dumps(header).encode(), code.tile_ir.encode()]
     # PTX goes along with code for the CPU target, so that it can still be inspected.
@@ -82,7 +83,7 @@ def deserialize(data: bytes) -> Contents:
 def _decode(sections: list[bytes]) -> Contents:
     header, tile_ir = json.loads(sections[0]), sections[1].decode()
     programs = [
-        Program.from_sections(sections[start : start + _SECTIONS_PER_PROGRAM])
+        _with_safe_version(Program.from_sections(sections[start : start + _SECTIONS_PER_PROGRAM]))
         for start in range(2, len(sections), _SECTIONS_PER_PROGRAM)
     ]
     target = programs[0].target
@@ -106,6 +107,14 @@ def _decode(sections: list[bytes]) -> Contents:
 
         code.variables[name] = from_description(header["variables"][name])
     return Contents(parameter_list, typing, signature, target, code)
+
+
+def _with_safe_version(program: Program) -> Program:
+    """Some files claim PTX 8.4 for strides in bytes, which a driver for CUDA 12.4 would misread."""
+    if program.target.backend != CUDA or b"tensormap.replace" not in program.code:
+        return program
+    code = program.code.replace(b"\n.version 8.4\n", b"\n.version 8.5\n")
+    return dataclasses.replace(program, code=code)
 
 
 def _check_program(program: Program, names: tuple[str, ...]) -> None:
@@ -141,7 +150,7 @@ def _encode_default(value: Any) -> Any:
         return None
     if isinstance(value, np.generic) and (dtype := find_dtype(value.dtype)):
         return {"dtype": dtype.name, "number": constant.value}
-    return {"constant": constant.text} | _encode_fingerprint(constant)
+    return {"constant": constant.text} | _encode_fingerprint(constant.value)
 
 
 def _decode_default(encoded: Any) -> Any:
@@ -164,14 +173,15 @@ def _decode_parameter(encoded: dict[str, Any]) -> inspect.Parameter:
 def _encode_type(type: ArgumentType) -> dict[str, Any]:
     match type:
         case ConstantType():
-            return {"kind": "constant", "text": type.text} | _encode_fingerprint(type)
+            return {"kind": "constant", "text": type.text} | _encode_fingerprint(type.value)
         case ScalarType():
             return {"kind": "scalar", "dtype": type.dtype.name, "divisor": type.divisor}
         case ListType():
             return _encode_type(type.item) | {"kind": "list"}
         case GroupType():
             fields = {key: _encode_type(field) for key, field in type.fields}
-            return {"kind": "group", "name": type.name, "fields": fields}
+            group = {"kind": "group", "name": type.name, "fields": fields}
+            return group if type.name == "tuple" else group | _encode_fingerprint(type.cls)
         case ArrayType():
             return {
                 "kind": "array",
@@ -184,14 +194,18 @@ def _encode_type(type: ArgumentType) -> dict[str, Any]:
             }
 
 
-def _encode_fingerprint(constant: ConstantType) -> dict[str, Any]:
-    fingerprint = fingerprint_of(constant.value)
+def _encode_fingerprint(value: object) -> dict[str, Any]:
+    fingerprint = fingerprint_of(value)
     return {} if fingerprint is None else {"fingerprint": fingerprint}
 
 
-def _decode_constant(text: Any, encoded: dict[str, Any]) -> ConstantType:
+def _decode_fingerprint(encoded: dict[str, Any]) -> Any:
     parts = encoded.get("fingerprint")
-    return ConstantType(str(text), None if parts is None else Fingerprint(*map(str, parts)))
+    return None if parts is None else Fingerprint(*map(str, parts))
+
+
+def _decode_constant(text: Any, encoded: dict[str, Any]) -> ConstantType:
+    return ConstantType(str(text), _decode_fingerprint(encoded))
 
 
 def _decode_type(encoded: dict[str, Any]) -> ArgumentType:
@@ -205,8 +219,8 @@ def _decode_type(encoded: dict[str, Any]) -> ArgumentType:
         case "list":
             return ListType(_decode_array(encoded))
         case "group":
-            fields = dict(encoded["fields"]).items()
-            return GroupType(str(encoded["name"]), tuple((k, _decode_type(t)) for k, t in fields))
+            fields = tuple((k, _decode_type(t)) for k, t in dict(encoded["fields"]).items())
+            return GroupType(str(encoded["name"]), fields, _decode_fingerprint(encoded))
     raise ValueError(f"unknown kind of argument {encoded['kind']!r}")
 
 

@@ -52,7 +52,7 @@ def update_copies(copies: Sequence[Copy], data: bytes, stream: int | None) -> No
 def read_copy(copy: Copy, size: int, stream: int | None) -> bytes:
     """Read after the work on `stream`, or with None after all the work on the device."""
     if copy.device is None:
-        return ctypes.string_at(copy.address, size)
+        return (ctypes.c_char * size).from_address(copy.address).raw  # `string_at` stops at 2 GiB.
     data = bytearray(size)
     with copy.device.activated():
         if stream is None:

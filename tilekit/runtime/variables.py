@@ -85,10 +85,16 @@ class Variable(Stageable, ABC):
         base = trace.emit(Assume(address, VARIABLE_ALIGNMENT))
         return trace.language.array_type(base, extents, strides, self.dtype, name)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self, with_value: bool = True) -> dict[str, Any]:
         """What `from_description` needs, as JSON can hold it."""
         dtype = self.dtype.name
-        return {"space": self.space, "shape": self.shape, "dtype": dtype, "name": self.name}
+        description = {"space": self.space, "shape": self.shape, "dtype": dtype, "name": self.name}
+        if with_value:
+            with self._lock:
+                data = self._data_to_save()
+            if data is not None:
+                description["value"] = base64.b64encode(data).decode()
+        return description
 
     def attach(self, executable: Executable, symbol: str, device: Device | None) -> None:
         """Fill in `symbol` in code that has just been loaded on `device`, or on the host."""
@@ -106,6 +112,10 @@ class Variable(Stageable, ABC):
 
     def _current_data(self, stream: int | None) -> bytes | None:
         return self._data
+
+    def _data_to_save(self) -> bytes | None:
+        """None stands for zeros."""
+        return self._data or bytes(self.nbytes)
 
     def _name_in_kernel(self, spelling: str | None) -> str:
         """Its own name, or else the one by which the kernel first reads it."""
@@ -144,9 +154,6 @@ class ConstantVariable(Variable):
     def __init__(self, shape: Any, dtype: Any, name: str | None = None):
         super().__init__(shape, dtype, name)
         self._in_modules = weakref.WeakKeyDictionary[Executable, Copy]()
-
-    def describe(self) -> dict[str, Any]:
-        return super().describe() | {"value": base64.b64encode(self.get().tobytes()).decode()}
 
     def _attach(self, executable: Executable, in_module: Copy) -> Copy:
         if self._data is not None:
@@ -188,6 +195,13 @@ class GlobalVariable(Variable):
             return self._data
         return read_copy(Copy(device, self._allocations[device].pointer), self.nbytes, stream)
 
+    def _data_to_save(self) -> bytes | None:
+        """The copy on the current device, or if no kernel has used one there, on another."""
+        if not (copies := {copy.device: copy for copy in self._copies()}):
+            return self._data
+        current = driver.current_device() if target.uses_gpu() else None
+        return read_copy(copies.get(current, next(iter(copies.values()))), self.nbytes, None)
+
 
 def constant_memory(shape: Any, dtype: Any, name: str | None = None) -> Any:
     """A zeroed array in constant memory, which kernels read and `.set(values)` writes.
@@ -206,10 +220,10 @@ def global_memory(shape: Any, dtype: Any, name: str | None = None) -> Any:
 
 
 def from_description(description: dict[str, Any]) -> Variable:
-    """A new variable. A constant has the value that was described, and a global is zero."""
+    """A new variable, with the value that was described, or else zeros."""
     cls = {"constant": ConstantVariable, "global": GlobalVariable}[description["space"]]
     variable: Variable = cls(description["shape"], description["dtype"], description["name"])
-    if cls is ConstantVariable:
+    if "value" in description:
         data = base64.b64decode(description["value"])
         variable.set(np.frombuffer(data, numpy_type(variable.dtype)).reshape(variable.shape))
     return variable

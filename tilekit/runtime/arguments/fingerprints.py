@@ -1,4 +1,4 @@
-"""Tells apart functions and enum members of one name, which a serialized kernel cannot hold."""
+"""Tells apart functions, classes and members of one name, which a serialized kernel cannot hold."""
 
 from __future__ import annotations
 
@@ -10,37 +10,54 @@ from collections.abc import Iterable
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tilekit.frontend.aggregates import is_record
 from tilekit.frontend.dependencies import contents_of, is_ours
-from tilekit.ir.types import DType
+from tilekit.runtime.arguments.digests import PLAIN, NoSource, digest_of
 
 _PYTHON = "{}.{}".format(*sys.version_info)
-_PLAIN = int | float | complex | str | bytes | np.generic | np.dtype | DType | None
 
 
 class Fingerprint(NamedTuple):
-    python: str  # The version whose bytecode is in the digest.
-    digest: str
+    """Digests of one value. The first files of format 1 have only the shallow one."""
+
+    python: str  # The version whose bytecode is in the next two.
+    shallow: str
+    by_bytecode: str = ""
+    by_source: str = ""  # It is empty too if some function has no source.
 
     def fits(self, value: object) -> bool:
-        """Whether `value` may be the original. Under another Python, there is no telling."""
-        other = fingerprint_of(value)
-        return other is not None and (other.python != self.python or other == self)
+        """Whether `value` does what the original did."""
+        if isinstance(value, Fingerprint):  # A default, which was saved too.
+            return value == self
+        if not self.by_bytecode:
+            return self.python != _PYTHON or self.shallow == _shallow_digest(value)
+        if self.python == _PYTHON:
+            return self.by_bytecode == digest_of(value)
+        return bool(self.by_source) and self.by_source == _source_digest(value)
 
 
 def fingerprint_of(value: object) -> Fingerprint | None:
     """None means that the constant's text says all."""
     if isinstance(value, Fingerprint):
         return value
-    if isinstance(value, _PLAIN) and not isinstance(value, enum.Enum):
+    if isinstance(value, PLAIN) and not isinstance(value, enum.Enum):
         return None
-    return Fingerprint(_PYTHON, hashlib.sha256(ascii(_outline(value, ())).encode()).hexdigest())
+    return Fingerprint(_PYTHON, _shallow_digest(value), digest_of(value), _source_digest(value))
+
+
+def _source_digest(value: object) -> str:
+    try:
+        return digest_of(value, by_source=True)
+    except NoSource:
+        return ""
+
+
+def _shallow_digest(value: object) -> str:
+    return hashlib.sha256(ascii(_outline(value, ())).encode()).hexdigest()
 
 
 def _outline(value: Any, enclosing: tuple[int, ...]) -> object:
-    """Plain data that is the same in every process. Like a compiled kernel, it ignores globals."""
+    """Plain data that leaves out globals and most objects' state. Stored files fix its form."""
     if id(value) in enclosing:
         return "cycle", enclosing.index(id(value))
 
@@ -69,7 +86,7 @@ def _outline(value: Any, enclosing: tuple[int, ...]) -> object:
             return outlines([value.__func__, value.__self__])
     if is_record(value):
         return outlines(getattr(value, field.name) for field in dataclasses.fields(value))
-    return repr(value) if isinstance(value, _PLAIN) else _name(value)
+    return repr(value) if isinstance(value, PLAIN) else _name(value)
 
 
 def _name(value: object) -> str:

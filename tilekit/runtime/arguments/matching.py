@@ -87,6 +87,8 @@ def _mismatches(path: str, wanted: ArgumentType, given: ArgumentType) -> Iterato
         case ListType(), ListType():
             yield from _array_mismatches(path, wanted.item, given.item)
         case GroupType(), GroupType() if _has_same_fields(wanted, given):
+            if not _is_same_value(wanted.cls, given.cls):
+                yield f"{path!r} must be of the class {wanted.name} that was compiled in"
             for (key, wanted_field), (_, given_field) in zip(wanted.fields, given.fields):
                 yield from _mismatches(f"{path}.{key}", wanted_field, given_field)
         case _:
@@ -94,15 +96,15 @@ def _mismatches(path: str, wanted: ArgumentType, given: ArgumentType) -> Iterato
 
 
 def _is_same_value(wanted: object, given: object) -> bool:
-    """For constants of one text. A deserialized one has a fingerprint or None for its value."""
+    """For constants or classes of one name. A deserialized one is a fingerprint, or None."""
     if isinstance(wanted, Fingerprint):
         return wanted.fits(given)
     return wanted is None or wanted is given or wanted == given
 
 
 def _has_same_fields(wanted: GroupType, given: GroupType) -> bool:
-    same_class = wanted.name == given.name and wanted.cls in (None, given.cls)
-    return same_class and [key for key, _ in wanted.fields] == [key for key, _ in given.fields]
+    same_name = wanted.name == given.name
+    return same_name and [key for key, _ in wanted.fields] == [key for key, _ in given.fields]
 
 
 def _array_mismatches(path: str, wanted: ArrayType, given: ArrayType) -> Iterator[str]:
