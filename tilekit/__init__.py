@@ -1,6 +1,7 @@
 """tilekit compiles Python functions to GPU kernels."""
 
 import importlib
+import sysconfig
 from typing import TYPE_CHECKING
 
 from tilekit.errors import (
@@ -157,6 +158,12 @@ from tilekit.runtime.output.capture import capture_prints
 from tilekit.runtime.tile_kernel import kernel, launch
 from tilekit.runtime.timeout import compiler_timeout
 from tilekit.version import __version__
+
+if sysconfig.get_config_var("Py_GIL_DISABLED"):  # The native launcher reads Python's objects.
+    raise ImportError(
+        "tilekit does not run on free-threaded Python, whose objects have another layout: "
+        "use the standard build, such as python3.14 in place of python3.14t"
+    )
 
 # The parts that most programs never use are imported only when they are asked for.
 _LAZY_MODULES = ("compilation", "simt", "tune")

@@ -11,6 +11,12 @@ def target_name(ptx: str) -> str:
     return name
 
 
+def ptx_version(ptx: str) -> int:
+    """The version of PTX, such as 85 for 8.5."""
+    ((major, minor),) = re.findall(r"^\.version\s+(\d+)\.(\d)", ptx, re.MULTILINE)
+    return int(major + minor)
+
+
 def has_line_info(ptx: str) -> bool:
     return "\n\t.loc\t" in ptx
 

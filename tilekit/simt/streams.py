@@ -124,7 +124,8 @@ class Event:
             return 1000 * (end - start)
         self.synchronize()
         evtend.synchronize()
-        return float(_call_on(self.device, "cuEventElapsedTime", self.handle, evtend.handle))
+        with self.device.activated():
+            return driver.elapsed_milliseconds(self.handle, evtend.handle)
 
 
 def stream() -> Stream:

@@ -98,7 +98,7 @@ class Bench:
                 self._start()
                 driver.call("cuEventRecord", end, stream)
             site.synchronize()
-            return [1e3 * driver.call("cuEventElapsedTime", start, end) for start, end in events]
+            return [1e3 * driver.elapsed_milliseconds(start, end) for start, end in events]
 
     def _refresh_on_gpu(self) -> None:
         for copy, span in self._copies:

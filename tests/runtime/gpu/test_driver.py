@@ -1,6 +1,9 @@
 """Finding a GPU, against a stand-in for the driver's bindings."""
 
+import ctypes
 import functools
+import runpy
+import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -10,7 +13,7 @@ import pytest
 import tilekit as tk
 from support.launching import output_of, scale, start_python, vector
 from tilekit.runtime import target
-from tilekit.runtime.gpu import driver
+from tilekit.runtime.gpu import compiler, driver
 
 pytest.importorskip("cuda.pathfinder")
 
@@ -68,6 +71,47 @@ def test_an_unusable_driver_is_an_error_unless_the_cpu_is_asked_for(
     monkeypatch.setenv("TILEKIT_TARGET", "cpu")
     launch()
     assert capsys.readouterr().err == ""
+
+
+def test_bindings_that_raise_for_a_missing_or_an_old_driver(pretend):
+    def fail_with(message):
+        def fail():
+            raise RuntimeError(message)
+
+        pretend()
+        driver.bindings().cuDriverGetVersion = fail
+
+    fail_with("Failed to dlopen libcuda.so.1")
+    launch()
+    fail_with('Function "cuGetProcAddress_v2" not found')
+    with pytest.raises(tk.TileError, match="driver is too old"):
+        launch()
+
+
+def test_events_are_timed_through_the_function_of_cuda_12_0(pretend):
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_float), *[ctypes.c_size_t] * 2)
+    def elapsed(result, start, end):
+        result[0] = (end - start) / 2
+        return 0
+
+    pretend(version=12000)
+    addresses = {(b"cuEventElapsedTime", 12000): ctypes.cast(elapsed, ctypes.c_void_p).value}
+    driver.bindings().cuGetProcAddress = lambda name, version, _: (0, addresses[name, version], 0)
+    assert driver.elapsed_milliseconds(1 << 40, (1 << 40) + 3) == 1.5
+
+
+def test_ptx_that_is_too_new_for_the_driver(pretend, monkeypatch):
+    pretend(version=12040)
+    driver.bindings().cuModuleLoadDataEx = lambda *args: (status("UNSUPPORTED_PTX_VERSION"), None)
+    monkeypatch.setattr(compiler, "_jit_options", lambda *args: ())
+    with pytest.raises(tk.TileError, match="sum needs PTX 8.5, .* for CUDA 12.4, is too old"):
+        compiler.load_module(SimpleNamespace(symbol="sum", code=b".version 8.5", linked=()))
+
+
+def test_free_threaded_python_is_refused(monkeypatch):
+    monkeypatch.setitem(sysconfig.get_config_vars(), "Py_GIL_DISABLED", 1)
+    with pytest.raises(ImportError, match="free-threaded"):
+        runpy.run_path(tk.__file__)
 
 
 @pytest.mark.parametrize(

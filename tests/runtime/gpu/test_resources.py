@@ -6,6 +6,7 @@ Other processes may share the GPU, so these tests count the driver's objects, no
 import collections
 import gc
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,34 @@ def test_1000_dropped_kernels_leak_nothing(held):
     blocks, mebibytes = host_memory() - before
     assert blocks < 1000 and mebibytes < 64
     assert not +held
+
+
+def test_unloading_leaves_the_capture_of_another_thread_alone(held):
+    torch = pytest.importorskip("torch")
+    x, y = torch.ones(2, 64, device="cuda")
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    tk.kernel(scale)[4](y, y, 3.0)
+    gc.collect()
+    with ThreadPoolExecutor(1) as pool, torch.cuda.graph(graph):
+        x += 1
+        pool.submit(tk.launch, stream, 4, kept := tk.kernel(scale), (y, y, 2.0)).result()
+    graph.replay()
+    torch.cuda.synchronize()
+    assert (x[0], y[0], kept.stats.hits, held["cuModuleLoadDataEx"]) == (2, 6, 0, 1)
+
+
+def test_code_that_is_dropped_while_it_runs_finishes(held):
+    def count(out, steps):
+        for _ in range(steps):
+            tk.atomic_add(out, 0, 1)
+
+    out, other = tk.to_device(vector(1, np.int32)), tk.to_device(vector())
+    later, stream = tk.kernel(scale).compile(other, other, 1.0), tk.simt.stream()
+    tk.launch(stream, 64, tk.kernel(count), (out, 1 << 22))
+    gc.collect()
+    later[4](other, other, 1.0)
+    stream.synchronize()
+    assert (out.copy_to_host()[0], held["cuModuleLoadDataEx"]) == (1 << 28, 1)
 
 
 def test_a_launch_works_after_running_out_of_memory(held):

@@ -7,9 +7,10 @@ from typing import Any
 
 from tilekit.errors import TileCompilerExecutionError, TileValueError
 from tilekit.runtime import dump
-from tilekit.runtime.directives import has_line_info, register_limit
+from tilekit.runtime.directives import has_line_info, ptx_version, register_limit
 from tilekit.runtime.gpu.driver import DriverError, bindings, call
 from tilekit.runtime.program import Linked, Program
+from tilekit.usage_errors import LaunchError
 
 _LOG_BYTES = 1 << 14
 
@@ -26,6 +27,8 @@ def load_module(program: Program) -> Any:
     try:
         module = call("cuModuleLoadDataEx", program.code + b"\0", *options)
     except DriverError as error:
+        if error.code == "CUDA_ERROR_UNSUPPORTED_PTX_VERSION":
+            raise _driver_too_old(program) from None
         if error.code != "CUDA_ERROR_INVALID_PTX":
             raise
         message = f"the driver refused the PTX of {program.symbol}:\n{_text(errors)}"
@@ -33,6 +36,16 @@ def load_module(program: Program) -> Any:
     if verbose:
         dump.show("log", program.symbol, _text(info) or "the driver's compiler had no remarks")
     return module
+
+
+def _driver_too_old(program: Program) -> LaunchError:
+    needed, cuda = ptx_version(program.code.decode()), call("cuDriverGetVersion")
+    message = (
+        f"{program.symbol} needs PTX {needed / 10}, and the NVIDIA driver, "
+        f"which is for CUDA {cuda // 1000}.{cuda % 1000 // 10}, is too old for that"
+    )
+    hint = "update the driver, or try the plainer code of TILEKIT_TARGET=cuda:sm_80"
+    return LaunchError(message, hint=hint)
 
 
 def _link_cubin(program: Program) -> bytes:

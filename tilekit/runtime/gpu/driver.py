@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -73,14 +75,12 @@ def _failure(name: str, status: Any) -> LaunchError:
 def why_no_gpu() -> str | None:
     """Start the driver, or say why this machine has no GPU. One that is unusable is an error."""
     try:
-        from cuda.pathfinder import DynamicLibNotFoundError
+        bindings()
     except ImportError:
-        return "cuda-python is not installed"
+        return "cuda-bindings is not installed"
     try:
         version = call("cuDriverGetVersion")
         call("cuInit", 0)
-    except DynamicLibNotFoundError:
-        return "there is no NVIDIA driver"
     except DriverError as error:
         if error.code in ("CUDA_ERROR_NO_DEVICE", "CUDA_ERROR_STUB_LIBRARY"):
             return "the NVIDIA driver sees no GPU"
@@ -89,7 +89,11 @@ def why_no_gpu() -> str | None:
         raise
     except OutOfMemoryError:
         raise
-    except RuntimeError:  # The bindings look up every function through a call that CUDA 12 added.
+    except RuntimeError as error:
+        # The bindings' releases share no class of error for this. They name either the library that
+        # they cannot load, or a function that the library lacks because it is older than CUDA 12.
+        if not re.search(r"\bcu(GetProcAddress|DriverGetVersion|Init)", str(error)):
+            return "there is no NVIDIA driver"
         version = 0
     if version < _OLDEST_DRIVER:
         message = "the NVIDIA driver is too old: tilekit needs one for CUDA 12.0 or later"
@@ -166,9 +170,18 @@ def current_device() -> Device:
 
 
 def function_address(name: str) -> int:
-    """Where native code finds a driver function."""
+    """Where native code finds a driver function, in the form that it had in CUDA 12.0."""
     address, _ = call("cuGetProcAddress", name.encode(), _OLDEST_DRIVER, 0)
     return int(address)
+
+
+def elapsed_milliseconds(start: Any, end: Any) -> float:
+    """The time between two events. The bindings for CUDA 13 would need a driver for 12.8."""
+    name, result = "cuEventElapsedTime", ctypes.c_float()
+    function = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(function_address(name))
+    if status := function(ctypes.byref(result), int(start), int(end)):
+        raise _failure(name, bindings().CUresult(status))
+    return result.value
 
 
 def device_of_pointer(pointer: int) -> int:

@@ -6,6 +6,7 @@ import collections
 import functools
 import math
 import weakref
+from contextlib import suppress
 from typing import Any
 
 from tilekit.runtime.configuration import Configuration, Dim3
@@ -101,13 +102,15 @@ def has_dropped_modules(device: Device) -> bool:
 
 
 def unload_dropped_modules(device: Device) -> None:
-    """Wait for the device, whose context is current, and unload what nothing refers to."""
-    dropped, modules = _dropped[device], []
-    while dropped:
-        modules.append(dropped.pop())
-    call("cuCtxSynchronize")
-    for module in modules:
-        call("cuModuleUnload", module)
+    """Unload what nothing refers to. The device's context is current.
+
+    The driver lets running kernels finish first. To wait for them here, with `cuCtxSynchronize`,
+    would break a graph capture on any stream of any thread.
+    """
+    dropped = _dropped[device]
+    with driver.beside_graph_capture(), suppress(IndexError):  # Other threads may pop too.
+        while True:
+            call("cuModuleUnload", dropped.pop())
 
 
 def _config(grid: Dim3, block: Dim3, shared_bytes: int) -> Any:
