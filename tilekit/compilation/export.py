@@ -120,7 +120,7 @@ def _render(programs: list[Program], entries: list[ExportedKernel], output_forma
         from tilekit.runtime.binaries import assemble
 
         linked = dict.fromkeys(part for program in programs for part in program.linked)
-        return assemble(ptx, list(linked)).cubin
+        return assemble(ptx, list(linked), programs[0].target.arch).cubin
     marker, text = ("//", ptx) if output_format == "ptx" else (";", llvm_ir)
     notes = [f"{marker} {s}: threads={n} shared_bytes={size}\n" for s, n, size in entries]
     return "".join([*notes, text]).encode()

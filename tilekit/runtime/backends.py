@@ -12,6 +12,7 @@ from tilekit.runtime.linking import link_for_gpu, link_for_host
 from tilekit.runtime.output.description import describe_output
 from tilekit.runtime.program import Linked, Program
 from tilekit.runtime.target import CUDA, Target
+from tilekit.targets.nvptx.parameters import check_parameters, ptx_version_for_parameters
 
 _Code = tuple[str, str, bytes, tuple[Linked, ...]]  # The symbol, the LLVM IR, and what is loaded.
 
@@ -23,6 +24,7 @@ class Lowered:
         self.kernel, self.arch = kernel.copy(), arch  # So that an interrupted run can start again.
         self.written = frozenset(written_parameters(kernel))
         run_passes(self.kernel, arch)
+        check_parameters(self.kernel)
 
     def compile(self, backend: str) -> Program:
         kernel = self.kernel
@@ -50,8 +52,9 @@ class Lowered:
         from tilekit.targets.nvptx.toolchain import compile_ptx
 
         target = NvptxTarget(self.kernel, self.arch)
-        text, linked = link_for_gpu(self.kernel, emit_kernel(target), self.arch)
-        llvm_ir, ptx = compile_ptx(text, self.arch, self.kernel.options)
+        text, linked = link_for_gpu(self.kernel, emit_kernel(target), self.arch.nearest_known)
+        version = ptx_version_for_parameters(self.kernel)
+        llvm_ir, ptx = compile_ptx(text, self.arch, self.kernel.options, version)
         return target.symbol, llvm_ir, ptx.encode(), linked
 
     def _for_host(self) -> _Code:

@@ -13,6 +13,7 @@ import llvmlite.binding as llvm
 
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.ir.core import Source
+from tilekit.targets.llvm_context import Context
 
 # What ties a function to the machine that its author compiled for, and so prevents inlining.
 _MACHINE_DETAILS = re.compile(
@@ -23,8 +24,15 @@ _MACHINE_DETAILS = re.compile(
 
 def link_llvm_ir(text: str, sources: Sequence[Source], processor: str | None) -> str:
     """The module `text`, with `sources` in it. `processor` is a GPU's, or None for the host."""
-    context = llvm.create_context()
-    module = llvm.parse_assembly(text, context)
+    with Context() as context:
+        module = context.parse(text)
+        _link(module, sources, processor, context)
+        return str(module)
+
+
+def _link(
+    module: llvm.ModuleRef, sources: Sequence[Source], processor: str | None, context: Context
+) -> None:
     own = {value.name for value in _definitions(module)}
     declared = {function.name for function in module.functions}
     for source in sources:
@@ -42,7 +50,6 @@ def link_llvm_ir(text: str, sources: Sequence[Source], processor: str | None) ->
             value.linkage = "internal"
             if value.is_function and b"noinline" not in b" ".join(value.attributes):
                 value.add_function_attribute("alwaysinline")
-    return str(module)
 
 
 def _definitions(module: llvm.ModuleRef) -> list[llvm.ValueRef]:
@@ -50,10 +57,10 @@ def _definitions(module: llvm.ModuleRef) -> list[llvm.ValueRef]:
     return [value for value in values if not value.is_declaration]
 
 
-def _parse(source: Source, model: llvm.ModuleRef, context: llvm.ContextRef) -> llvm.ModuleRef:
+def _parse(source: Source, model: llvm.ModuleRef, context: Context) -> llvm.ModuleRef:
     text = _MACHINE_DETAILS.sub("", source.contents.decode(errors="replace"))
     target = f'target triple = "{model.triple}" target datalayout = "{model.data_layout}" '
-    module = llvm.parse_assembly(target + text, context)
+    module = context.parse(target + text)
     module.verify()
     return module
 

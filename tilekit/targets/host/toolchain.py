@@ -15,6 +15,7 @@ from tilekit.errors import TileCompilerExecutionError
 from tilekit.targets.host.native.library import library_symbols, library_text
 from tilekit.targets.host.native.routine import symbol
 from tilekit.targets.host.state import Machine
+from tilekit.targets.llvm_context import Context
 
 _LOCK = threading.RLock()
 _OBJECT = "object"
@@ -44,17 +45,16 @@ def _target_machine(level: int) -> Any:
 def compile_object(text: str, *, optimize: bool = False) -> bytes:
     """Kernels skip the optimizer: a test takes far longer to optimize than to run."""
     machine = _target_machine(1 if optimize else 0)
-    with llvm.create_context() as context:
+    with Context() as context:
         try:
-            module = llvm.parse_assembly(text, context)
+            module = context.parse(text)
             module.verify()
         except RuntimeError as error:
             raise TileCompilerExecutionError(f"compiler bug: invalid LLVM IR: {error}") from None
-        with module:
-            module.triple, module.data_layout = machine.triple, str(machine.target_data)
-            if optimize:
-                _simplify(module, machine)
-            return bytes(machine.emit_object(module))
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        if optimize:
+            _simplify(module, machine)
+        return bytes(machine.emit_object(module))
 
 
 def _simplify(module: Any, machine: Any) -> None:
@@ -71,16 +71,16 @@ class LinkedObject:
     def __init__(self, code: bytes, entry: str, imports: Mapping[str, int] | None = None):
         # A linker never frees all that an object took, so each object has its own.
         self._linker = llvm.create_lljit_compiler(_target_machine(0), use_jit_link=True)
+        self._trackers: dict[str, Any] = {}  # Dropping any one of them unloads the whole object.
+        weakref.finalize(self, _unload, self._trackers, self._linker).atexit = False
         builder = llvm.JITLibraryBuilder().add_object_img(code).export_symbol(entry)
         for name, address in (imports or {}).items():
             builder.import_symbol(name, address)
         try:
-            tracker = builder.add_current_process().link(self._linker, _OBJECT)
+            self._trackers[entry] = builder.add_current_process().link(self._linker, _OBJECT)
         except RuntimeError as error:
             raise TileCompilerExecutionError(f"cannot load code for the CPU: {error}") from None
-        self._trackers = {entry: tracker}  # Dropping any one of them unloads the whole object.
         self.entry = self.address(entry)
-        weakref.finalize(self, _unload, self._trackers, self._linker).atexit = False
 
     def address(self, name: str) -> int:
         with _LOCK:

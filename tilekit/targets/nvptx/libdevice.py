@@ -10,13 +10,14 @@ import functools
 import re
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 
 import llvmlite.binding as llvm
 
 from tilekit.codegen.llvm import Function, Reg
 from tilekit.errors import TileUnsupportedFeatureError
+from tilekit.targets.llvm_context import Context
 from tilekit.targets.nvptx.assembly import TRIPLE
+from tilekit.targets.nvptx.libdevice_file import read_libdevice
 
 # In lines of IR. A short function is always inlined. Once the copies of a long one have used up the
 # budget, the kernel calls it instead, or ptxas would take seconds.
@@ -53,16 +54,12 @@ def call_libdevice(
 
 @functools.cache
 def _library() -> llvm.ModuleRef:
-    try:
-        from cuda.pathfinder import find_bitcode_lib
-
-        path = Path(find_bitcode_lib("device"))
-    except (ImportError, RuntimeError) as error:
+    if not (bitcode := read_libdevice()):
         raise TileUnsupportedFeatureError(
             "on the GPU this math function needs NVIDIA's libdevice, which is not installed",
             hint="pip install cuda-pathfinder nvidia-nvvm",
-        ) from error
-    return llvm.parse_bitcode(path.read_bytes(), llvm.create_context())
+        )
+    return Context().parse(bitcode)
 
 
 @functools.cache
@@ -74,9 +71,10 @@ def _extract(name: str) -> dict[str, str]:
         if struct.name:
             label, fields = str(struct).split(" = type ")
             source = source.replace(label, fields)
-    module = llvm.parse_assembly(source, llvm.create_context())
-    _simplify(module)
-    entities = _collect(module, name)
+    with Context() as context:
+        module = context.parse(source)
+        _simplify(module)
+        entities = _collect(module, name)
     for symbol, text in entities.items():
         attribute = "alwaysinline" if symbol == name else "noinline"
         entities[symbol] = _DEFINITION.sub(rf"define internal \1 {attribute} nounwind {{", text)

@@ -17,13 +17,16 @@ from tilekit.ir.types import TENSOR_MAP_BYTES
 from tilekit.targets.nvptx.assembly import TRIPLE, call_assembly
 from tilekit.targets.nvptx.math import NvptxMath
 from tilekit.targets.nvptx.output import NvptxOutput
+from tilekit.targets.nvptx.parameters import TENSOR_MAP_ALIGNMENT
 from tilekit.targets.nvptx.primitives import Copies, Memory, Threads, tensor_map_parameter
 from tilekit.targets.nvptx.tensor_cores import TensorCores
 from tilekit.targets.nvptx.threads import NvptxSimt
 
 INLINE_PTX_MARK = "// inline_ptx"
 _DATA_LAYOUT = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:64"
-_TENSOR_MAP = f"[{TENSOR_MAP_BYTES} x i8]"
+_TENSOR_MAP = (
+    f'ptr byval([{TENSOR_MAP_BYTES} x i8]) align {TENSOR_MAP_ALIGNMENT} "nvvm.grid_constant"'
+)
 
 # Names that ptxas or the module itself has a use for.
 _RESERVED = re.compile(r"\d.*|_|__nv.*|tilekit_.*|vprintf|WARP_SZ|function_name|inlined_at|A7")
@@ -82,8 +85,7 @@ class NvptxTarget(Target):
         self.code.do("ret void")
         parameters = [str(self._declared(n)) for n in range(len(kernel.parameters))]
         parameters += [
-            f'ptr byval({_TENSOR_MAP}) align 64 "nvvm.grid_constant" {tensor_map_parameter(n).name}'
-            for n in range(len(kernel.tensor_maps))
+            f"{_TENSOR_MAP} {tensor_map_parameter(n).name}" for n in range(len(kernel.tensor_maps))
         ]
         parameters += [str(self.user_grid(axis)) for axis in range(3) if kernel.persistent]
         attributes = " ".join(f'"nvvm.{name}"="{value}"' for name, value in self._limits().items())

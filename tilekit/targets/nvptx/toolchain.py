@@ -8,53 +8,41 @@ import re
 import llvmlite.binding as llvm
 
 from tilekit.arch import Arch
-from tilekit.errors import TileCompilerExecutionError, TileUnsupportedFeatureError
+from tilekit.errors import TileCompilerExecutionError
 from tilekit.options import Options
+from tilekit.targets.llvm_context import Context
 from tilekit.targets.nvptx.assembly import TRIPLE
 from tilekit.targets.nvptx.target import INLINE_PTX_MARK
 
-# The first PTX version in which each architecture has all that tilekit uses on it.
-_PTX_VERSIONS = {
-    80: 75,
-    86: 75,
-    87: 75,
-    89: 81,
-    90: 80,
-    100: 86,
-    103: 88,
-    110: 90,
-    120: 87,
-    121: 88,
-}
-# What needs a later version than that.
+# What needs a later PTX version than its architecture does.
 _LATER_FEATURES = {
     re.compile(r"atom\S*\.v\d"): 81,
-    re.compile(r"mma\.sync\S*\.e\dm\d|wgmma\S*\.(s8\.u8|u8\.s8)|tensormap\."): 84,
+    re.compile(r"mma\.sync\S*\.e\dm\d|wgmma\S*\.(s8\.u8|u8\.s8)"): 84,
+    re.compile(r"tensormap\.replace"): 85,  # Before that, its strides count units of 16 bytes.
     re.compile(re.escape(INLINE_PTX_MARK)): 84,
 }
 _NEEDS_SM_90A = re.compile(r"wgmma\.mma_async|setmaxnreg\.|tensormap\.replace")
 
 
-def compile_ptx(text: str, arch: Arch, options: Options) -> tuple[str, str]:
-    """Optimize a module, and give it as LLVM IR and as PTX."""
-    if arch.capability not in _PTX_VERSIONS:
-        known = ", ".join(f"sm_{capability}" for capability in _PTX_VERSIONS)
-        raise TileUnsupportedFeatureError(f"tilekit cannot compile for {arch}, only for {known}")
+def compile_ptx(text: str, arch: Arch, options: Options, least_version: int = 0) -> tuple[str, str]:
+    """Optimize a module, and give it as LLVM IR and as PTX, of `least_version` or later."""
     later = [version for feature, version in _LATER_FEATURES.items() if feature.search(text)]
     # Such PTX runs on no later GPU. Elsewhere the words can only be in a string or a path.
     is_specific = arch.has_wgmma and _NEEDS_SM_90A.search(text)
-    processor = f"{arch}a" if is_specific else str(arch)
-    machine = _machine(processor, max([_PTX_VERSIONS[arch.capability], *later]))
-    try:
-        module = llvm.parse_assembly(text, llvm.create_context())
-        module.data_layout = str(machine.target_data)
-        module.verify()
-    except RuntimeError as error:
-        raise TileCompilerExecutionError(f"compiler bug: LLVM refused the code: {error}") from None
-    # A thread kernel is scalar code as its author wrote it. A tile kernel is already optimized.
-    has_tile_kernel = '"nvvm.maxntid"' in text  # Only they fix the size of their blocks.
-    _optimize(module, machine, fully=options.opt_level > 0 and not has_tile_kernel)
-    return str(module), machine.emit_assembly(module)
+    processor = f"{arch}a" if is_specific else str(arch.nearest_known)
+    machine = _machine(processor, max(arch.ptx_version, least_version, *later))
+    with Context() as context:
+        try:
+            module = context.parse(text)
+            module.data_layout = str(machine.target_data)
+            module.verify()
+        except RuntimeError as error:
+            message = f"compiler bug: LLVM refused the code: {error}"
+            raise TileCompilerExecutionError(message) from None
+        # A thread kernel is scalar code as its author wrote it. A tile kernel is already optimized.
+        has_tile_kernel = '"nvvm.maxntid"' in text  # Only they fix the size of their blocks.
+        _optimize(module, machine, fully=options.opt_level > 0 and not has_tile_kernel)
+        return str(module), machine.emit_assembly(module)
 
 
 @functools.cache
