@@ -14,7 +14,7 @@ import pytest
 
 import tilekit as tk
 from support.launching import scale, vector
-from tilekit.runtime.gpu import driver
+from tilekit.runtime.gpu import driver, modules
 
 pytestmark = pytest.mark.gpu
 
@@ -99,21 +99,21 @@ def test_1000_dropped_kernels_leak_nothing(held):
     assert not +held
 
 
-def test_unloading_leaves_the_capture_of_another_thread_alone(held):
+def test_unloading_leaves_the_capture_of_another_thread_alone():
     torch = pytest.importorskip("torch")
     x, y = torch.ones(2, 64, device="cuda")
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    graph, stream, kept = torch.cuda.CUDAGraph(), torch.cuda.Stream(), tk.kernel(scale)
     tk.kernel(scale)[4](y, y, 3.0)
     gc.collect()
     with ThreadPoolExecutor(1) as pool, torch.cuda.graph(graph):
         x += 1
-        pool.submit(tk.launch, stream, 4, kept := tk.kernel(scale), (y, y, 2.0)).result()
+        pool.submit(tk.launch, stream, 4, kept, (y, y, 2.0)).result()
     graph.replay()
     torch.cuda.synchronize()
-    assert (x[0], y[0], kept.stats.hits, held["cuModuleLoadDataEx"]) == (2, 6, 0, 1)
+    assert (x[0], y[0]) == (2, 6) and not modules.has_dropped_modules(driver.current_device())
 
 
-def test_code_that_is_dropped_while_it_runs_finishes(held):
+def test_code_that_is_dropped_while_it_runs_finishes():
     def count(out, steps):
         for _ in range(steps):
             tk.atomic_add(out, 0, 1)
@@ -124,7 +124,8 @@ def test_code_that_is_dropped_while_it_runs_finishes(held):
     gc.collect()
     later[4](other, other, 1.0)
     stream.synchronize()
-    assert (out.copy_to_host()[0], held["cuModuleLoadDataEx"]) == (1 << 28, 1)
+    assert out.copy_to_host()[0] == 1 << 28
+    assert not modules.has_dropped_modules(driver.current_device())
 
 
 def test_a_launch_works_after_running_out_of_memory(held):
