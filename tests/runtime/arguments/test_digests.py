@@ -67,3 +67,10 @@ def test_a_digest_follows_all_that_a_function_can_read(kind):
 
 def test_a_global_that_only_shares_its_name_with_an_attribute_does_not_count():
     assert len({digest_of(eval("lambda tile: tile.shape", {"shape": n})) for n in (2, 3)}) == 1
+
+
+def test_a_digest_by_source_is_the_same_in_every_python_and_every_release():
+    point = collections.namedtuple("Point", "x y")(1, 2.5)
+    value = Gain([point, tk.add, tk.float32, tk.PaddingMode.ZERO, {"size": Slotted(4)}])
+    del value.lock
+    assert digest_of(value.apply, by_source=True).startswith("ece208f9ade47cec")

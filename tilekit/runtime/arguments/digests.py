@@ -1,4 +1,7 @@
-"""Hashes all that decides what a function does in a kernel, alike in every process."""
+"""Hashes all that decides what a function does in a kernel, alike in every process.
+
+Serialized kernels hold these digests, so a change to one makes them refuse their own functions.
+"""
 
 from __future__ import annotations
 
@@ -129,7 +132,8 @@ def _source(code: CodeType) -> str:
 
 def _class_parts(cls: type) -> list[Any]:
     if _package(cls.__module__) in _LIBRARIES and not _is_made_at_run_time(cls):
-        return [_package(cls.__module__), cls.__name__]
+        # Versions of Python differ on whether a class is of `collections` or of `_collections`.
+        return [_package(cls.__module__).lstrip("_"), cls.__name__]
     members = getattr(cls, "__members__", {})  # An enum's, which versions of Python store unalike.
     attributes = [(name, value) for name, value in _attributes(cls) if name not in members]
     return [cls.__name__, cls.__bases__, attributes, list(members.items())]
