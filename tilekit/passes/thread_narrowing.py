@@ -13,10 +13,11 @@ import math
 from tilekit.ir.arithmetic import Binary, Cast, Compare, Constant, Select, constant_of
 from tilekit.ir.builder import Builder
 from tilekit.ir.control import For
-from tilekit.ir.core import Kernel, Op, Value
-from tilekit.ir.thread_memory import ElementAccess
+from tilekit.ir.core import Kernel, Op, Parameter, Value
+from tilekit.ir.thread_memory import SMALL_ARRAY, ElementAccess
 from tilekit.ir.threads import ExactBinary, RisingFor
 from tilekit.ir.types import TileType, int32, int64, uint32, uint64
+from tilekit.ir.variables import VariableAddress
 from tilekit.passes.aliasing import Aliasing
 from tilekit.passes.liveness import remove_dead_code
 from tilekit.passes.rewriting import rewrite
@@ -48,10 +49,17 @@ class _Narrower:
         wide = (parameter.name for parameter in kernel.parameters if _is_wide(parameter.value))
         huge = {name.rpartition(".shape")[0] for name in wide}  # "x.shape0" is an extent of "x".
         aliasing = Aliasing(kernel)
+
+        def is_huge(root: Parameter) -> bool:
+            variable = root.value.producer
+            if isinstance(variable, VariableAddress):
+                return variable.size > SMALL_ARRAY
+            return root.name in huge
+
         self.in_small_arrays = {
             op
             for op in kernel.body.find(ElementAccess)
-            if huge.isdisjoint(root.name for root in aliasing.roots(op.base))
+            if not any(map(is_huge, aliasing.roots(op.base)))
         }
 
     def narrow(self, op: Op, builder: Builder) -> list[Value] | None:
