@@ -183,3 +183,23 @@ def test_a_type_of_numbas_is_an_argument():
     out = np.zeros(1)
     kernel[1, 1](out, int32)
     assert out[0] == 2
+
+
+@pytest.mark.parametrize(
+    "lossy, fitting, value",
+    [
+        ("int64", "float32", np.float64(0.5)),
+        ("uint32", "int64", np.int32(-4)),
+        ("float32", "int64", np.uint32(2**24 + 1)),
+        ("int8", "int32", 1000),
+        ("UniTuple(int16, 1)", "UniTuple(float64, 1)", (70_000,)),
+    ],
+)
+def test_the_signature_that_loses_least_is_chosen(lossy, fitting, value):
+    @simt.jit([f"void(float64[:], {lossy})", f"void(float64[:], {fitting})"])
+    def store(out, number):
+        out[:] = number
+
+    out = np.zeros(1)
+    store[1, 1](out, value)
+    assert out == value

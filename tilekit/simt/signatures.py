@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tilekit.errors import TileTypeError
-from tilekit.ir.types import DType
+from tilekit.ir.numerics import FORMATS
+from tilekit.ir.types import DType, float64
 from tilekit.language.arguments import describe
 from tilekit.simt.arrays import Array
-from tilekit.simt.scalars import Scalar, cast, element_dtype
+from tilekit.simt.scalars import Scalar, cast, dtype_of, element_dtype, operand
 from tilekit.usage_errors import UsageTypeError
 
 _NUMBA_NAMES = {"boolean": "bool_", "b1": "bool_", "byte": "uint8", "float_": "float32"}
@@ -67,17 +68,45 @@ def parse_signatures(given: Any) -> tuple[DeclaredSignature, ...]:
 def choose(
     signatures: tuple[DeclaredSignature, ...], name: str, arguments: tuple[object, ...]
 ) -> DeclaredSignature:
-    """The signature that accepts the arguments and converts the fewest."""
+    """Of the signatures that accept the arguments, the one whose conversions lose the least."""
 
-    def conversions(signature: DeclaredSignature) -> int:
-        pairs = zip(signature.parameters.items, arguments)
-        return sum(getattr(a, "dtype", None) is not getattr(b, "dtype", None) for a, b in pairs)
+    def cost(signature: DeclaredSignature) -> list[int]:
+        return [sum(column) for column in zip(*_costs(signature.parameters, arguments))]
 
     candidates = [each for each in signatures if each.parameters.accepts(arguments)]
     if not candidates:
         declared = " or ".join(str(each.parameters) for each in signatures)
         raise UsageTypeError(f"{name} is declared to take {declared}, not {describe(arguments)}")
-    return min(candidates, key=conversions)
+    return min(candidates, key=cost)
+
+
+def _costs(declared: Declared | DeclaredTuple, value: Any) -> Iterator[tuple[int, ...]]:
+    """What is bad about the conversion of each number, the worst thing first."""
+    if isinstance(declared, DeclaredTuple):
+        for item, part in zip(declared.items, value):
+            yield from _costs(item, part)
+    elif declared.ndim is None:
+        source = dtype_of(operand(value))
+        target = declared.dtype
+        lost_digits = max(_digits(source) - _digits(target), 0)
+        loses_sign = (source.is_signed or source.is_float) and target.kind in ("uint", "bool")
+        loses_range = source is not target and source.bitwidth >= target.bitwidth
+        # Numba counts any integer as safe in a float64.
+        is_unsafe = target is not float64 and bool(lost_digits or loses_sign or loses_range)
+        yield (
+            source.is_float and not target.is_float,
+            is_unsafe,
+            lost_digits,
+            source.kind != target.kind,
+            abs(source.bitwidth - target.bitwidth),
+        )
+
+
+def _digits(dtype: DType) -> int:
+    """How many binary digits of a number `dtype` keeps."""
+    if dtype.is_float:
+        return FORMATS[dtype].fraction_bits + 1
+    return dtype.bounds[1].bit_length()
 
 
 def _signature(given: Any) -> DeclaredSignature:
