@@ -28,7 +28,8 @@ def reduce_sum(x, out):
         warp_totals[warp] = total
     simt.syncthreads()
     if warp == 0:
-        total = warp_sum(warp_totals[lane] if lane < simt.blockDim.x // simt.warpsize else 0)
+        warps = simt.blockDim.x // simt.warpsize
+        total = warp_sum(warp_totals[lane] if lane < warps else np.float32(0))
         if lane == 0:
             simt.atomic.add(out, 0, total)
 

@@ -11,7 +11,8 @@ def diffuse(old, new):
     rows, columns = old.shape
     if 0 < i < rows - 1 and 0 < j < columns - 1:
         neighbours = old[i - 1, j] + old[i + 1, j] + old[i, j - 1] + old[i, j + 1]
-        new[i, j] = 0.5 * old[i, j] + 0.125 * neighbours  # Literals leave float32 as it is.
+        # A plain 0.5 is a float64, and would make the sum one.
+        new[i, j] = np.float32(0.5) * old[i, j] + np.float32(0.125) * neighbours
     elif i < rows and j < columns:
         new[i, j] = old[i, j]
 

@@ -18,15 +18,31 @@ def test_each_declaration_has_its_own_shared_memory():
     assert in_threads(exchange, 64) == [63 - t + 1000 * (t ^ 32) for t in range(64)]
 
 
-def test_every_call_of_a_function_gets_the_same_shared_array():
-    def scratch():
-        return simt.shared.array(1, np.int32)
+@pytest.mark.parametrize("space", [simt.shared, simt.local])
+def test_each_call_of_a_function_declares_another_array(space):
+    def holding(number):
+        array = space.array(1, np.int32)
+        array[0] = number
+        return array
 
-    def write_and_read(t):
-        scratch()[0] = 7
-        return scratch()[0]
+    def digits(t):
+        arrays = holding(1), holding(2), *(holding(n) for n in (3, 4))
+        return sum(array[0] * 10**place for place, array in enumerate(arrays))
 
-    assert in_threads(write_and_read, 1) == [7]
+    assert in_threads(digits, 1) == [4321]
+
+
+def test_a_huge_variable_is_addressed_in_64_bits():
+    def offsets(rows):
+        table = tk.global_memory((rows, 2**24), tk.uint8)
+
+        def mark():
+            table[simt.threadIdx.x, 0] = 1
+
+        return simt.jit(mark).compile(arch="sm_90").ptx
+
+    assert "shl.b32" in offsets(4)
+    assert "shl.b32" not in offsets(129)
 
 
 def test_dynamic_shared_memory_follows_the_static():

@@ -31,6 +31,18 @@ def accumulate(first):
     return total
 
 
+def greatest(first):
+    def search(x):
+        result = first
+        for row in range(simt.blockDim.x):
+            for _ in range(row):
+                if x > result:
+                    result = x
+        return result
+
+    return search
+
+
 i8, i32, u8, u32, u64 = np.int8(1), np.int32(1), np.uint8(1), np.uint32(1), np.uint64(1)
 f16, f32 = np.float16(1), np.float32(1)
 
@@ -61,7 +73,42 @@ f16, f32 = np.float16(1), np.float32(1)
         (operator.mul, [f32, i8], "float32"),
         (operator.mul, [f32, 1.0], "float64"),
         (operator.mul, [f32, f16], "float32"),
-        (lambda x: x * 0.5 + 1, [f32], "float32"),
+        (lambda x: x * 0.5, [f32], "float64"),
+        (lambda x: x + 1, [f16], "float64"),
+        (lambda x: x * 10**30, [f32], "float64"),
+        (lambda x: x * True, [f32], "float32"),
+        (lambda x: x**2, [f32], "float32"),
+        (lambda x: x**0.5, [f32], "float64"),
+        (math.degrees, [f32], "float32"),
+        (math.pow, [f32, i32], "float32"),
+        (lambda x: math.pow(x, 2), [f32], "float64"),
+        (lambda x: x - 1, [u64], "uint64"),
+        (lambda x: x * x - 1, [u64], "uint64"),
+        (lambda x: x % 3 - 1, [u64], "int64"),
+        (lambda x: (x & 255) - 128, [u64], "int64"),
+        (lambda x: simt.popc(x) - 32, [u64], "int64"),
+        (lambda x: (x + x if x else x * x) - 9, [u8], "int64"),
+        (lambda x: accumulate(u8)(x) - 9, [u8], "int64"),
+        (lambda x: accumulate(u8)(x) - 9, [u64], "uint64"),
+        (lambda x: np.uint64(x) - 1, [u32], "uint64"),
+        (greatest(0), [u64], "uint64"),
+        (greatest(-1), [u64], "float64"),
+        (lambda x: greatest(0)(x / 2), [u64], "float64"),
+        (lambda x: x + -1, [u64], "int64"),
+        (lambda x: max(x, 0), [u64], "uint64"),
+        (lambda x: x if x else -1, [u64], "float64"),
+        (max, [u64, 1], "float64"),
+        (int, [u8], "int64"),
+        (float, [f32], "float64"),
+        (np.add, [u8, u8], "uint8"),
+        (np.add, [u8, i8], "int16"),
+        (np.add, [f32, i32], "float32"),
+        (np.add, [f16, f16], "float16"),
+        (np.sqrt, [i8], "float32"),
+        (np.sqrt, [i32], "float64"),
+        (lambda x: np.add(x, 1), [u8], "int64"),
+        (lambda x: np.add(x, 1), [u64], "uint64"),
+        (lambda x: np.add(x, 1.0), [f32], "float64"),
         (lambda x: x * 0.5, [i32], "float64"),
         (operator.pow, [f32, 1], "float32"),
         (operator.and_, [True, True], "bool_"),
@@ -69,13 +116,13 @@ f16, f32 = np.float16(1), np.float32(1)
         (operator.neg, [i8], "int64"),
         (abs, [i8], "int8"),
         (min, [i32, i8], "int32"),
-        (lambda x: max(x, 0), [f32], "float32"),
+        (lambda x: max(x, 0), [f32], "float64"),
         (math.sqrt, [f32], "float32"),
         (math.sqrt, [i32], "float64"),
         (int, [f32], "int64"),
         (round, [f32], "int64"),
         (float, [i32], "float64"),
-        (lambda x: x if x > 0 else 0.0, [f32], "float32"),
+        (lambda x: x if x > 0 else 0.0, [f32], "float64"),
         (lambda x, y: x if x > 0 else y, [i32, f32], "float64"),
         (accumulate(0), [f32], "float64"),
         (accumulate(f32), [f32], "float32"),

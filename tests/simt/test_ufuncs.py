@@ -72,3 +72,23 @@ def test_fill_flat_and_transpose():
     out = np.zeros((3, 2), np.int32)
     run_alone(kernel, out, np.arange(12).reshape(2, 3, 2))
     assert out.tolist() == [[7, 7], [7, 5], [7, 7]]
+
+
+def test_ufuncs_of_integers_keep_their_dtype_and_digits():
+    def kernel(out, small, large):
+        np.multiply(small, small, out=out[0])
+        np.fmod(large, small, out=(out[1],))
+
+    small, large = np.array([100, -7, 7], np.int8), np.array([2**62 + 1, 9, -9])
+    out = np.zeros((2, 3), np.int64)
+    run_alone(kernel, out, small, large)
+    np.testing.assert_array_equal(out, [small * small, np.fmod(large, small)])
+
+
+def test_a_sum_of_half_floats_is_rounded_once():
+    def kernel(out, x):
+        out[:] = x.sum(), x.mean()
+
+    out = np.zeros(2)
+    run_alone(kernel, out, np.ones(3000, np.float16))
+    assert out.tolist() == [3000, 1]

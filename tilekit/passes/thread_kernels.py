@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-
 from tilekit.arch import Arch
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.ir.core import Kernel
@@ -17,6 +15,7 @@ from tilekit.ir.thread_memory import (
 )
 from tilekit.ir.types import global_pointer
 from tilekit.passes.aliasing import Aliasing, is_global
+from tilekit.passes.thread_floats import narrow_floats
 from tilekit.passes.thread_narrowing import narrow_integers
 from tilekit.passes.thread_unrolling import unroll_strided_loops
 
@@ -28,6 +27,7 @@ def prepare_thread_kernel(kernel: Kernel, arch: Arch) -> None:
     _place_shared_arrays(kernel, arch)
     _check_local_size(kernel)
     _mark_invariant_reads(kernel)
+    narrow_floats(kernel)
     unroll_strided_loops(kernel)
     narrow_integers(kernel)
     _promise_parameters(kernel)
@@ -42,17 +42,11 @@ def _refuse_tiles(kernel: Kernel) -> None:
 
 
 def _place_shared_arrays(kernel: Kernel, arch: Arch) -> None:
-    """Give each declaration its own bytes, which all inlined copies of it share, as in CUDA."""
+    """Give each declaration its own bytes, in each call of the function that holds it."""
     arrays = kernel.body.find(SharedArray)
-    offsets: dict[Hashable, int] = {}
     for array in arrays:
-        if not array.size:
-            continue
-        key = _declaration(array)
-        if key not in offsets:
-            offsets[key] = kernel.shared_bytes
-            kernel.shared_bytes += _padded(array.size)
-        array.offset = offsets[key]
+        array.offset = kernel.shared_bytes
+        kernel.shared_bytes += _padded(array.size)
         if kernel.shared_bytes > arch.shared_limit:
             raise TileValueError(
                 f"this array brings the kernel's shared memory to {kernel.shared_bytes:,} bytes, "
@@ -62,13 +56,6 @@ def _place_shared_arrays(kernel: Kernel, arch: Arch) -> None:
     for array in arrays:
         if not array.size:
             array.offset = kernel.shared_bytes
-
-
-def _declaration(array: SharedArray) -> Hashable:
-    place = array.location
-    if place is None or place.column is None:  # A line alone may hold several declarations.
-        return array
-    return place._replace(caller=None), array.size
 
 
 def _check_local_size(kernel: Kernel) -> None:

@@ -20,6 +20,7 @@ from tilekit.language.operands import converted
 from tilekit.language.promotion import Operand
 from tilekit.simt.enums import as_member, enum_of
 from tilekit.simt.scalars import Scalar, dtype_of, operand, promote, unify, widened
+from tilekit.simt.unsigned import is_short
 
 Function = Callable[..., Any]
 
@@ -51,10 +52,12 @@ def _promoted(function: str, x: Operand, y: Operand) -> Value:
 
 
 def _subtract(x: Operand, y: Operand) -> Value:
-    # A sum of unsigned bytes is a uint64, yet `red + green - 255` must be able to go negative.
+    # `red + green - 255` and `bits % 3 - 1` start as uint64, yet must be able to go negative.
     dtype = promote(x, y)
     if dtype is uint64 and int64 in (dtype_of(x), dtype_of(y)):
-        dtype = int64
+        data = x if dtype_of(x) is uint64 else y
+        if isinstance(data, Value) and is_short(data):
+            dtype = int64
     return binary("sub", dtype, x, y)
 
 
@@ -156,10 +159,6 @@ def _comparison(predicate: str) -> Function:
     return compare
 
 
-def _to_int(x: Value) -> Value:
-    return x if x.dtype.is_integer else converted(x, int64)
-
-
 def _round(x: Operand, digits: Operand | None = None) -> Value:
     trace, dtype = current(), dtype_of(x)
     x = converted(x, dtype)
@@ -224,7 +223,7 @@ OVERRIDES: dict[Any, Function] = {
     **{function: folding(function, on_values) for function, on_values in _ON_VALUES.items()},
     **{getattr(operator, name): _comparison(name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     operator.matmul: _matrix_product,
-    int: _with_text(int, folding(int, _to_int)),
-    float: _with_text(float, folding(float, lambda x: converted(x, as_float(x.dtype)))),
+    int: _with_text(int, folding(int, lambda x: converted(x, int64))),
+    float: _with_text(float, folding(float, lambda x: converted(x, float64))),
     divmod: lambda x, y: (OVERRIDES[operator.floordiv](x, y), OVERRIDES[operator.mod](x, y)),
 }

@@ -110,17 +110,12 @@ class Array(Staged):
             raise TileTypeError(f"`{self.name}` has no axes, so it has no len()")
         return Scalar(self.extents[0])
 
-    def require_length(self, length: Value) -> None:
-        """Check the first extent: now if it is known, and otherwise under the option `debug`."""
-        fits = current().compare("eq", self.length().value, length)
-        problem = f"`{self.name}` and what it is assigned to or from differ in length"
+    def unpack(self, count: int) -> tuple[object, ...]:
+        fits = current().compare("eq", self.length().value, count)
+        problem = f"`{self.name}` and the {count} variables that it is assigned to differ in length"
         if constant_of(fits) is False:
             raise TileValueError(problem)
-        if current().kernel.options.debug:
-            assert_(Scalar(fits), problem)
-
-    def unpack(self, count: int) -> tuple[object, ...]:
-        self.require_length(literal(count, int64))
+        assert_(Scalar(fits), problem)
         return tuple(current().call(operator.getitem, self, index) for index in range(count))
 
     def _in_bytes(self, count: Value) -> Scalar:

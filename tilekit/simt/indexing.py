@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -12,16 +12,16 @@ import numpy as np
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.staging import current
 from tilekit.ir.arithmetic import constant_of
-from tilekit.ir.control import For, Yield
 from tilekit.ir.core import Value
 from tilekit.ir.memory import Advance
 from tilekit.ir.thread_memory import CheckIndex, ReadElement, WriteElement
-from tilekit.ir.types import TileType, bool_, constant_pointer, int64, uint64
+from tilekit.ir.types import bool_, constant_pointer, int64, uint64
 from tilekit.language.arguments import describe
 from tilekit.language.comparisons import select
 from tilekit.language.operands import converted, literal
 from tilekit.language.printing.checks import Shaped, check_in_bounds
 from tilekit.simt.arrays import Array
+from tilekit.simt.assignment import assign
 from tilekit.simt.memory import frozen
 from tilekit.simt.scalars import Scalar, cast, emitted, integer, operand, unify
 
@@ -51,7 +51,7 @@ def set_item(container: object, index: object, value: object) -> None:
         element = cast(value, array.dtype, f"an element of `{array.name}`")
         current().add(WriteElement(*_element(array, items), element))
     else:
-        _fill(_part(array, items), value)
+        assign(_part(array, items), value)
 
 
 def element_of(array: Array, index: object) -> Element:
@@ -175,55 +175,6 @@ def _slice(part: slice, extent: Value) -> tuple[Value, Value, Value]:
 
 def _bound(bound: object) -> Value:
     return converted(integer(bound, "a bound of a slice"), int64)
-
-
-def _fill(target: Array, source: object) -> None:
-    """Assign a number, a tuple or an array to each element."""
-    if isinstance(source, tuple) and target.ndim == 1:
-        target.require_length(literal(len(source), int64))
-        for position, item in enumerate(source):
-            set_item(target, position, item)
-    elif isinstance(source, tuple) and target.ndim:
-        _for_each_row(target, lambda index: set_item(target, index, source))
-    else:
-        assign_each(target, lambda element: element, source)
-
-
-def assign_each(target: Array, function: Callable[..., object], *sources: object) -> None:
-    """Set each element to a function of numbers and arrays, which broadcast over leading axes."""
-    sources = tuple(frozen(each) if isinstance(each, np.ndarray) else each for each in sources)
-    arrays = [each for each in sources if isinstance(each, Array)]
-    for array in arrays:
-        if array.ndim > target.ndim:
-            raise TileTypeError(f"{describe(array)} has more axes than the slice that it is put in")
-        if array.ndim == target.ndim > 0:
-            target.require_length(array.extents[0])
-
-    def parts(index: object) -> list[object]:
-        return [
-            get_item(each, index) if isinstance(each, Array) and each.ndim == target.ndim else each
-            for each in sources
-        ]
-
-    def assign_row(index: Scalar) -> None:
-        if target.ndim == 1:
-            numbers = (get_item(x, ()) if isinstance(x, Array) else x for x in parts(index))
-            set_item(target, index, function(*numbers))
-        else:
-            assign_each(get_item(target, index), function, *parts(index))
-
-    if target.ndim:
-        _for_each_row(target, assign_row)
-    else:
-        set_item(target, (), function(*parts(())))
-
-
-def _for_each_row(array: Array, action: Callable[[Scalar], None]) -> None:
-    trace = current()
-    with trace.region(TileType(int64)) as body:
-        action(Scalar(body.arguments[0]))
-        trace.add(Yield())
-    trace.add(For(literal(0, int64), array.extents[0], literal(1, int64), (), body))
 
 
 def _tuple_item(items: tuple[object, ...], index: object) -> Any:

@@ -11,7 +11,7 @@ from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
 from tilekit.ir.arithmetic import Fma
 from tilekit.ir.core import Value
-from tilekit.ir.types import bool_, float64, int32, int64
+from tilekit.ir.types import bool_, float32, float64, int32, int64
 from tilekit.language.comparisons import select
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted
@@ -33,7 +33,7 @@ _UNARY = """
     acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor gamma lgamma
     log10 log1p log2 sin sinh sqrt tan tanh trunc
 """.split()
-_BINARY = "atan2 copysign fmod hypot nextafter pow remainder".split()
+_BINARY = "atan2 copysign fmod hypot nextafter remainder".split()
 
 _MANTISSA_BITS, _EXPONENT_MASK, _EXPONENT_OF_A_HALF = 52, 0x7FF, 1022
 _SUBNORMAL_SCALING = 64
@@ -60,7 +60,14 @@ def _log(x: Operand, base: Operand | None = None) -> Value:
 
 
 def _scaled(factor: float, x: Value) -> Value:
-    return _binary("mul", _real(x), factor)
+    return binary("mul", as_float(x.dtype), x, factor)
+
+
+def _pow(x: Operand, y: Operand) -> Value:
+    """CUDA has a power of a float32 to an int32, but none to an int64."""
+    if dtype_of(x) is float32 and dtype_of(y) is int32:
+        return binary("pow", float32, x, y)
+    return _binary("pow", x, y)
 
 
 def _compare_size(predicate: str, x: Value) -> Value:
@@ -180,6 +187,7 @@ _ON_VALUES: dict[str, Callable[..., Value]] = {
     "isnan": _is_nan,
     "ldexp": _ldexp,
     "log": _log,
+    "pow": _pow,
 }
 
 

@@ -15,7 +15,7 @@ from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Language, Staged, current
 from tilekit.ir.arithmetic import Constant
 from tilekit.ir.core import Value
-from tilekit.ir.types import DType, TileType, bool_, generic_pointer, int64
+from tilekit.ir.types import DType, TileType, bool_, generic_pointer, int64, uint64
 from tilekit.language.arguments import describe
 from tilekit.language.casts import reinterpreted
 from tilekit.language.dtypes import find_dtype, is_numba_type
@@ -39,6 +39,7 @@ from tilekit.simt.scalars import (
     unify,
     unsupported,
 )
+from tilekit.simt.unsigned import LoopStart, may_be_unsigned
 from tilekit.simt.views import require_contiguous_rows
 
 
@@ -137,7 +138,8 @@ class ThreadLanguage(Language):
         return indexing.as_array(value) if isinstance(value, np.ndarray) else value
 
     def stage(self, number: object) -> Scalar:
-        return Scalar(typed(number))
+        is_natural = type(number) is int and 0 <= number <= int64.bounds[1]
+        return (LoopStart if is_natural else Scalar)(typed(number))
 
     def common(self, name: str, values: Sequence[object]) -> Callable[[object], Staged]:
         enums = set(map(enum_of, values))
@@ -145,7 +147,7 @@ class ThreadLanguage(Language):
         if len(enums) == 1 and None not in enums:
             return as_member
         if not arrays and enums == {None}:
-            dtype = unify(*map(_without_ops, values))
+            dtype = uint64 if may_be_unsigned(values) else unify(*map(_without_ops, values))
             return lambda value: Scalar(cast(value, dtype))
         if len(arrays) < len(values) or len({(each.dtype, each.ndim) for each in arrays}) > 1:
             kinds = " or ".join(dict.fromkeys(map(describe, values)))

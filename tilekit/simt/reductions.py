@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tilekit.frontend.staging import current, device_only
+from tilekit.ir.types import float32
 from tilekit.language.methods import method_of
 from tilekit.simt.arrays import Array
 from tilekit.simt.indexing import as_array
@@ -19,7 +20,13 @@ from tilekit.simt.scalars import Scalar, cast, widened
 
 
 def _widened(number: int, array: Array) -> Scalar:
-    return Scalar(cast(number, widened(array.dtype)))
+    is_half = array.dtype.is_float and array.dtype.bitwidth < 32
+    return Scalar(cast(number, float32 if is_half else widened(array.dtype)))
+
+
+def _rounded(total: Scalar, array: Array) -> Scalar:
+    """Floats of 16 bits are accumulated in float32, and rounded once."""
+    return Scalar(cast(total, widened(array.dtype)))
 
 
 @device_only
@@ -34,19 +41,19 @@ def _fold(function: Callable[[Any, Any], Any], result: Any, array: Any) -> Any:
 @method_of(Array, "sum")
 @device_only
 def _sum(array: Any) -> Any:
-    return _fold(np.add, _widened(0, array), array)
+    return _rounded(_fold(np.add, _widened(0, array), array), array)
 
 
 @method_of(Array, "prod")
 @device_only
 def _prod(array: Any) -> Any:
-    return _fold(np.multiply, _widened(1, array), array)
+    return _rounded(_fold(np.multiply, _widened(1, array), array), array)
 
 
 @method_of(Array, "mean")
 @device_only
 def _mean(array: Any) -> Any:
-    return _sum(array) / array.size
+    return _fold(np.add, _widened(0, array), array) / array.size
 
 
 @method_of(Array, "min")

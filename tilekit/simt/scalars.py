@@ -1,7 +1,8 @@
 """The numbers that a thread computes with, and Numba's rules for their dtypes.
 
 Integer arithmetic is done in 64 bits, and an integer that meets a float widens it until it fits.
-A Python number is loose: beside a float it takes that float's dtype.
+A Python float is a float64 and a Python int an int64, except that uint64 stays unsigned beside one
+that is not negative.
 """
 
 from __future__ import annotations
@@ -98,7 +99,7 @@ def numpy_dtype(spelling: object) -> np.dtype:
 
 
 def operand(x: object, name: str = "an operand") -> Operand:
-    """A scalar's IR value, or a Python number, which stays loose."""
+    """A scalar's IR value, or a Python number, which stays one so that it can be a constant."""
     if isinstance(x, complex | np.complexfloating):
         raise unsupported("complex numbers")
     if isinstance(x, np.void):
@@ -114,6 +115,10 @@ def dtype_of(x: Operand) -> DType:
         return x.dtype
     narrowest = default_dtype(x)
     return {int32: int64, float32: float64}.get(narrowest, narrowest)
+
+
+def is_float(x: Operand) -> bool:
+    return x.dtype.is_float if isinstance(x, Value) else isinstance(x, float)
 
 
 def typed(x: object, name: str = "the argument") -> Value:
@@ -146,11 +151,11 @@ def promote(*values: Operand) -> DType:
     """The dtype in which `values` are combined."""
     dtypes = [x.dtype for x in values if isinstance(x, Value)]
     numbers = [x for x in values if not isinstance(x, Value)]
-    if any(dtype.is_float for dtype in dtypes):
+    if any(map(is_float, values)):
         # Numba has no direct conversion from uint16 to float32 for an operand, only for a merge.
-        return float64 if uint16 in dtypes else _float_for(dtypes)
-    if any(isinstance(number, float) for number in numbers):
-        return float64
+        if uint16 in dtypes or not all(isinstance(number, bool) for number in numbers):
+            return float64
+        return _float_for(dtypes)
     if uint64 in map(dtype_of, numbers):
         return uint64
     # A literal leaves uint64 data unsigned, and makes all narrower data signed.
@@ -164,16 +169,14 @@ def unify(*values: Operand) -> DType:
     dtypes = set(map(dtype_of, values))
     if len(dtypes) == 1:
         return dtypes.pop()
-    if any(isinstance(x, Value) and x.dtype.is_float for x in values):
-        return _float_for([x.dtype for x in values if isinstance(x, Value)])
-    if float64 in dtypes:
-        return float64
+    if any(dtype.is_float for dtype in dtypes):
+        return _float_for(list(map(dtype_of, values)))
     dtypes.discard(bool_)
     if len({dtype.kind for dtype in dtypes}) == 1:
         return max(dtypes, key=lambda dtype: dtype.bitwidth)
     signed = [x for x in values if dtype_of(x).is_signed]
     if uint64 in dtypes:
-        return uint64 if all(map(_is_natural, signed)) else int64
+        return uint64 if all(map(_is_natural, signed)) else float64
     bits = max(dtype.bitwidth * (1 if dtype.is_signed else 2) for dtype in dtypes)
     return DTYPES[f"int{bits}"]
 

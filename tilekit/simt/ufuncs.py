@@ -12,14 +12,25 @@ import numpy as np
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
-from tilekit.ir.types import bool_
+from tilekit.ir.types import DType, bool_, float32, uint64
 from tilekit.language.comparisons import select
+from tilekit.language.elementwise import loose
+from tilekit.language.operands import converted
 from tilekit.language.promotion import Operand
 from tilekit.simt import arithmetic, math_functions
 from tilekit.simt.arithmetic import Function, as_float, binary, extreme, folding, unary
 from tilekit.simt.arrays import Array
-from tilekit.simt.indexing import assign_each, writable
-from tilekit.simt.scalars import Scalar, cast, dtype_of, typed
+from tilekit.simt.assignment import assign_each
+from tilekit.simt.indexing import writable
+from tilekit.simt.scalars import (
+    Scalar,
+    cast,
+    dtype_of,
+    element_dtype,
+    numpy_dtype,
+    operand,
+    typed,
+)
 
 _PYTHON = arithmetic.OVERRIDES | math_functions.OVERRIDES
 
@@ -85,8 +96,27 @@ def _keeping_nan(ufunc: np.ufunc, function: str) -> Function:
     return folding(lambda x, y: ufunc(x, y).item(), on_values)
 
 
+def _to_whole(function: Function, x: object) -> Any:
+    """An integer is already whole, and might not survive a conversion to float64."""
+    return x if isinstance(x, Scalar) and not x.dtype.is_float else function(x)
+
+
+def _truncated_remainder(x: object, y: object) -> Any:
+    if not isinstance(x, Scalar) or not isinstance(y, Scalar) or x.dtype.is_float:
+        return _PYTHON[math.fmod](x, y)
+    trace = current()
+    floored = trace.binary("mod", x.value, y.value)
+    signs_differ = trace.binary("xor", *(trace.compare("lt", each.value, 0) for each in (x, y)))
+    overshoots = trace.binary("and", signs_differ, trace.compare("ne", floored, 0))
+    return Scalar(select(overshoots, trace.binary("sub", floored, y.value), floored))
+
+
 _ON_NUMBERS: dict[np.ufunc, Function] = {
     **{ufunc: _PYTHON[function] for ufunc, function in _EQUIVALENTS.items()},
+    np.ceil: functools.partial(_to_whole, _PYTHON[math.ceil]),
+    np.floor: functools.partial(_to_whole, _PYTHON[math.floor]),
+    np.trunc: functools.partial(_to_whole, _PYTHON[math.trunc]),
+    np.fmod: _truncated_remainder,
     np.minimum: _keeping_nan(np.minimum, "min"),
     np.maximum: _keeping_nan(np.maximum, "max"),
     np.logical_and: functools.partial(_logical, "and"),
@@ -99,18 +129,60 @@ _ON_NUMBERS: dict[np.ufunc, Function] = {
 }
 
 
-def _apply(ufunc: np.ufunc, *arguments: object) -> Any:
+@functools.cache
+def _loop(ufunc: np.ufunc, given: tuple[DType, ...]) -> list[DType]:
+    """The dtypes of the operands and the result, in the first of NumPy's loops that fits.
+
+    As in Numba, there are no float16 loops, and an integer fits any float that stands beside it.
+    """
+    has_float = any(dtype.is_float for dtype in given)
+
+    def fits(dtype: DType, code: str) -> bool:
+        if has_float and dtype.is_integer and code in "fd":
+            return True
+        return np.can_cast(numpy_dtype(float32 if _is_small_float(dtype) else dtype), code)
+
+    for loop in ufunc.types:
+        codes = loop.replace("->", "")
+        if set(codes) <= set("?bBhHiIlLqQfd") and all(map(fits, given, codes)):
+            return [element_dtype(np.dtype(code)) for code in codes]
+    raise TileTypeError(f"{ufunc.__name__}() does not take {' and '.join(map(str, given))}")
+
+
+def _is_small_float(dtype: DType) -> bool:
+    return dtype.is_float and (dtype.bitwidth < 32 or not dtype.arithmetic)
+
+
+def _on_numbers(ufunc: np.ufunc, *numbers: object) -> Any:
+    """Unlike an operator, a ufunc does not widen integers: two uint8 give a uint8."""
+    given = [operand(number) for number in numbers]
+    if loose(*given):
+        return _ON_NUMBERS[ufunc](*given)
+    dtypes = list(map(dtype_of, given))
+    if uint64 in dtypes:
+        dtypes = [uint64 if type(x) is int and x >= 0 else dtype_of(x) for x in given]
+    *inputs, output = _loop(ufunc, tuple(dtypes))
+    result = _ON_NUMBERS[ufunc](*(Scalar(converted(*pair)) for pair in zip(given, inputs)))
+    floats = {dtype for dtype in dtypes if dtype.is_float}
+    if output is float32 and len(floats) == 1 and (only := floats.pop()).arithmetic:
+        output = only  # Floats of 16 bits keep their dtype.
+    return Scalar(cast(result, output))
+
+
+def _apply(ufunc: np.ufunc, *arguments: object, out: object = None) -> Any:
     inputs, outputs = arguments[: ufunc.nin], arguments[ufunc.nin :]
+    if out is not None:
+        outputs += out if isinstance(out, tuple) else (out,)
     if len(inputs) < ufunc.nin or len(outputs) > 1:
         message = f"{ufunc.__name__}() takes {ufunc.nin} operands, and then optionally an array"
         raise TileTypeError(message)
     if outputs:
-        assign_each(writable(outputs[0]), _ON_NUMBERS[ufunc], *inputs)
+        assign_each(writable(outputs[0]), functools.partial(_on_numbers, ufunc), *inputs)
         return outputs[0]
     if any(isinstance(each, Array) for each in inputs):
         message = f"{ufunc.__name__}() cannot make a new array in a kernel"
         raise TileTypeError(message, hint="pass an array for the result as the last argument")
-    return _ON_NUMBERS[ufunc](*inputs)
+    return _on_numbers(ufunc, *inputs)
 
 
 OVERRIDES: dict[Any, Function] = {ufunc: functools.partial(_apply, ufunc) for ufunc in _ON_NUMBERS}

@@ -50,10 +50,10 @@ def view(array: Array, dtype: Any) -> Array:
         length, *strides = (trace.binary("mul", n, old // new) for n in (length, *strides))
     else:
         group = new // old
-        _require(_divides(group, length), f"{subject}: its rows are not a whole number of items")
+        require(_divides(group, length), f"{subject}: its rows are not a whole number of items")
         rows = (_unless_single(n, _divides(group, stride)) for n, stride in zip(extents, strides))
         aligned = _all([_divides(new, array.base), *rows])
-        _require(_unless_empty(array, aligned), f"{subject}: it is misaligned")
+        require(_unless_empty(array, aligned), f"{subject}: it is misaligned")
         length, *strides = (trace.binary("floordiv", n, group) for n in (length, *strides))
     return Array(array.base, [*extents, length], [*strides, literal(1, int64)], target, array.name)
 
@@ -88,7 +88,7 @@ def reshape(array: Array, *shape: Any) -> Array:
     if len(extents) > 1:  # Two negative extents could have the right product.
         fits += (trace.compare("ge", n, 0) for axis, n in enumerate(extents) if axis not in unknown)
     problem = "the new shape has another number of elements"
-    _require(_all(fits), f"`{array.name}` cannot be reshaped: {problem}")
+    require(_all(fits), f"`{array.name}` cannot be reshaped: {problem}")
     return _with_extents(array, extents)
 
 
@@ -101,7 +101,7 @@ def _with_unknown_filled(extents: list[Value], size: Value) -> list[Value]:
 
 def _with_extents(array: Array, extents: list[Value]) -> Array:
     problem = "it is not contiguous in row-major order"
-    _require(_is_contiguous(array), f"`{array.name}` cannot be reshaped: {problem}")
+    require(_is_contiguous(array), f"`{array.name}` cannot be reshaped: {problem}")
     return Array.row_major(array.base, extents, array.dtype, array.name)
 
 
@@ -167,10 +167,11 @@ def _known_divisor(x: Value) -> int:
 def require_contiguous_rows(array: Array, subject: str) -> None:
     if array.ndim:
         holds = _has_stride(array.extents[-1], array.element_strides[-1], 1)
-        _require(_unless_empty(array, holds), f"{subject}: its last axis is not contiguous")
+        require(_unless_empty(array, holds), f"{subject}: its last axis is not contiguous")
 
 
-def _require(holds: Value, problem: str) -> None:
+def require(holds: Value, problem: str) -> None:
+    """Raise `TileValueError` unless `holds`: now if that is known, and otherwise at run time."""
     if constant_of(holds) is False:
         raise TileValueError(problem)
     check_view(holds, problem)
