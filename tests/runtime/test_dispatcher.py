@@ -283,3 +283,21 @@ if __name__ == "__main__":
 """
     )
     assert output_of(start_python(script)) == "[2, 4]"
+
+
+def test_a_kernel_keeps_only_the_signatures_that_it_used_last(monkeypatch):
+    monkeypatch.setattr("tilekit.runtime.dispatcher._MOST_SPECIALIZATIONS", 2)
+
+    @tk.kernel
+    def apply(x, function):
+        tk.store(x, (0,), function(tk.load(x, (0,), (4,))))
+
+    x, references = tk.to_device(np.zeros(4, np.int32)), []
+    for _ in range(4):
+        for function in [lambda tile: tile + 1] * 2 + [abs]:
+            apply[1](x, function)
+            references.append(weakref.ref(apply.compile(x, function).code))
+    gc.collect()
+    assert len({reference() for reference in references} - {None}) == 2
+    assert x.copy_to_host().tolist() == [8] * 4
+    assert apply.stats.compiles == 5

@@ -28,10 +28,10 @@ from tilekit.frontend.aggregates import describe
 from tilekit.frontend.binding import bind
 from tilekit.frontend.blocks import BasicBlock
 from tilekit.frontend.context import Context, PathEnded, context
-from tilekit.frontend.dependencies import is_ours, user_function
 from tilekit.frontend.frame import Frame
 from tilekit.frontend.generators import CollectingFrame, EnteringFrame, ExitingFrame
 from tilekit.frontend.graph import entry_block
+from tilekit.frontend.host_values import is_ours, special_methods, user_function
 from tilekit.frontend.limits import MAX_CALL_DEPTH
 from tilekit.frontend.objects import (
     Aggregate,
@@ -42,6 +42,7 @@ from tilekit.frontend.objects import (
     State,
     static_keywords,
 )
+from tilekit.frontend.operands import watch_operands
 from tilekit.frontend.staging import Language, Staged, is_device_only
 from tilekit.frontend.static_evaluation import called_indirectly
 from tilekit.ir.core import Kernel
@@ -72,12 +73,23 @@ class Tracer(Context):
                 function.func, (*function.args, *args), {**function.keywords, **kwargs}
             )
         if meaning := self.known_meaning(function):
-            return _run_natively(meaning, args, kwargs, function)
+            if not is_ours(type(function)) and hasattr(function, "py_func"):
+                self.dependencies.read_attribute(function, "py_func")
+            return self.run_natively(meaning, args, kwargs, function)
         if isinstance(function, FunctionType):
             return self.invoke_function(function, args, kwargs)
         if method := records.user_method(function, "__call__"):
             return self.invoke(method, (function, *args), kwargs)
-        return _run_natively(_other_meaning(function), args, kwargs, function)
+        if not isinstance(function, type) and user_function(_call_method(function)):
+            return self.invoke(semantics.get_attribute(function, "__call__"), args, kwargs)
+        return self.run_natively(_other_meaning(function), args, kwargs, function)
+
+    def run_natively(
+        self, meaning: Any, args: Sequence[Any], kwargs: Mapping[str, Any], called: object
+    ) -> Any:
+        operands = semantics.inspected_operands(called, [*args, *kwargs.values()])
+        watch_operands(self.dependencies, operands, inlines=semantics.inlines_methods(called))
+        return _run_natively(meaning, args, kwargs, called)
 
     def known_meaning(self, function: object) -> Callable[..., Any] | None:
         # Hashing a dataclass or a tuple would hash the run-time values in it.
@@ -94,12 +106,12 @@ class Tracer(Context):
             raise called_indirectly(static_keywords[function])
         is_manager = function.__code__ == _CONTEXT_MANAGER_CODE
         if is_manager or is_device_only(function):
-            wrapped = function.__wrapped__  # type: ignore[attr-defined]
+            wrapped: Any = self.dependencies.read_attribute(function, "__wrapped__")
             callee = self.closure_of(wrapped) if is_ours(wrapped) else wrapped
             result = self.invoke(callee, args, kwargs)
             return Manager.of(function, result) if is_manager else result
         if is_ours(function) or function.__code__.co_qualname.startswith("namedtuple.<locals>"):
-            return _run_natively(function, args, kwargs, function)
+            return self.run_natively(function, args, kwargs, function)
         return self.inline(self.closure_of(function), args, kwargs)
 
     def closure_of(self, function: FunctionType) -> Closure:
@@ -200,6 +212,20 @@ class Manager(Aggregate):
         tracer.run_in_caller(frame, self.resume_at)
 
 
+def _call_method(callee: object) -> object:
+    method = inspect.getattr_static(type(callee), "__call__", None)
+    return getattr(method, "__func__", method)
+
+
+def _watch_constructor(cls: type) -> None:
+    dependencies = context().dependencies
+    dependencies.watch_methods(cls)
+    if special_methods(cls) & {"__new__", "__init__"}:
+        dependencies.give_up()
+    elif isinstance(cls.__new__, FunctionType):
+        dependencies.watch_function(cls.__new__)
+
+
 def _other_meaning(function: Any) -> Callable[..., Any]:
     """The meaning of a callable that is neither a Python function nor in a table."""
     if method := semantics.container_method(function):
@@ -213,11 +239,11 @@ def _other_meaning(function: Any) -> Callable[..., Any]:
     if isinstance(function, type) and dataclasses.is_dataclass(function):
         return lambda *args, **kwargs: records.construct_dataclass(function, args, kwargs)
     if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_make"):
+        _watch_constructor(function)
         return function
     if isinstance(function, type) and issubclass(function, BaseException):
+        _watch_constructor(function)
         return function  # For `raise` to refuse.
-    if user_function(inspect.getattr_static(type(function), "__call__", None)):
-        return functools.partial(context().call, semantics.get_attribute(function, "__call__"))
     if callable(function) and semantics.is_foldable(function):
         return functools.partial(semantics.fold, function)
     raise TileTypeError(

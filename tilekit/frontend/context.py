@@ -11,6 +11,7 @@ from typing import Any, cast
 from tilekit.arch import Arch
 from tilekit.errors import TileRecursionError, TileSyntaxError
 from tilekit.frontend.dependencies import Dependencies
+from tilekit.frontend.host_calls import HostCalls
 from tilekit.frontend.limits import MAX_NESTING, MAX_OPS, MAX_STEPS
 from tilekit.frontend.objects import Generator
 from tilekit.frontend.staging import Language, Trace, current
@@ -22,6 +23,7 @@ class Context(Trace):
         super().__init__(kernel.body.ops)
         self.kernel, self.language, self.arch = kernel, language, arch
         self.dependencies = Dependencies()
+        self.host = HostCalls(self.dependencies)
         self.label_numbers = itertools.count()
         self.aliases: dict[Value, Value] = {}  # What a loop turned out not to change.
         self._nesting = 0

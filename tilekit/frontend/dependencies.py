@@ -1,70 +1,109 @@
-"""Remembers what a kernel read from the host, so that a launch can notice a change."""
+"""Remembers what a kernel read from the host, so that a launch can notice a change.
+
+One rule keeps code from going stale. Whatever a trace learns from the host, it learns in one of
+three ways, and the last is the default:
+
+1. From a place that a *guard* reads again: a global, a cell, or the items of a container.
+2. From a call that a launch *repeats*, such as of `getattr`, and whose result it compares.
+3. In any other way. Then each launch traces again, and the IR says whether the code still serves.
+
+So a value that is held is known by its identity alone, unless it is a container. The modules
+`operands` and `host_calls` decide what follows when something looks inside one.
+"""
 
 from __future__ import annotations
 
-import builtins
 import functools
-from collections.abc import Callable, Hashable, Iterator
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+import operator
+from collections.abc import Callable, Collection, Hashable, Iterable
+from types import BuiltinMethodType, CellType, FunctionType, GenericAlias, MethodType, UnionType
 from typing import Any
 
-from tilekit.frontend.aggregates import is_record, same, take_apart
+import numpy as np
+
+from tilekit.frontend.aggregates import is_record, same
+from tilekit.frontend.host_values import (
+    contents_of,
+    field_names,
+    has_hidden_methods,
+    is_atom,
+    is_ours,
+    user_classes,
+)
 from tilekit.frontend.instructions import UNBOUND
+from tilekit.frontend.staging import Staged
 
+Reader = Callable[[], object]
 
-def is_ours(value: object) -> bool:
-    """Whether `value` is one of tilekit's own modules, classes or functions."""
-    if isinstance(value, FunctionType):
-        module = value.__globals__.get("__name__")  # A wrapper copies `__module__`.
-    elif isinstance(value, ModuleType):
-        module = value.__name__
-    else:
-        module = value.__module__ if isinstance(value, type) else None
-    return str(module).partition(".")[0] == "tilekit"
+# The front end takes an instance of a subclass for one of these.
+_DATA = (tuple, list, dict, set, frozenset, str, int, float)
+# Each read makes a new one, and equal ones mean the same.
+_COMPARED_BY_VALUE = (BuiltinMethodType, GenericAlias, UnionType, np.dtype)
 
 
 class Dependencies:
-    """Globals, closure cells, attributes and containers, each with the value that was read."""
+    """Reads of the host, each with the value that it gave, in the order of the trace."""
 
     def __init__(self) -> None:
-        self._readers: dict[Hashable, Callable[[], object]] = {}
-        self.expected: list[tuple[Callable[[], object], object]] = []
-        self._containers: dict[int, object] = {}
-        self.temporary: set[FunctionType] = set()  # Functions that the kernel itself has made.
+        self.expected: list[tuple[Reader, object]] = []
+        self.is_complete = True  # Otherwise only another trace can tell what has changed.
+        self._reads: dict[Hashable, tuple[Reader, object]] = {}
+        self._held: dict[int, object] = {}
 
     def unchanged(self) -> bool:
         for read, expected in self.expected:
-            if (value := read()) is not expected and not same(value, expected):
+            if (value := read()) is not expected and not _equivalent(value, expected):
                 return False
         return True
 
     def seal(self) -> None:
-        """Note the values now, after any `static_eval` has had its effects on them."""
-        values = [(read, read()) for read in self._readers.values()]
-        # A property that makes a new object each time would look like a change at every launch.
-        self.expected = [(read, value) for read, value in values if same(read(), value)]
-        self._readers.clear()
-        self._containers.clear()
-        self.temporary.clear()
+        never = [(object, None)]  # No new object is None.
+        self.expected = list(self._reads.values() if self.is_complete else never)
+        self._reads.clear()
+        self._held.clear()
+
+    def give_up(self) -> None:
+        """Make each launch trace again."""
+        self.is_complete = False
+
+    def include(self, other: Dependencies) -> None:
+        for key, (read, value) in other._reads.items():
+            self._expect(key, read, value)
+        self._held |= other._held
+        self.is_complete &= other.is_complete
+
+    def holds(self, value: object) -> bool:
+        """Whether `value` came from the host, and so was not made by this trace."""
+        return id(value) in self._held
 
     def read_global(self, function: FunctionType, name: str) -> object:
-        namespace = function.__globals__
-        value = self._watch((id(namespace), name), functools.partial(namespace.get, name, UNBOUND))
-        return vars(builtins).get(name, UNBOUND) if value is UNBOUND else value
+        for namespace in (function.__globals__, function.__builtins__):
+            read = functools.partial(namespace.get, name, UNBOUND)
+            if (value := self.read((id(namespace), name), read)) is not UNBOUND:
+                break
+        return value
 
     def read_cell(self, cell: CellType) -> object:
-        return self._watch(id(cell), functools.partial(contents_of, cell))
+        return self.read((id(cell), "cell"), functools.partial(contents_of, cell))
 
     def read_attribute(self, owner: object, name: str) -> object:
         read = functools.partial(getattr, owner, name, UNBOUND)
-        return read() if is_ours(owner) else self._watch((id(owner), name), read)
+        if is_ours(owner) and not isinstance(owner, FunctionType):
+            return read()
+        return self.read((id(owner), ".", name), read)
 
-    def read_through(self, function: Callable[..., Any], owner: object, *constants: object) -> Any:
-        """Apply `len`, a subscript or the like to a host object of any class."""
-        value = function(owner, *constants)
-        read = functools.partial(_unless_failing, function, owner, *constants)
-        self._readers[id(owner), function, repr(constants)] = read
-        self._watch_contents(value)
+    def read_through(self, function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
+        """Make a call that each launch repeats. Its operands must outlast the trace."""
+        call = functools.partial(function, *args, **kwargs)
+        value = call()
+        self._expect(object(), functools.partial(_unless_failing, call), value)
+        self.watch(value)
+        return value
+
+    def read(self, key: Hashable, read: Reader) -> object:
+        value = read()
+        self._expect(key, read, value)
+        self.watch(value)
         return value
 
     def watch_function(self, function: FunctionType) -> None:
@@ -74,106 +113,72 @@ class Dependencies:
         if function.__kwdefaults__:
             self.read_attribute(function, "__kwdefaults__")
 
-    def follow(self, *values: object) -> None:
-        """Watch what plain Python may read, if it calls functions among `values` on the others.
+    def watch_methods(self, cls: type) -> None:
+        """Guard against a method being added to `cls`, or replaced."""
+        for base in user_classes(cls):
+            self._guard_items((id(base), "values"), vars(base).values())
 
-        That is each global and cell of a user's function that can be reached, and each attribute
-        that one of those functions names.
-        """
-        if not any(map(user_function, values)):
+    def watch(self, value: Any) -> None:
+        """Take in a value from the host, and guard all that the front end sees in it unasked."""
+        if is_atom(value) or isinstance(value, Staged) or self.holds(value):
             return
-        names: set[str] = set()
-        reached = {id(value): value for value in values}
-        previous = None
-        while previous != (len(reached), len(names)):
-            previous = len(reached), len(names)
-            for value in list(reached.values()):
-                reached.update((id(each), each) for each in self._neighbours(value, names))
+        self._held[id(value)] = value
+        if isinstance(value, _DATA):
+            self.watch_methods(type(value))
+            self.is_complete &= not has_hidden_methods(type(value))
+        for part in self._guard_parts(value):
+            self.watch(part)
 
-    def _neighbours(self, value: object, names: set[str]) -> Iterator[object]:
-        if isinstance(value, MethodType):
-            yield value.__self__
-        if function := user_function(value):
-            own_names = set(_names_in(function.__code__))
-            names |= own_names
-            for name in own_names & function.__globals__.keys():
-                yield self.read_global(function, name)
-            if function in self.temporary:
-                yield from map(contents_of, function.__closure__ or ())
-            else:
-                self.watch_function(function)
-                yield from map(self.read_cell, function.__closure__ or ())
-        elif not is_ours(value) and not is_ours(type(value)):
-            owners = [value, *type(value).__mro__[:-1]]
-            namespaces = {id(owner): getattr(owner, "__dict__", {}) for owner in owners}
-            for name in names & {name for each in namespaces.values() for name in each}:
-                for key, namespace in namespaces.items():
-                    read = functools.partial(namespace.get, name, UNBOUND)
-                    yield self._watch((key, "__dict__", name), read)
+    def _guard_parts(self, value: Any) -> Iterable[object]:
+        if isinstance(value, tuple | frozenset):
+            return value
+        if isinstance(value, dict):
+            keys = self._guard_items((id(value), "keys"), value)
+            return *keys, *self._guard_items((id(value), "values"), value.values())
+        if isinstance(value, list | set):
+            return self._guard_items((id(value), "items"), value)
+        if isinstance(value, slice):
+            return value.start, value.stop, value.step
+        if isinstance(value, MethodType | BuiltinMethodType):
+            return [value.__self__]
+        if isinstance(value, functools.partial):
+            return value.func, value.args, value.keywords
+        if isinstance(value, np.ndarray):
+            self.read_through(operator.attrgetter("shape", "dtype"), value)
+        elif is_record(value) and not is_ours(type(value)):
+            for name in field_names(value):
+                self.read_attribute(value, name)
+        elif type(value).__module__ == "builtins" and hasattr(type(value), "__len__"):
+            self.read_through(len, value)  # The truth of a `bytearray` or of a dict's view.
+        return ()
 
-    def _watch(self, key: Hashable, read: Callable[[], object]) -> object:
-        self._readers[key] = read
-        value = read()
-        self._watch_contents(value)
-        return value
+    def _guard_items(self, key: Hashable, container: Collection[object]) -> tuple[object, ...]:
+        items = tuple(container)
+        if key not in self._reads:
+            self._reads[key] = functools.partial(_still_holds, container, items), True
+        return items
 
-    def _watch_contents(self, value: Any) -> None:
-        is_container = isinstance(value, tuple | list | dict | set) or is_record(value)
-        if not is_container or id(value) in self._containers:
-            return
-        self._containers[id(value)] = value
-        if isinstance(value, list | dict | set):
-            self._readers[id(value)] = functools.partial(_snapshot, value)
-        parts = take_apart(value)  # It leaves sets, and subclasses of list and dict, whole.
-        for child in parts.children if parts else _snapshot(value):
-            self._watch_contents(child)
+    def _expect(self, key: Hashable, read: Reader, value: object) -> None:
+        if not _equivalent(self._reads.setdefault(key, (read, value))[1], value):
+            self.give_up()  # It has changed within the trace.
 
 
-def _unless_failing(function: Callable[..., object], *operands: object) -> object:
+def _equivalent(first: object, second: object) -> bool:
+    if type(first) is type(second) and isinstance(first, _COMPARED_BY_VALUE):
+        return first == second
+    if type(first) is type(second) is tuple:
+        return len(first) == len(second) and all(map(_equivalent, first, second))
+    return same(first, second)
+
+
+def _still_holds(container: Collection[object], items: tuple[object, ...]) -> bool:
+    if len(container) != len(items):
+        return False
+    return all(map(operator.is_, container, items)) or same(tuple(container), items)
+
+
+def _unless_failing(call: Reader) -> object:
     try:
-        return function(*operands)
-    except Exception:  # That is a change too, and compiling again will report it.
-        return UNBOUND
-
-
-def contents_of(cell: CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return UNBOUND
-
-
-def closure_variables(function: FunctionType) -> dict[str, object]:
-    """What `function` captures, by name, apart from variables that are not yet assigned."""
-    values = map(contents_of, function.__closure__ or ())
-    pairs = zip(function.__code__.co_freevars, values)
-    return {name: value for name, value in pairs if value is not UNBOUND}
-
-
-def _snapshot(container: Any) -> tuple[object, ...]:
-    return tuple(container.items() if isinstance(container, dict) else container)
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
-
-
-def user_function(value: object) -> FunctionType | None:
-    """The function that calling or reading `value` runs, unless it is a library's."""
-    if isinstance(value, MethodType | staticmethod | classmethod):
-        value = value.__func__
-    elif isinstance(value, property):
-        value = value.fget
-    if not isinstance(value, FunctionType) or is_ours(value):
-        return None
-    return None if value.__code__.co_filename.startswith(_library_folders()) else value
-
-
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    import sysconfig
-
-    return sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen"
+        return call()
+    except Exception as error:  # That is a change too, and tracing again will report it.
+        return error

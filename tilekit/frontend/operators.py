@@ -19,9 +19,10 @@ from tilekit.frontend.aggregates import (
     take_apart,
 )
 from tilekit.frontend.context import context
+from tilekit.frontend.host_values import is_generated
 from tilekit.frontend.iteration import Range, items_of
-from tilekit.frontend.limits import check_integer_result, check_item_count, count_items
-from tilekit.frontend.records import compared_fields, is_generated, user_method
+from tilekit.frontend.limits import check_integer_result, check_operator, check_size, is_in_range
+from tilekit.frontend.records import compared_fields, user_method
 from tilekit.frontend.staging import Staged
 from tilekit.ir.arithmetic import constant_of
 from tilekit.ir.core import Value
@@ -136,8 +137,7 @@ def binary(function: Function, left: Any, right: Any) -> object:
     if function is operator.or_ and type(left) is type(right) is dict:
         return left | right
     if is_plain(left) and is_plain(right):
-        _limit_repetition(function, left, right)
-        return function(left, right)
+        return _fold(function, left, right)
     return in_language(function, left, right)
 
 
@@ -179,18 +179,17 @@ def _sequence_operator(function: Function, left: Any, right: Any) -> object:
     left, right = (reveal(each) if isinstance(each, Staged) else each for each in (left, right))
     if not isinstance(left, Staged) and not isinstance(right, Staged):
         if function in (operator.add, operator.mul):
-            _limit_repetition(function, left, right)
-            return function(left, right)
+            return _fold(function, left, right)
         if isinstance(left, str) and is_plain(right):
-            return function(left, reveal(right))
+            return _fold(function, left, reveal(right))
     raise _does_not_apply(function, left, right)
 
 
-def _limit_repetition(function: Function, left: Any, right: Any) -> None:
-    if function in (operator.add, operator.mul):
-        sizes = [count_items(x) if isinstance(x, Sequence) else x for x in (left, right)]
-        if all(isinstance(size, int) for size in sizes):
-            check_item_count(function(*sizes))
+def _fold(function: Function, left: object, right: object) -> object:
+    check_operator(function, left, right)
+    if function is operator.mod:  # Formatting runs the methods of the values.
+        return check_size(context().host.call(function, (left, right), {}))
+    return check_size(function(left, right))
 
 
 def _compares_by_parts(value: object) -> bool:
@@ -248,7 +247,9 @@ def _in_order(name: str, pairs: Sequence[tuple[object, object]]) -> object:
 def is_in(item: object, container: Any) -> object:
     if method := user_method(container, "__contains__"):
         return to_bool(context().call(method, container, item))
-    if isinstance(container, str | range) and is_constant(item):
+    if isinstance(container, range) and is_constant(item):
+        return is_in_range(reveal(item), container)
+    if isinstance(container, str) and is_constant(item):
         return reveal(item) in container
     if isinstance(container, set | frozenset):
         container = sorted(container, key=repr)  # In one order, so that the IR is always the same.

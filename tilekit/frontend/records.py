@@ -7,12 +7,12 @@ import inspect
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.aggregates import describe, is_constant, is_record, make_record, reveal
 from tilekit.frontend.context import context
-from tilekit.frontend.dependencies import is_ours
+from tilekit.frontend.host_values import is_generated, is_ours
 from tilekit.frontend.instructions import UNBOUND
 
 
@@ -21,17 +21,9 @@ def user_method(value: object, name: str) -> FunctionType | None:
     is_named_tuple = isinstance(value, tuple) and type(value) is not tuple
     if not (is_record(value) or is_named_tuple) or is_ours(type(value)):
         return None
-    method = inspect.getattr_static(type(value), name, None)
-    if not isinstance(method, FunctionType) or is_generated(method):
-        return None
     context().dependencies.read_attribute(type(value), name)
-    return method
-
-
-def is_generated(method: Any) -> bool:
-    """Whether `dataclass` wrote this method. It compiles each inside a function of this name."""
-    code = getattr(inspect.unwrap(method), "__code__", None)
-    return code is not None and code.co_qualname.startswith("__create_fn__.")
+    method = inspect.getattr_static(type(value), name, None)
+    return method if isinstance(method, FunctionType) and not is_generated(method) else None
 
 
 def compared_fields(left: Any, right: Any) -> list[tuple[object, object]]:
@@ -67,6 +59,8 @@ def construct_dataclass(cls: Any, args: Sequence[object], kwargs: Mapping[str, o
             "__init__",
             hint="move the extra work to `__post_init__` or to a function",
         )
+    context().dependencies.watch_methods(cls)
+    context().dependencies.watch_function(init)
     try:
         bound = inspect.signature(init).bind(None, *args, **kwargs)
     except TypeError as error:
@@ -100,6 +94,6 @@ def look_up_member(cls: type[Enum], value: object = UNBOUND, /) -> Enum:
     if value is UNBOUND or not is_constant(value):
         raise TileTypeError(f"{cls.__name__}() needs a value that is known at compile time")
     try:
-        return cls(reveal(value))
+        return cast(Enum, context().host.call(cls, [reveal(value)], {}))
     except ValueError:
         raise TileValueError(f"{cls.__name__} has no member with the value {value!r}") from None

@@ -7,8 +7,7 @@ import functools
 import inspect
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
-from enum import Enum
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
 from typing import Any, NoReturn
 
@@ -16,15 +15,18 @@ import numpy as np
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend import iteration, operators, records, strings, syntax
-from tilekit.frontend.aggregates import describe, is_constant, is_number, is_record, reveal
+from tilekit.frontend.aggregates import describe, is_constant, is_number, is_record, leaves, reveal
 from tilekit.frontend.context import context
-from tilekit.frontend.dependencies import is_ours
+from tilekit.frontend.host_values import field_names, is_atom, is_ours
 from tilekit.frontend.instructions import UNBOUND
 from tilekit.frontend.iteration import items_of
-from tilekit.frontend.limits import check_integer_result, check_item_count, count_items
+from tilekit.frontend.limits import check_call, check_item_count, check_size, count_items
 from tilekit.frontend.objects import Aggregate, Closure, Unrolled
-from tilekit.frontend.operators import Function, constant_key, in_language, is_built_in, is_opaque
+from tilekit.frontend.operators import Function, constant_key, in_language, is_opaque
 from tilekit.frontend.staging import Staged
+
+_METHODS = (FunctionType, MethodDescriptorType, staticmethod, classmethod)
+_KEYS = (BuiltinFunctionType, FunctionType, MethodDescriptorType, type)  # Safe to hash.
 
 
 def get_attribute(owner: object, name: str, default: object = UNBOUND, /) -> object:
@@ -50,20 +52,33 @@ def _find_attribute(owner: Any, name: str) -> object:
         owner = trace.language.stage(owner)
     if isinstance(owner, strings.FormattedString) and name == "join":
         return functools.partial(_join, owner)
-    if isinstance(owner, Staged | Enum | Aggregate) or is_built_in(owner):
+    if isinstance(owner, Staged | Aggregate) or type(owner) in (tuple, list, dict, slice):
         return getattr(owner, name, UNBOUND)
-    is_immutable = is_record(owner) or isinstance(owner, tuple)
-    # Among our own objects, only kernels and device functions take users' attributes.
-    if not is_immutable and (not is_ours(type(owner)) or hasattr(owner, "py_func")):
-        return trace.dependencies.read_attribute(owner, name)
+    if is_ours(type(owner)) and not hasattr(owner, "py_func"):  # Kernels take users' attributes.
+        return getattr(owner, name, UNBOUND)
+    if is_record(owner) or isinstance(owner, tuple):
+        return _attribute_of_record(owner, name)
+    if is_atom(owner):
+        return getattr(owner, name, UNBOUND)
+    return trace.dependencies.read_attribute(owner, name)
 
+
+def _attribute_of_record(owner: object, name: str) -> object:
+    trace = context()
     descriptor = inspect.getattr_static(type(owner), name, None)
-    if descriptor is not None:
+    is_field = name in field_names(owner)
+    if descriptor is not None or not is_field:
         trace.dependencies.read_attribute(type(owner), name)
-    if is_immutable and isinstance(descriptor, property | functools.cached_property):
+    if isinstance(descriptor, property | functools.cached_property):
         getter = descriptor.fget if isinstance(descriptor, property) else descriptor.func
         if isinstance(getter, FunctionType):
             return trace.call(getter, owner)
+    if not is_field and trace.dependencies.holds(owner):
+        return trace.dependencies.read_attribute(owner, name)
+    is_computed = hasattr(descriptor, "__get__") and not isinstance(descriptor, _METHODS)
+    is_missing = descriptor is None and hasattr(type(owner), "__getattr__")
+    if not is_field and (is_computed or is_missing):
+        trace.dependencies.give_up()
     return getattr(owner, name, UNBOUND)
 
 
@@ -84,7 +99,20 @@ _PYTHON_TYPES = {Closure: FunctionType, iteration.Range: range, strings.Formatte
 def _is_instance(value: object, kinds: Any, /) -> object:
     if type(value) in _PYTHON_TYPES:
         return issubclass(_PYTHON_TYPES[type(value)], kinds)
+    if context().dependencies.holds(value):
+        context().dependencies.read_through(isinstance, value, _classes_in(kinds))
     return in_language(isinstance, value, kinds)
+
+
+def _classes_in(kinds: object) -> tuple[object, ...]:
+    """Leave out the dtypes, which a thread kernel may also give to `isinstance`."""
+    return tuple(kind for kind in leaves(kinds) if not is_atom(kind) or isinstance(kind, type))
+
+
+def _type_of(value: object, /) -> object:
+    if context().dependencies.holds(value):
+        context().dependencies.read_through(type, value)
+    return _PYTHON_TYPES.get(type(value)) or in_language(type, value)
 
 
 def _extreme(function: Function, *values: Any, **options: object) -> object:
@@ -121,6 +149,11 @@ def _make_tuple(*items: object) -> tuple[object, ...]:
     return items
 
 
+def _extend(items: list[object], more: object) -> None:
+    items.extend(items_of(more))
+    check_size(items)
+
+
 def _make_set(*items: object) -> set[object]:
     if not is_constant(items):
         _refuse_set()
@@ -150,8 +183,9 @@ def fold(function: Function, /, *args: object, **kwargs: object) -> object:
             raise TileTypeError(
                 f"{function.__name__}() needs compile-time constants, not {describe(argument)}"
             )
-    check_integer_result(function, reveal(args))
-    return function(*reveal(args), **{name: reveal(value) for name, value in kwargs.items()})
+    args, kwargs = reveal(args), {name: reveal(value) for name, value in kwargs.items()}
+    check_call(function, [*args, *kwargs.values()])
+    return check_size(context().host.call(function, args, kwargs))
 
 
 def is_foldable(function: object) -> bool:
@@ -217,7 +251,7 @@ MEANINGS: dict[object, Function] = {
     isinstance: _is_instance,
     len: _length,
     list: lambda iterable=(), /: list(items_of(iterable)),
-    list.extend: lambda items, more: items.extend(items_of(more)),
+    list.extend: _extend,
     map: _map,
     math.prod: lambda iterable, /, *, start=1: _reduce(operator.mul, iterable, start),
     max: functools.partial(_extreme, max),
@@ -242,7 +276,7 @@ MEANINGS: dict[object, Function] = {
     syntax.make_string: lambda *pieces: strings.concatenate(pieces),
     syntax.make_tuple: _make_tuple,
     tuple: lambda iterable=(), /: items_of(iterable),
-    type: lambda value, /: _PYTHON_TYPES.get(type(value)) or in_language(type, value),
+    type: _type_of,
     zip: iteration.make_zip,
 }
 
@@ -258,3 +292,29 @@ _STRUCTURAL: list[Function] = [
     slice,
 ]
 MEANINGS |= {function: function for function in _STRUCTURAL}
+
+# These move their operands about, or else note each read of the host themselves.
+_SELF_ACCOUNTING = {
+    *(all, any, bool, callable, dataclasses.replace, dict, enumerate, functools.partial),
+    *(functools.reduce, getattr, hasattr, len, list, list.append, list.extend, map, math.prod),
+    *(operator.is_, operator.is_not, operator.not_, reversed, slice, sum, tuple, type, zip),
+    *(syntax.add_entries, syntax.add_entry, syntax.add_keywords, syntax.is_none, syntax.iterate),
+    *(syntax.make_dict, syntax.make_dict_with_keys, syntax.make_list, syntax.make_tuple),
+}
+
+
+def inspected_operands(called: Any, operands: Sequence[object]) -> Sequence[object]:
+    """The operands into which a call may look without a word to the trace's dependencies."""
+    if called is operator.getitem or called is isinstance:
+        return operands[1:]
+    if isinstance(called, _KEYS) and called in _SELF_ACCOUNTING:
+        return ()
+    if isinstance(called, type):
+        is_constructor = dataclasses.is_dataclass(called) or issubclass(called, tuple)
+        return () if is_constructor else operands
+    return () if hasattr(called, "py_func") else operands  # A device function is inlined.
+
+
+def inlines_methods(called: object) -> bool:
+    """Whether a call finds the special methods of records as the front end does."""
+    return isinstance(called, _KEYS) and called in MEANINGS

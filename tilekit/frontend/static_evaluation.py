@@ -11,9 +11,10 @@ from types import CellType, FunctionType, MethodType
 from typing import Any
 
 from tilekit.errors import StaticException, TileError, TileStaticEvalError, TileSyntaxError
+from tilekit.frontend import syntax
 from tilekit.frontend.aggregates import reveal
 from tilekit.frontend.blocks import BasicBlock
-from tilekit.frontend.dependencies import contents_of
+from tilekit.frontend.host_values import contents_of
 from tilekit.frontend.instructions import UNBOUND, Formatting, Instruction, Opcode
 from tilekit.frontend.machine import Machine
 from tilekit.frontend.objects import Cell, Closure, Conflict, State, StaticKeyword, static_keywords
@@ -21,6 +22,8 @@ from tilekit.frontend.staging import Staged, builtin_functions, static_functions
 from tilekit.ir.core import Op
 
 Position = tuple[BasicBlock, int]
+
+_DISPLAYS = (syntax.make_tuple, syntax.make_list)  # They never look inside their items.
 
 
 def called_indirectly(keyword: StaticKeyword) -> TileSyntaxError:
@@ -153,21 +156,16 @@ class StaticMachine(Machine):
 
     def perform(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if function is getattr and len(args) == 2:
-            return self.read_attribute(*args)
+            return self.trace.host.attribute(*args)
         self.require_static(function)
-        self.trace.dependencies.follow(function, *args, *kwargs.values())
         try:
-            return function(*args, **kwargs)
+            if any(function is display for display in _DISPLAYS):
+                return function(*args)
+            return self.trace.host.call(function, args, kwargs)
         except TileStaticEvalError:
             raise
         except TileError as error:
             raise StaticException(error.message, hint=error.hint) from None
-
-    def read_attribute(self, owner: object, name: str) -> object:
-        if not isinstance(owner, Staged) and hasattr(owner, "__dict__"):
-            self.trace.dependencies.read_attribute(owner, name)
-            self.trace.dependencies.follow(getattr(type(owner), name, None), owner)
-        return getattr(owner, name)
 
     def require_static(self, function: object) -> None:
         kind = StaticException if isinstance(function, MethodType) else TileStaticEvalError
@@ -186,14 +184,16 @@ class StaticMachine(Machine):
     def format(self, how: Formatting) -> None:
         spec = self.pop() if how.has_spec else ""
         value = self.pop()
-        self.push(format(how.conversion(value) if how.conversion else value, spec))
+        if how.conversion:
+            value = self.trace.host.call(how.conversion, [value], {})
+        self.push(self.trace.host.call(format, [value, spec], {}))
 
     def define(self, function: Closure) -> object:
         cells = tuple(map(self.host_cell, function.cells))
         namespace = function.origin.__globals__
         defined = FunctionType(function.code, namespace, None, function.defaults, cells)
         defined.__kwdefaults__ = function.keyword_defaults
-        self.trace.dependencies.temporary.add(defined)
+        self.trace.host.temporary.add(defined)
         return defined
 
     def host_cell(self, cell: Cell | CellType) -> CellType:

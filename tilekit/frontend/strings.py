@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tilekit.frontend.limits import check_item_count, count_items
+
 
 class Field(NamedTuple):
     """One `{value:spec}` of an f-string."""
@@ -29,7 +31,10 @@ Text = str | FormattedString
 
 def concatenate(texts: Iterable[Text]) -> Text:
     parts: list[str | Field] = []
+    size = 0
     for text in texts:
+        size += count_items(text.parts if isinstance(text, FormattedString) else text)
+        check_item_count(size)
         for part in text.parts if isinstance(text, FormattedString) else [text]:
             if isinstance(part, str) and parts and isinstance(parts[-1], str):
                 parts[-1] += part

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
-from tilekit.frontend.dependencies import closure_variables
+from tilekit.frontend.host_values import closure_variables
 from tilekit.usage_errors import UsageTypeError
 
 # The scope is an attribute of the function, so that it is pickled along with it.

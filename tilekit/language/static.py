@@ -16,6 +16,7 @@ from tilekit.errors import (
     TileTypeError,
 )
 from tilekit.frontend.aggregates import describe, is_constant, is_record, reveal, take_apart
+from tilekit.frontend.context import context
 from tilekit.frontend.limits import MAX_UNROLLED_ITEMS
 from tilekit.frontend.objects import Aggregate, StaticItems, StaticKeyword, static_keywords
 from tilekit.frontend.records import check_dataclass
@@ -112,6 +113,8 @@ def _expand(iterable: Any) -> StaticItems:
         iterator = iter(iterable)
     except TypeError:
         raise TileTypeError(f"static_iter() cannot iterate over {describe(iterable)}") from None
+    if type(iterable) not in (tuple, list, dict) and not context().host.is_closed(iterable):
+        context().dependencies.give_up()
     items = tuple(itertools.islice(iterator, MAX_UNROLLED_ITEMS + 1))
     if len(items) > MAX_UNROLLED_ITEMS:
         raise TileStaticEvalError(

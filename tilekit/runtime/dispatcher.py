@@ -6,11 +6,13 @@ import functools
 import inspect
 import threading
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, ClassVar, NamedTuple, Self
 
 from tilekit.arch import Arch
+from tilekit.frontend.context import context
 from tilekit.frontend.dependencies import Dependencies
 from tilekit.frontend.staging import Language
 from tilekit.frontend.tracing import Traced, trace_kernel
@@ -18,7 +20,7 @@ from tilekit.language.parameters import declare_arguments
 from tilekit.language.postponed import note_annotation_scope
 from tilekit.language.signature import ConstantType, Signature, leaves
 from tilekit.options import Options, check_options, resolve_options
-from tilekit.runtime import reports
+from tilekit.runtime import dump, reports
 from tilekit.runtime.arguments.parameter_list import ParameterList, Rule, annotation_rules
 from tilekit.runtime.arguments.reading import ScalarTyping
 from tilekit.runtime.arguments.round_numbers import forget_idle_divisors
@@ -28,6 +30,9 @@ from tilekit.runtime.launch import choose_device
 from tilekit.runtime.launchable import Launchable, Selection
 from tilekit.runtime.target import CUDA, Target, target_of
 from tilekit.usage_errors import UsageTypeError
+
+# Ever-new constants, such as a closure for each launch, must not fill the memory.
+_MOST_SPECIALIZATIONS = 256
 
 
 class Dialect(NamedTuple):
@@ -45,7 +50,7 @@ class _Specialization(NamedTuple):
 class Dispatcher(Launchable):
     """A kernel in either language. It looks for code in memory, then on disk, and then compiles."""
 
-    __slots__ = ("_compiled", "_lock", "_specializations", "options", "py_func")
+    __slots__ = ("_compiled", "_lock", "_recently_used", "_specializations", "options", "py_func")
 
     dialect: ClassVar[Dialect]
 
@@ -59,6 +64,7 @@ class Dispatcher(Launchable):
         functools.update_wrapper(self, function, ("__module__", "__qualname__", "__doc__"), ())
         self.py_func, self.options = function, check_options(options)
         self._specializations: dict[tuple[Signature, Target], _Specialization] = {}
+        self._recently_used = OrderedDict[tuple[Signature, Target], None]()
         self._compiled = weakref.WeakValueDictionary[Any, CompiledKernel]()
         self._lock = threading.RLock()
 
@@ -122,6 +128,9 @@ class Dispatcher(Launchable):
         return trace_kernel(self.py_func, make_arguments, self.dialect.language, options, arch)
 
     def _declare_arguments(self, signature: Signature) -> dict[str, Any]:
+        for _, type in leaves(zip(self.parameters, signature)):
+            if isinstance(type, ConstantType):
+                context().dependencies.watch(type.value)
         return declare_arguments(zip(self.parameters, signature))
 
     @functools.cached_property
@@ -136,16 +145,28 @@ class Dispatcher(Launchable):
         with self._lock:
             known = self._specializations.get((signature, target))
             if known is not None and known.dependencies.unchanged():
+                self._recently_used.move_to_end((signature, target))
                 self.stats.hits += 1
                 return known
+            if known is not None and dump.wants("log"):
+                is_change = known.dependencies.is_complete
+                cause = "has changed" if is_change else "cannot be checked in any other way"
+                dump.show("log", known.compiled.name, f"tracing again: what it read {cause}")
             traced = self.trace(signature, target.arch)
             needed = forget_idle_divisors(traced.kernel, self.parameters, signature)
             types = leaves(zip(self.parameters, signature))
             constants = [type.text for _, type in types if isinstance(type, ConstantType)]
             compiled = self._compile(Build(traced.kernel, target.arch, constants), needed, target)
             known = _Specialization(compiled, traced.dependencies)
-            self._specializations[signature, target] = known
+            self._keep((signature, target), known)
             return known
+
+    def _keep(self, key: tuple[Signature, Target], specialization: _Specialization) -> None:
+        self._specializations[key], self._recently_used[key] = specialization, None
+        self._recently_used.move_to_end(key)
+        if len(self._specializations) > _MOST_SPECIALIZATIONS:
+            del self._specializations[self._recently_used.popitem(last=False)[0]]
+            self._forget_replays()  # They hold on to code, and to the constants in their keys.
 
     def _compile(self, build: Build, signature: Signature, target: Target) -> CompiledKernel:
         """Make the code, unless other round numbers or other globals have led to the same."""

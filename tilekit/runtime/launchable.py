@@ -141,6 +141,12 @@ class Launchable(PickledByValue):
             self._set_dispatch(replays.before(self._bind_and_launch))
         return replays
 
+    def _forget_replays(self) -> None:
+        if self._replays is not None:
+            self._replays.clear()
+            self._replays, self._launch_bound = None, self._launch
+            self._set_dispatch(self._bind_and_launch)
+
     def _set_dispatch(self, dispatch: Callable[..., None]) -> None:
         self.dispatch, self._on_current_stream = dispatch, functools.partial(dispatch, None)
 

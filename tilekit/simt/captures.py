@@ -13,7 +13,7 @@ import numpy as np
 
 from tilekit.frontend.aggregates import is_record, same
 from tilekit.frontend.decoding import global_names
-from tilekit.frontend.dependencies import closure_variables, user_function
+from tilekit.frontend.host_values import closure_variables, user_function
 from tilekit.frontend.staging import is_device_only
 from tilekit.simt.kernels import Declarations, DeviceFunction
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilekit.errors import Location, TileTypeError
+from tilekit.frontend.limits import check_widths
 from tilekit.frontend.records import is_generated
 from tilekit.frontend.staging import Staged, current
 from tilekit.frontend.strings import Field, FormattedString
@@ -178,6 +179,7 @@ def check_field_size(width: int, precision: int | None, spec: str) -> None:
 
 
 def _formatted(x: object, spec: str, subject: str | None = None) -> str:
+    check_widths([spec])
     try:
         return format(x, spec)
     except ValueError as error:

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from tilekit.frontend.dependencies import closure_variables
+from tilekit.frontend.host_values import closure_variables
 from tilekit.frontend.staging import Stageable
 from tilekit.ir.types import DType
 

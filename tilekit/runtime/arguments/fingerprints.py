@@ -11,7 +11,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from tilekit.frontend.aggregates import is_record
-from tilekit.frontend.dependencies import contents_of, is_ours
+from tilekit.frontend.host_values import contents_of, is_ours
 from tilekit.runtime.arguments.digests import PLAIN, NoSource, digest_of
 
 _PYTHON = "{}.{}".format(*sys.version_info)
