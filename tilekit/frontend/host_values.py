@@ -28,6 +28,12 @@ _ATOMS = frozenset(
     [NoneType, bool, int, float, complex, str, bytes, range, object, CodeType]
     + [EllipsisType, NotImplementedType, DType]
 )
+_FOREIGN_DTYPES = (
+    "torch.dtype",
+    "jax._src.numpy.scalar_types.",
+    "numba.core.types.",
+    "numba.cuda.types.",
+)
 _IMMUTABLE_CLASS = 1 << 8  # CPython's Py_TPFLAGS_IMMUTABLETYPE.
 
 _STANDARD_BASES = ("abc", "collections", "dataclasses", "enum", "typing")
@@ -53,13 +59,12 @@ def is_atom(value: object) -> bool:
     """Whether `value` has nothing in it that can change: a number, a string or a dtype, say."""
     if type(value) in _ATOMS or value is UNBOUND:
         return True
-    if isinstance(value, np.generic):
-        return is_frozen_class(type(value)) and not isinstance(value, np.void)
-    from tilekit.language.dtypes import find_dtype  # The languages import the front end.
-
-    if isinstance(value, type) and not is_frozen_class(value):
-        return type(value) is not type and find_dtype(value) is not None
-    return not isinstance(value, str) and find_dtype(value) is not None
+    cls = value if isinstance(value, type) else type(value)
+    if issubclass(cls, np.generic):
+        return cls.__module__ in ("numpy", "ml_dtypes") and not issubclass(cls, np.void)
+    if isinstance(value, np.dtype):
+        return value.names is None
+    return f"{type(value).__module__}.{type(value).__name__}".startswith(_FOREIGN_DTYPES)
 
 
 def is_frozen_class(cls: type) -> bool:
