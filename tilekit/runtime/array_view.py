@@ -27,8 +27,12 @@ class ArrayView:
     producer_stream: int | None = None
     # Whether the library may read or free the memory without waiting for any stream of ours.
     needs_completion: bool = False
-    # If this is a tidy copy of the user's array: copies it back.
+    # If this is a tidy copy of a NumPy array: that array, and what copies back to it.
+    original: Any = None
     write_back: Callable[[], None] | None = None
+    # Whether it shares bytes with another argument in a way that their copies cannot.
+    is_torn: bool = False
+    tensor: Any = None  # The torch tensor that a write changes, of which autograd must be told.
 
     @property
     def is_empty(self) -> bool:

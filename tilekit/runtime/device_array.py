@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from tilekit.errors import TileError
 from tilekit.runtime import target
 from tilekit.runtime.array_view import row_major_strides
 from tilekit.runtime.gpu import driver, streams
 from tilekit.runtime.gpu.driver import Device, call
+from tilekit.runtime.masks import refuse_masked, unmasked_array
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 
@@ -22,6 +24,10 @@ class DeviceArray:
 
     On the CPU target it lives in host memory, so that the same program runs there.
     """
+
+    # Only a view of another library's array has others than these.
+    read_only = False
+    tensor: Any = None
 
     def __init__(self, shape: int | Iterable[int], dtype: Any, stream: Any = None):
         """Allocate uninitialized memory. Copies and launches with no stream use `stream`."""
@@ -76,14 +82,14 @@ class DeviceArray:
             "version": 3,
             "shape": self.shape,
             "typestr": self.dtype.str,
-            "data": (self.pointer if self.size else 0, False),
+            "data": (self.pointer if self.size else 0, self.read_only),
             "strides": None,
             "stream": self.stream or streams.LEGACY_STREAM,
         }
 
     def copy_to_device(self, values: Any) -> None:
         """Overwrite the elements with those of a host array of the same shape."""
-        source = np.asarray(values, self.dtype, order="C")
+        source = np.asarray(unmasked_array(values, self.dtype), order="C")
         self._require_shape(source)
         if self.device is None:
             self._host[...] = source
@@ -100,6 +106,7 @@ class DeviceArray:
         if out is None:
             return result
         self._require_shape(out)
+        refuse_masked(out)
         np.copyto(out, result)
         return out
 
@@ -136,7 +143,9 @@ def checked_shape(shape: Any) -> tuple[int, ...]:
 
 def _as_numpy(array: Any) -> np.ndarray:
     try:
-        return np.asarray(array)
+        return unmasked_array(array)
+    except TileError:
+        raise
     except (TypeError, ValueError, RuntimeError) as error:
         hint = "kernels take torch and CuPy arrays as they are"
         message = f"NumPy cannot read this {type(array).__name__}: {error}"

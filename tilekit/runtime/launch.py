@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from tilekit.language.signature import length_name
 from tilekit.runtime import dump, target
 from tilekit.runtime.arguments.reading import Arguments
+from tilekit.runtime.arguments.tensors import write_notifier
 from tilekit.runtime.array_view import ArrayView
 from tilekit.runtime.build import Code
 from tilekit.runtime.configuration import Configuration
@@ -54,6 +55,8 @@ def run(
     with open_site(code, arguments, device, stream) as site:
         addresses = site.place(arguments.distinct_views())
         values = parameter_values(arguments, addresses, site)
+        if tensors := [view.tensor for view in written if view.tensor is not None]:
+            write_notifier()(tensors)
         with watching_output(program, site):
             site.start(configuration, values)
         site.collect(written)
@@ -80,6 +83,12 @@ def written_views(program: Program, arguments: Arguments) -> list[ArrayView]:
             message = f"argument {path!r} is read-only, but the kernel writes to it"
             hint = "pass a writable copy, or with JAX use tilekit.jax.cutile_call"
             raise UsageValueError(message, hint=hint)
+        if view.is_torn:
+            message = (
+                f"the kernel writes to argument {path!r}, whose bytes are also those of elements "
+                "with another byte order or alignment"
+            )
+            raise UsageValueError(message, hint="pass a copy of one of the views")
     return list(written)
 
 
@@ -98,8 +107,8 @@ def open_site(
         queries = dict.fromkeys(view.current_stream for view in views)
         current = [streams.stream_handle(query(device.ordinal)) for query in queries if query]
         involved[:0] = [handle for handle in current if handle is not None]
-        stream = involved[0] if involved else streams.NULL_STREAM
-    others = {other for other in involved if not streams.is_same_stream(other, stream)}
+    with device.activated():
+        stream, others = streams.choose_stream(stream, involved)
     return DeviceSite.open(code, device, stream, others)
 
 

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from tilekit.runtime.arguments.arrays import read_array
+from tilekit.runtime.arguments.tensors import write_notifier
 from tilekit.runtime.array_view import ArrayView, row_major_strides
 from tilekit.runtime.device_array import DeviceArray
 from tilekit.runtime.gpu import driver, streams
+from tilekit.runtime.masks import refuse_masked, unmasked_array
 from tilekit.simt.scalars import numpy_dtype
 from tilekit.simt.streams import current_device, is_available, release_with
 from tilekit.usage_errors import UsageTypeError, UsageValueError
@@ -51,7 +53,7 @@ class DeviceNDArray(DeviceArray):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         part = self._part(index)
-        part.copy_to_device(np.broadcast_to(np.asarray(value), part.shape))
+        part.copy_to_device(np.broadcast_to(unmasked_array(value), part.shape))
 
     def is_c_contiguous(self) -> bool:
         return self._layout().flags.c_contiguous
@@ -93,8 +95,12 @@ class DeviceNDArray(DeviceArray):
 
     def copy_to_device(self, ary: Any, stream: Any = None) -> None:
         """Overwrite the elements with those of a host or device array of the same shape."""
-        source = np.asarray(ary, self.dtype)
+        if self.read_only:
+            raise UsageValueError("the device array is read-only, as is the array that it views")
+        source = unmasked_array(ary, self.dtype)
         self._require_shape(source)
+        if self.tensor is not None:
+            write_notifier()([self.tensor])
         if self.device is None:
             self._layout()[...] = source
         elif source.strides == self.strides and source.flags.forc:
@@ -114,6 +120,7 @@ class DeviceNDArray(DeviceArray):
         if ary is None:
             return result
         self._require_shape(ary)
+        refuse_masked(ary)
         np.copyto(ary, result)
         return ary
 
@@ -138,7 +145,7 @@ class DeviceNDArray(DeviceArray):
         return np.asarray(SimpleNamespace(__array_interface__=interface)).view(self.dtype)
 
     def _with_layout(self, layout: np.ndarray) -> DeviceNDArray:
-        view = object.__new__(DeviceNDArray)
+        view = object.__new__(type(self))
         vars(view).update(vars(self), _owner=self)
         view.pointer, view.shape, view.dtype = layout.ctypes.data, layout.shape, layout.dtype
         view.element_strides = tuple(stride // layout.itemsize for stride in layout.strides)
@@ -153,6 +160,23 @@ class DeviceNDArray(DeviceArray):
         if ... not in items:
             items.append(...)  # NumPy then gives a view even of a single element.
         return self._with_layout(self._layout()[tuple(items)])
+
+
+class _TensorView(DeviceNDArray):
+    """A view of a torch tensor, whose storage may be freed or moved while the view lives."""
+
+    storage: Any
+    storage_bytes: int  # How much of the storage the tensor reached when it was viewed.
+
+    @property
+    def pointer(self) -> int:
+        if self.storage.nbytes() < self.storage_bytes:
+            raise UsageValueError("it views a tensor whose storage was freed or shrunk")
+        return self.storage.data_ptr() + self._offset
+
+    @pointer.setter
+    def pointer(self, address: int) -> None:
+        self._offset = address - self.storage.data_ptr()
 
 
 def device_array(
@@ -173,7 +197,7 @@ def to_device(
     """Copy a host array to a new device array, or into `to`. A device array is not copied."""
     if to is None and is_cuda_array(obj):
         return as_cuda_array(obj)
-    source = np.asarray(obj)
+    source = unmasked_array(obj)
     result = device_array_like(source, stream) if to is None else to
     if copy:
         result.copy_to_device(source)
@@ -192,15 +216,21 @@ def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
     view = _view_of(obj)
     if view.device is None and is_available() or view.write_back:
         raise UsageTypeError(f"{type(obj).__name__} is not a device array", hint="use to_device()")
-    array = object.__new__(DeviceNDArray)
-    vars(array).update(_owner=view.owner)
+    if view.tensor is None or view.is_empty:
+        array = object.__new__(DeviceNDArray)
+    else:
+        array = object.__new__(_TensorView)
+        array.tensor, array.storage = view.tensor, view.tensor.untyped_storage()
+        array.storage_bytes = view.byte_range[1] - array.storage.data_ptr()
+    vars(array).update(_owner=view.owner, read_only=view.read_only)
     array.pointer, array.dtype = view.pointer, numpy_dtype(view.dtype)
     array.shape, array.element_strides = view.shape, view.strides
     array.device, array.stream = None, view.producer_stream or streams.NULL_STREAM
     if view.device is not None:
         array.device = driver.device(view.device)
         if view.current_stream:
-            array.stream = view.current_stream(view.device)
+            current = view.current_stream(view.device)
+            array._stream_owner, array.stream = current, streams.stream_handle(current) or 0
     return array
 
 

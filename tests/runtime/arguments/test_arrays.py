@@ -241,3 +241,17 @@ def test_the_shape_of_a_device_array_is_checked():
     for shape, message in [((-2, -2), "positive or zero"), ((2.5,), "an integer")]:
         with pytest.raises(tk.TileError, match=message):
             tk.DeviceArray(shape, np.int8)
+
+
+@pytest.mark.skipif(tk.simt.is_available(), reason="only the CPU target views host memory")
+def test_every_view_of_read_only_memory_is_read_only():
+    values = vector(16)
+    values.flags.writeable = False
+    whole = tk.simt.as_cuda_array(values)
+    for view in (whole, whole[4:], whole.reshape(4, 4).T[0], tk.simt.to_device(whole)):
+        with pytest.raises(tk.TileError, match="'out' is read-only"):
+            scale[1](vector(), view, 2.0)
+        with pytest.raises(tk.TileError, match="read-only"):
+            view[0] = 5
+    scale[1](whole, copy := tk.to_device(whole), 2.0)
+    assert_array_equal(copy.copy_to_host(), 2 * vector(16))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable
@@ -12,9 +13,11 @@ import numpy as np
 from tilekit.ir.types import DType
 from tilekit.language.dtypes import find_dtype
 from tilekit.runtime.arguments.dlpack import read_dlpack
+from tilekit.runtime.arguments.tensors import check_tensor
 from tilekit.runtime.array_view import ArrayView, row_major_strides
 from tilekit.runtime.device_array import DeviceArray
 from tilekit.runtime.gpu import driver
+from tilekit.runtime.masks import refuse_masked, unmasked_array
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 _INTERFACE_VERSION = 3
@@ -30,19 +33,31 @@ def read_array(array: Any, stream: int | None = None) -> ArrayView | None:
         return None
     if hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
         view = read_dlpack(array, stream)
-        # JAX exports through the old DLPack, which has no flag to say that an array is immutable.
-        view.read_only |= is_instance_of(type(array), "jax", "Array")
+        # The array itself is behind the method, if this is a wrapper that passes DLPack on.
+        exporter = getattr(array.__dlpack__, "__self__", array)
+        refuse_masked(exporter)
+        view.read_only |= _is_immutable(array) or _is_immutable(exporter)
         return view
     if is_instance_of(type(array), "jax.core", "Tracer"):
         raise UsageTypeError("JAX is tracing it", hint="launch with tilekit.jax.cutile_call")
     if hasattr(array, "__cuda_array_interface__"):
         return _read_cuda_array_interface(array)
     if hasattr(array, "__array_interface__"):
-        return _read_numpy(np.asarray(array))
+        return _read_numpy(unmasked_array(array))
     try:
         return _read_numpy(np.asarray(memoryview(array)))
     except TypeError:
         return None
+
+
+def _is_immutable(array: Any) -> bool:
+    """Whether anything but DLPack says so. JAX exports the old DLPack, which has no such flag."""
+    if isinstance(array, getattr(sys.modules.get("jax"), "Array", ())):
+        return True
+    for protocol in ("__cuda_array_interface__", "__array_interface__"):
+        with contextlib.suppress(AttributeError, LookupError, RuntimeError, TypeError):
+            return bool(getattr(array, protocol)["data"][1])
+    return False
 
 
 def is_instance_of(cls: type, module: str, name: str) -> bool:
@@ -74,6 +89,7 @@ def _element_dtype(spelling: Any) -> DType:
 
 def _read_numpy(array: np.ndarray) -> ArrayView:
     dtype = _element_dtype(array.dtype)
+    refuse_masked(array)
     pointer, read_only = array.__array_interface__["data"]
     itemsize = dtype.itemsize
     if array.dtype.isnative and not any(n % itemsize for n in (pointer, *array.strides)):
@@ -82,13 +98,15 @@ def _read_numpy(array: np.ndarray) -> ArrayView:
     # Swapped bytes, or a field of packed records: a kernel can address only a tidy copy.
     tidy = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
     view = _read_numpy(tidy)
-    view.read_only, view.write_back = read_only, lambda: np.copyto(array, tidy)
+    view.read_only, view.original = read_only, np.asarray(array)
+    view.write_back = functools.partial(np.copyto, view.original, tidy)
     return view
 
 
 def _read_device_array(array: DeviceArray) -> ArrayView:
     dtype = _element_dtype(array.dtype)
     view = ArrayView(array.pointer, dtype, array.shape, array.element_strides, owner=array)
+    view.read_only, view.tensor = array.read_only, array.tensor
     if array.device is not None:
         view.device = array.device.ordinal
         view.current_stream = _fixed_stream(array.stream)
@@ -101,14 +119,10 @@ def _fixed_stream(stream: int) -> Callable[[int], int]:
 
 
 def _read_torch(tensor: Any) -> ArrayView:
-    if not (tensor.is_cuda or tensor.is_cpu):
-        raise UsageValueError(f"it is on the {tensor.device} device, not on a CPU or CUDA one")
-    if tensor.is_nested or tensor.layout is not sys.modules["torch"].strided:
-        raise UsageTypeError("only dense tensors are supported", hint="call .to_dense()")
-    if tensor.is_neg():
-        raise UsageValueError("it is a lazily negated view", hint="call .resolve_neg()")
+    check_tensor(tensor)
     dtype = _element_dtype(tensor.dtype)
     view = ArrayView(tensor.data_ptr(), dtype, tuple(tensor.shape), tensor.stride(), owner=tensor)
+    view.tensor = tensor
     if tensor.is_cuda:
         # The public `current_stream` builds an object, which takes longer than a whole launch.
         view.current_stream = sys.modules["torch"]._C._cuda_getCurrentRawStream

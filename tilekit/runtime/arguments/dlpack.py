@@ -8,12 +8,13 @@ from typing import Any
 from tilekit.ir import types
 from tilekit.ir.types import DType
 from tilekit.runtime.array_view import ArrayView, row_major_strides
-from tilekit.runtime.gpu.streams import LEGACY_STREAM
+from tilekit.runtime.gpu.streams import LEGACY_STREAM, PER_THREAD_STREAM, is_capturing
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 _HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
 _GPU_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _MAJOR_VERSION = 1
+_NO_WAIT = -1  # In place of a stream.
 _READ_ONLY_FLAG, _IS_COPIED_FLAG = 1, 2
 _DTYPES: dict[tuple[int, int], DType] = {
     (code, dtype.bitwidth): dtype
@@ -88,8 +89,10 @@ def _read(array: Any, stream: int | None) -> ArrayView:
     if not on_gpu and device_type not in _HOST_DEVICES:
         raise UsageValueError(f"its DLPack device, {device_type!r}, is neither a CPU nor CUDA")
     ready_on = stream or LEGACY_STREAM
+    # A stream that is being captured cannot wait for the producer's, which is outside the graph.
+    is_captured = on_gpu and ready_on > PER_THREAD_STREAM and is_capturing(ready_on)
     # The capsule is never marked as consumed, so dropping it releases the producer's tensor.
-    capsule = _export(array, {"stream": ready_on} if on_gpu else {})
+    capsule = _export(array, {"stream": _NO_WAIT if is_captured else ready_on} if on_gpu else {})
     tensor, flags = _open(capsule)
     dtype = _DTYPES.get((tensor.code, tensor.bits))
     if dtype is None or tensor.lanes != 1:

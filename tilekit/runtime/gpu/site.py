@@ -21,6 +21,8 @@ from tilekit.usage_errors import LaunchError
 
 _ALLOCATION_ALIGNMENT = 256
 
+_lent_to_graphs: list[object] = []
+
 
 class DriverLaunch(NamedTuple):
     """The arguments of `cuLaunchKernelEx`, and what they were made from."""
@@ -94,6 +96,11 @@ class DeviceSite(Site):
             message = "a launch on host arrays cannot be captured in a CUDA graph"
             raise LaunchError(message, hint="copy them to the GPU first, with to_device")
         self._waits = bool(on_host) or any(view.needs_completion for view in views)
+        if self._waits and self.in_graph_capture():
+            # Nothing runs yet, and waiting would end the capture. The graph may run at any time,
+            # so what an exporter has lent must stay, like the code.
+            self._waits = False
+            _lent_to_graphs.extend(view.owner for view in views if view.needs_completion)
         for other in self._other_streams:
             streams.wait_for(self.stream, other)
         for run in overlapping_runs(on_host):

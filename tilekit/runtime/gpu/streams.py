@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from tilekit.runtime.gpu import driver
 from tilekit.runtime.gpu.driver import Device
-from tilekit.usage_errors import UsageTypeError
+from tilekit.usage_errors import LaunchError, UsageTypeError
 
 NULL_STREAM, LEGACY_STREAM, PER_THREAD_STREAM = 0, 1, 2
 
@@ -54,6 +55,25 @@ def is_same_stream(first: int, second: int) -> bool:
 def is_capturing(stream: int) -> bool:
     """Whether work on `stream` is being recorded in a CUDA graph."""
     return bool(driver.call("cuStreamIsCapturing", stream))
+
+
+def choose_stream(given: int | None, involved: Sequence[int]) -> tuple[int, set[int]]:
+    """The stream for a launch on arrays whose libraries use `involved`, and those to wait for.
+
+    If one is being captured, the launch belongs in its graph, whichever array comes first. A graph
+    cannot wait for a stream outside it, and need not: nothing runs until the graph is launched.
+    """
+    stream = next(iter(involved), NULL_STREAM) if given is None else given
+    if any(not is_same_stream(other, stream) for other in involved):
+        candidates = dict.fromkeys([stream, *involved])
+        # The driver cannot capture the default stream, and may refuse to be asked about it.
+        captured = [s for s in candidates if s > LEGACY_STREAM and is_capturing(s)]
+        if captured and given in (None, captured[0]):
+            stream, involved = captured[0], captured
+        elif captured:
+            message = "an array's stream is being captured in a CUDA graph, but not the launch's"
+            raise LaunchError(message, hint="launch on the captured stream, or on None")
+    return stream, {other for other in involved if not is_same_stream(other, stream)}
 
 
 def wait_for(stream: int, earlier: int) -> None:
