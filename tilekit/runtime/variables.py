@@ -23,6 +23,7 @@ from tilekit.runtime.array_view import row_major_strides
 from tilekit.runtime.device_array import DeviceArray, checked_shape
 from tilekit.runtime.gpu import driver, streams
 from tilekit.runtime.gpu.driver import Device
+from tilekit.runtime.masks import refuse_masked
 from tilekit.runtime.site import Executable, pack_slots
 from tilekit.runtime.variable_copies import Copy, read_copy, update_copies, write_unused
 from tilekit.usage_errors import UsageTypeError, UsageValueError
@@ -133,6 +134,7 @@ class Variable(Stageable, ABC):
         return name
 
     def _encode(self, values: Any) -> bytes:
+        refuse_masked(values)
         try:
             given = values.copy_to_host() if isinstance(values, DeviceArray) else values
             array = np.asarray(given, self._host_dtype)

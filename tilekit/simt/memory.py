@@ -21,6 +21,7 @@ from tilekit.ir.thread_memory import (
 from tilekit.ir.types import DType, Shape, constant_pointer, int64
 from tilekit.language.arguments import constant_int, constant_ints, describe
 from tilekit.language.operands import literal
+from tilekit.runtime.masks import refuse_masked
 from tilekit.simt.arrays import Array
 from tilekit.simt.scalars import element_dtype, thread_builtin
 
@@ -79,6 +80,7 @@ class _Contents:
 
     @property
     def data(self) -> bytes:
+        refuse_masked(self.array)
         native = self.array.astype(self.array.dtype.newbyteorder("="), copy=False)
         return native.tobytes() or bytes(native.itemsize)
 

@@ -37,6 +37,7 @@ from tilekit.layout.shared import VECTOR_BYTES
 from tilekit.runtime.arguments import facts
 from tilekit.runtime.arguments.arrays import read_array
 from tilekit.runtime.arguments.parameter_list import Marker, Rule
+from tilekit.runtime.arguments.tidy_copies import share_copies
 from tilekit.runtime.array_view import ArrayView, overlapping_runs
 from tilekit.usage_errors import UsageOverflowError, UsageTypeError, UsageValueError
 
@@ -78,6 +79,8 @@ class Arguments:
         self._typing, self._stream, self._specialize = typing, stream, specialize
         self._views_by_id: dict[int, ArrayView] = {}
         types = tuple(map(self._read, names, rules, args))
+        if share_copies(self.distinct_views()):  # Their addresses and strides have changed.
+            types = tuple(map(self._read, names, rules, args))
         if specialize:
             types = map_leaves(names, types, functools.partial(_in_group, self._alias_groups()))
         self.signature: Signature = types
