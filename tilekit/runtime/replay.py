@@ -26,6 +26,7 @@ from tilekit.runtime.native.dispatch import DISPATCH, Record, State, define_disp
 from tilekit.runtime.native.launcher import define_replay, driver_imports
 from tilekit.runtime.native.reader import define_read
 from tilekit.runtime.native.recording import NotReplayable, Recording
+from tilekit.runtime.native.written import written_tensors
 from tilekit.targets.host.toolchain import compile_object, fingerprint
 
 _MOST_KEYS = 1024
@@ -107,6 +108,7 @@ class Replays:
             current_stream=current_stream,
             on_capture=site.executable.keep_loaded,
             keep_alive=(site.started.config, site.tables, recording.identities),
+            written=written_tensors(self._names, arguments, site.executable.program.written),
         )
         if len(records) >= _MOST_KEYS:
             records.clear()

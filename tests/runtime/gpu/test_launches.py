@@ -289,6 +289,48 @@ def test_a_cupy_stream_and_graph():
         assert x.get()[0] == 8
 
 
+class InterfaceOnly:
+    def __init__(self, array):
+        self.array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__
+
+
+class DlpackOnly:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize("names_stream", [False, True])
+@pytest.mark.parametrize("kind", ["tilekit", "cupy", "interface", "dlpack"])
+def test_a_torch_graph_takes_the_arrays_of_other_libraries(torch, kind, names_stream):
+    if kind in ("cupy", "dlpack"):
+        owner = pytest.importorskip("cupy").ones(64, np.float32)
+    else:
+        owner = tk.to_device(np.ones(64, np.float32))
+    other = {"interface": InterfaceOnly, "dlpack": DlpackOnly}.get(kind, lambda x: x)(owner)
+    kernel, x, graph = tk.kernel(scale), torch.zeros(64, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        stream = torch.cuda.current_stream() if names_stream else None
+        for _ in range(3):
+            tk.launch(stream, 4, kernel, (other, x, 2.0, 16))
+            tk.launch(stream, 4, kernel, (x, other, 1.0, 16))
+    assert not x.any()
+    graph.replay()
+    graph.replay()
+    assert x.tolist() == [64] * 64
+
+
+def test_replays_tell_autograd_of_writes_and_notice_a_freed_storage(torch, general_launches):
+    kernel, x, whole = tk.kernel(scale), torch.ones(64).cuda(), torch.ones(128).cuda()
+    out, before = whole[64:], (x._version, whole._version)
+    for _ in range(5):
+        kernel[4](x, out, 2.0, 16)
+    assert len(general_launches) == 2
+    assert (x._version, whole._version) == (before[0], before[1] + 5)
+    whole.untyped_storage().resize_(256)
+    with pytest.raises(tk.TileError, match="'out'.*no memory"):
+        kernel[4](x, out, 2.0, 16)
+
+
 def test_host_arrays_and_lists_cannot_be_captured(torch):
     kernel, x = tk.kernel(lambda value: None), torch.ones(64, device="cuda")
     for args, message in [((vector(),), "host arrays"), (([x],), "list of arrays")]:

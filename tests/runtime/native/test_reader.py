@@ -89,6 +89,27 @@ def test_tensors(read, has_exchange_api, monkeypatch):
     z = torch.zeros(4, dtype=torch.complex64)
     assert read(z.imag, readers=readers)[0] != read(z.conj().imag, readers=readers)[0]
     assert read(x.to_sparse(), readers=readers) == (b"", b"")
+    assert readers[torch.Tensor][0] == (Reading.TORCH if has_exchange_api else Reading.SUMMARY)
+    part = x[4:]
+    assert read(part._neg_view(), readers=readers)[0] != key
+    for size, is_whole in [(512, True), (256, True), (255, False), (0, False)]:
+        x.untyped_storage().resize_(size)
+        assert (read(part, readers=readers)[0] == key) == is_whole
+    assert read(torch._efficientzerotensor(8, 8)[4:], readers=readers)[0] != key
+
+
+def test_the_key_follows_what_a_device_array_views(read):
+    torch = pytest.importorskip("torch")
+    if tk.simt.is_available():
+        pytest.skip("only the CPU target makes device arrays of host memory")
+    values, tensor = np.zeros(8), torch.zeros(8)
+    writable, of_tensor = map(tk.simt.as_cuda_array, (values, tensor))
+    values.flags.writeable = False
+    readers = readers_for((writable, of_tensor))
+    keys = {read(x, readers=readers)[0] for x in (writable, tk.simt.as_cuda_array(values))}
+    assert len(keys | {read(of_tensor, readers=readers)[0], b""}) == 4
+    tensor.untyped_storage().resize_(0)
+    assert read(of_tensor, readers=readers) == (b"", b"")
 
 
 def read_like_cupy(read, ptr=64, device_id=0, dtype=np.int16, shape=(2, 3), strides=(6, 2)):

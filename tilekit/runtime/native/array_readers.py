@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import operator
+import sys
 from typing import Any
 
 from tilekit.runtime.arguments.arrays import is_instance_of
 from tilekit.runtime.arguments.dlpack import open_capsule
+from tilekit.runtime.arguments.tensors import has_its_elements
 from tilekit.runtime.device_array import DeviceArray
+from tilekit.runtime.native.cpython import WORD
 from tilekit.runtime.native.reader import CUPY_ATTRIBUTES, Reading
 
+_MOST_BYTES_OF_A_TENSOR = 208  # torch asserts that a `TensorImpl` has no more.
 _OWN_SUMMARY = operator.attrgetter(
-    "pointer", "dtype.itemsize", "shape", "element_strides", "device", "dtype.num", "stream"
+    *("pointer", "dtype.itemsize", "shape", "element_strides"),
+    *("device", "dtype.num", "stream", "read_only"),
 )
 
 
@@ -23,8 +29,8 @@ def array_reader(cls: type) -> tuple[Reading, Any] | None:
     if is_instance_of(cls, "cupy", "ndarray"):
         return Reading.CUPY, CUPY_ATTRIBUTES
     if is_instance_of(cls, "torch", "Tensor"):
-        if address := _tensor_exporter(cls):
-            return Reading.TORCH, (address, operator.methodcaller("is_neg"))
+        if (address := _tensor_exporter(cls)) and (access := _direct_access()):
+            return Reading.TORCH, (address, *access)
         return Reading.SUMMARY, _torch_summary
     return None
 
@@ -32,7 +38,35 @@ def array_reader(cls: type) -> tuple[Reading, Any] | None:
 def _torch_summary(tensor: Any) -> tuple[Any, ...]:
     """For versions of torch that lack DLPack's exchange API."""
     layout = tensor.data_ptr(), tensor.element_size(), tensor.shape, tensor.stride()
-    return *layout, tensor.is_cuda, tensor.get_device(), tensor.dtype, tensor.is_neg()
+    facts = tensor.is_cuda, tensor.get_device(), tensor.dtype, tensor.is_neg(), tensor.is_conj()
+    return *layout, *facts, has_its_elements(tensor)
+
+
+@functools.cache
+def _direct_access() -> tuple[int, ...] | None:
+    """How native code finds what DLPack leaves out, which through Python takes 0.3 µs a tensor.
+
+    Gives where a tensor object points to its `TensorImpl`, where that has its dispatch keys, and
+    two functions of torch's stable C interface: for the storage's bytes, and the offset in it.
+    The two places vary with torch's version, so they are looked for in a sample.
+    """
+    torch = sys.modules["torch"]
+    library = ctypes.CDLL(torch._C.__file__)
+    sample = torch.empty(0, device="cpu")._neg_view()
+    try:
+        functions = library.aoti_torch_get_storage_size, library.aoti_torch_get_storage_offset
+        keys = torch._C._dispatch_keys(sample).raw_repr()
+        places = _find_word(id(sample), sample._cdata), _find_word(sample._cdata, keys)
+    except (AttributeError, LookupError):
+        return None
+    return *places, *(ctypes.c_uint64.from_buffer(function).value for function in functions)
+
+
+def _find_word(address: int, word: int) -> int:
+    for offset in range(0, _MOST_BYTES_OF_A_TENSOR, WORD):
+        if ctypes.c_uint64.from_address(address + offset).value == word:
+            return offset
+    raise LookupError(word)
 
 
 class _ExchangeApi(ctypes.Structure):

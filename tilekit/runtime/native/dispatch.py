@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tilekit.codegen.llvm import FALSE, NULL, TRUE, Module, Reg, i64
+from tilekit.codegen.llvm import FALSE, NULL, Module, Reg, i64
 from tilekit.runtime.native.cpython import NativeFunction, begin_builtin
 from tilekit.runtime.native.launcher import CAPTURED, REFUSED, Tables
 from tilekit.runtime.native.reader import Readers, read_arguments, to_bytes
+from tilekit.runtime.native.written import Written, note_writes
 
 DISPATCH = "tilekit_dispatch"
 
@@ -24,6 +25,7 @@ class Record(NamedTuple):
     current_stream: Callable[[], Any] | None  # None if the arrays come from several libraries.
     on_capture: Callable[[], None]
     keep_alive: tuple[Any, ...]
+    written: Written
 
 
 class State(NamedTuple):
@@ -73,8 +75,9 @@ def _define_try_launch(module: Module) -> None:
         with code.when(code.call("i1", "try_record", record, stream, words, state_tuple)):
             counter = code.call("ptr", "PyLong_AsVoidPtr", state["hit_counter"])
             code.store(code.add(code.load("i64", counter), 1), counter)
+            noted = note_writes(code, code.item(record, Record._fields.index("written")), args)
             code.release(records)
-            code.leave(f"ret {TRUE}")
+            code.leave(f"ret {noted}")  # If not, there is an exception, and no second launch.
         with code.when(code.has_error()):
             code.release(records)
             code.leave(f"ret {FALSE}")

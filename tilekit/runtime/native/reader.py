@@ -33,7 +33,7 @@ _ARGUMENT_TYPES = ["ptr", "i1", "ptr", "ptr", "ptr"]
 class Reading(enum.IntEnum):
     """The first of the pair in `readers`, which says what the second is."""
 
-    TORCH = 0  # The address of a C function that fills a `DLTensor`, and `Tensor.is_neg`.
+    TORCH = 0  # The address of a C function that fills a `DLTensor`, and `_direct_access()`.
     SUMMARY = 1  # A function from an array to its address, itemsize, shape, strides and facts.
     CONVERSION = 2  # A function from the object to another, which is read in its place.
     CUPY = 3  # `CUPY_ATTRIBUTES`.
@@ -186,11 +186,27 @@ class _ObjectReader(NativeFunction):
         start = self.add(field("i64", "data"), field("i64", "byte_offset"))
         itemsize = self.binary("lshr", self.resize(field("i8", "bits"), "i64"), 3)
         self.add_array(start, itemsize, self.resize(field("i32", "ndim"), "i64"), axis_at)
-        # DLPack cannot say that a view is negated. Only the imaginary parts of a conjugate are.
-        with self.when(self.icmp("ne", self.and_(start, itemsize), 0)):
-            self.add_key(is_negated := self.apply(self.item(functions, 1)))
-            self.release(is_negated)
+        handle = self.advance(self.object, self.bits_of(self.item(functions, 1)))
+        self.add_key(self.resize(self.fits_storage(functions, handle, start, itemsize), "i64"))
+        # The dispatch keys say what DLPack cannot, such as that a view is lazily negated.
+        keys = self.advance(self.load("ptr", handle), self.bits_of(self.item(functions, 2)))
+        self.add_key(self.load("i64", keys))
         return TRUE
+
+    def fits_storage(self, functions: Reg, handle: Reg, start: Reg, itemsize: Reg) -> Reg:
+        """Whether the tensor that was just added lies in its storage, which torch may shrink."""
+
+        def ask(position: int) -> Reg:
+            address = self.call("ptr", "PyLong_AsVoidPtr", self.item(functions, position))
+            answer = self.variable(i64(0))
+            status = self.call_pointer("i32", address, handle, answer.slot)
+            self.return_if(self.icmp("ne", status, 0), FALSE)
+            return answer.get()
+
+        size, offset = ask(3), ask(4)
+        base = self.binary("sub", start, self.mul(offset, itemsize))
+        end = self.word(self.values, self.load("i64", self.values))  # The last value so far.
+        return self.and_(self.icmp("ne", base, 0), self.icmp("ule", end, self.add(base, size)))
 
     def summary(self, function: Reg) -> Reg:
         summary = self.apply(function)
