@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from tilekit.interop import templates
-from tilekit.interop.graphs import Registry, check_kernel, stand_in, written_stand_ins
+from tilekit.interop.graphs import Registry, check_kernel, compile_for_stand_ins, stand_in
 from tilekit.interop.xla_ffi import make_handler
 from tilekit.ir.types import DType
 from tilekit.language.dtypes import numpy_type
@@ -20,6 +20,7 @@ from tilekit.runtime.array_view import ArrayView
 from tilekit.runtime.configuration import Configuration, Dim3
 from tilekit.runtime.gpu.streams import device_of_stream
 from tilekit.runtime.launchable import Extents, Launchable
+from tilekit.runtime.masks import unmasked_array
 from tilekit.runtime.tile_kernel import refuse_arguments
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
@@ -50,7 +51,7 @@ class _Call(NamedTuple):
     views: list[tuple[int, ArrayView]]  # For each slot, the position of XLA's buffer and its shape.
 
 
-_calls: Registry[_Call] = Registry()
+_calls: Registry[_Call] = Registry("trace the function in the process that runs it")
 
 
 def cutile_call(grid: Extents, kernel: Launchable, args: Sequence[Any]) -> Any:
@@ -71,7 +72,7 @@ def cutile_call(grid: Extents, kernel: Launchable, args: Sequence[Any]) -> Any:
     template, operands = templates.take_out(kernel.bind(*args), _is_operand)
     types = [_type_of(operand) for operand in operands]
     views = [stand_in(n, type.dtype, type.shape) for n, type in enumerate(types)]
-    written = written_stand_ins(kernel, templates.fill(template, views))
+    compiled, written = compile_for_stand_ins(kernel, templates.fill(template, views))
 
     inputs = [n for n, each in enumerate(operands) if not isinstance(each, OutputPlaceholder)]
     outputs = [n for n, x in enumerate(operands) if isinstance(x, OutputPlaceholder | InputOutput)]
@@ -83,13 +84,14 @@ def cutile_call(grid: Extents, kernel: Launchable, args: Sequence[Any]) -> Any:
     buffer_of = {n: position for position, n in enumerate(inputs + outputs)}
     call = _Call(kernel, grid, template, [(buffer_of[n], view) for n, view in enumerate(views)])
     key = kernel, grid, templates.identity(template), *map(tuple, (types, inputs, outputs))
+    number = _calls.number(key, call, (compiled.tile_ir, *key[1:]))
     results = jax.ffi.ffi_call(
         _TARGET_NAME,
         [types[n] for n in outputs],
         has_side_effect=not outputs,  # A kernel that only prints must not be dropped.
         vmap_method="sequential",
         input_output_aliases={inputs.index(n): outputs.index(n) for n in outputs if n in inputs},
-    )(*(_array_of(operands[n]) for n in inputs), call=np.int64(_calls.number(key, call)))
+    )(*(_array_of(operands[n]) for n in inputs), call=np.int64(number))
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -98,7 +100,8 @@ def _is_operand(leaf: Any) -> bool:
 
 
 def _array_of(operand: Any) -> jax.Array:
-    return jax.numpy.asarray(operand.array if isinstance(operand, InputOutput) else operand)
+    array = operand.array if isinstance(operand, InputOutput) else operand
+    return jax.numpy.asarray(unmasked_array(array) if isinstance(array, np.ndarray) else array)
 
 
 def _type_of(operand: Any) -> jax.ShapeDtypeStruct:

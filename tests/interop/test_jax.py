@@ -1,5 +1,6 @@
 import os
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -137,3 +138,12 @@ def test_a_direct_launch_only_reads_jax_arrays():
     assert_array_equal([x, out], [np.arange(16), 2 * np.arange(16)])
     with pytest.raises(TypeError, match="(?s)'x': JAX is tracing it.*cutile_call"):
         jax.jit(lambda x: scale[1](x, out, 2.0))(x)
+
+
+def test_no_wrapper_lets_a_launch_write_a_jax_array():
+    x = jnp.ones(16)
+    wrapper = SimpleNamespace(__dlpack__=x.__dlpack__, __dlpack_device__=x.__dlpack_device__)
+    for out in (x, wrapper, tk.simt.as_cuda_array(x)[::2]):
+        with pytest.raises(tk.TileError, match="'out' is read-only"):
+            scale[1](x, out, 2.0)
+    assert_array_equal(x, 1)

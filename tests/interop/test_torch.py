@@ -7,6 +7,7 @@ from support.launching import output_of, start_python
 
 torch = pytest.importorskip("torch")
 
+from tilekit.interop import stored_calls  # noqa: E402
 from tilekit.interop.torch import launch  # noqa: E402
 
 DEVICE = "cuda" if runs_on_gpu() else "cpu"
@@ -132,6 +133,68 @@ def test_a_kernel_may_take_any_number_of_arguments():
     out = torch.zeros(16, device=DEVICE)
     compiled(lambda x: launch(1, copy, (x, out)))(numbers(16))
     assert torch.equal(out, numbers(16))
+
+
+@tk.kernel
+def fill_then_copy(filled, source, out):
+    tk.store(filled, 0, tk.full((4,), 9, filled.dtype))
+    tk.store(out, 0, tk.load(source, 0, 4).astype(out.dtype))
+
+
+OVERLAPS = {
+    "slices": lambda x: (x[:4], x[2:]),
+    "detached": lambda x: (x[2:].detach(), x[:4]),
+    "another dtype": lambda x: (x, x.view(torch.int32)[1:]),
+}
+
+
+@pytest.mark.parametrize("overlap", OVERLAPS)
+def test_arguments_overlap_in_a_graph_as_they_do_outside(overlap):
+    def step(x):
+        x, out = x + 1, torch.zeros(4, device=DEVICE)
+        launch(1, fill_then_copy, (*OVERLAPS[overlap](x), out))
+        return torch.cat([x, out])
+
+    assert torch.equal(compiled(step)(numbers(8)), step(numbers(8)))
+
+
+def test_one_graph_serves_any_run_time_float():
+    def scaled(x, factor):
+        total = torch.zeros_like(x)
+        launch(1, add_scaled, (x, total, factor))
+        return total
+
+    function, x = compiled(scaled), numbers(16)
+    function(x, 0.5), function(x, 1.5)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for factor in (0.1, -3e20):
+            assert torch.equal(function(x, factor), scaled(x, factor))
+
+
+def test_an_exported_program_carries_its_kernels_and_their_shared_variable(tmp_path, monkeypatch):
+    kept = tk.global_memory(4, tk.float32)
+    keep = tk.kernel(lambda x: tk.store(kept, 0, tk.load(x, 0, 4)) or tk.store(x, 0, 0.0))
+    recall = tk.kernel(lambda x, factor: tk.store(x, 0, tk.load(kept, 0, 4) * factor))
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            x = x + 1
+            launch(1, keep, (x,))
+            launch(1, recall, (x, 3.0))
+            return x
+
+    program = torch.export.export(Model(), (numbers(4),))
+    assert program.module()(numbers(4)).tolist() == [3, 6, 9, 12]
+    torch.export.save(program, path := tmp_path / "model.pt2")
+    monkeypatch.setattr(stored_calls, "_calls", {})  # As in a process that has defined nothing.
+    assert torch.export.load(path).module()(numbers(4) + 1).tolist() == [6, 9, 12, 15]
+    assert kept.get().tolist() == [1, 2, 3, 4]
+
+
+def test_a_graph_from_another_process_does_not_run_a_kernel_of_this_one():
+    launch(1, add_scaled, (x := numbers(16), x, 1.0))
+    with pytest.raises(tk.TileError, match="another process"):
+        torch.ops.tilekit.launch(0, [1], [x], [x], [], [1.0])
 
 
 DIRECT_LAUNCHES = """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import threading
 from collections.abc import Hashable, Sequence
 from typing import Any, Generic, TypeVar
@@ -11,7 +12,7 @@ from tilekit.language.dtypes import find_dtype
 from tilekit.runtime.array_view import ArrayView, row_major_strides
 from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.dispatcher import Dispatcher
-from tilekit.usage_errors import UsageTypeError
+from tilekit.usage_errors import LaunchError, UsageTypeError
 
 T = TypeVar("T")
 
@@ -19,21 +20,32 @@ _STAND_IN_SPACING = 1 << 44  # More bytes than any array has.
 
 
 class Registry(Generic[T]):
-    """Numbers things for good, since a framework does not say when it drops a graph."""
+    """Numbers things for good, since a framework does not say when it drops a graph.
 
-    def __init__(self) -> None:
-        self._entries: list[T] = []
+    A graph may be saved and run elsewhere, where a mere count would stand for some other kernel.
+    So a number is a digest of what it stands for, which also suits the frameworks' disk caches.
+    """
+
+    def __init__(self, hint: str) -> None:
+        self._entries: dict[int, T] = {}
         self._numbers: dict[Hashable, int] = {}
         self._lock = threading.Lock()
+        self._hint = hint  # For a number that this process does not know.
 
-    def number(self, key: Hashable, entry: T) -> int:
+    def number(self, key: Hashable, entry: T, description: object) -> int:
+        """The `repr` of `description` says what the entry does, in any process."""
         with self._lock:
             if key not in self._numbers:
-                self._numbers[key] = len(self._entries)
-                self._entries.append(entry)
+                number = int.from_bytes(hashlib.sha256(ascii(description).encode()).digest()[:7])
+                while number in self._entries:
+                    number += 1
+                self._numbers[key], self._entries[number] = number, entry
             return self._numbers[key]
 
     def __getitem__(self, number: int) -> T:
+        if number not in self._entries:
+            message = "this graph launches a kernel that was traced in another process"
+            raise LaunchError(message, hint=self._hint)
         return self._entries[number]
 
 
@@ -56,9 +68,10 @@ def stand_in(
     return ArrayView(pointer, element, shape, strides)
 
 
-def written_stand_ins(
+def compile_for_stand_ins(
     kernel: Dispatcher | CompiledKernel, args: Sequence[Any]
-) -> dict[ArrayView, str]:
-    """Compile for `args`, and give the stand-ins that the kernel may write, with their paths."""
-    written = (kernel.compile_bound(args) if isinstance(kernel, Dispatcher) else kernel).written
-    return {view: path for path, view in kernel.read_arguments(args).views() if path in written}
+) -> tuple[CompiledKernel, dict[ArrayView, str]]:
+    """The code for `args`, and the stand-ins that it may write, with their paths."""
+    compiled = kernel.compile_bound(args) if isinstance(kernel, Dispatcher) else kernel
+    views = kernel.read_arguments(args).views()
+    return compiled, {view: path for path, view in views if path in compiled.written}

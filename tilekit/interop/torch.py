@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from tilekit.interop import templates
-from tilekit.interop.graphs import Registry, check_kernel, stand_in, written_stand_ins
+from tilekit.interop import stored_calls, templates
+from tilekit.interop.graphs import Registry, check_kernel, compile_for_stand_ins, stand_in
+from tilekit.interop.torch_aliases import Family, declare_aliases, reunited
 from tilekit.ir.types import DTYPES, DType
 from tilekit.runtime.configuration import Configuration
 from tilekit.runtime.launchable import Grid, Launchable, by_id
@@ -28,16 +30,18 @@ class _Call(NamedTuple):
     kernel: Launchable
     template: Any
     order: list[int]  # For each slot, the position of its part among the operator's operands.
+    boxed: tuple[int, ...]  # The slots of the floats that travel in tensors.
+    families: tuple[Family, ...]
 
 
-_calls: Registry[_Call] = Registry()
+_calls: Registry[_Call] = Registry("save it with torch.export, which stores its kernels")
 
 
 def launch(grid: Grid, kernel: Launchable, args: Sequence[Any]) -> None:
     """Launch on the current stream, through an operator that declares which tensors it writes.
 
-    That lets `torch.compile(fullgraph=True)` order the launch among other operations, and lets
-    autograd notice a write to a tensor that it has saved.
+    That lets `torch.compile(fullgraph=True)` and `torch.export` order the launch among other
+    operations.
     """
     check_kernel(kernel)
     if not isinstance(args, (tuple, list)):
@@ -81,18 +85,26 @@ def _launch_by_id(kernel_id: int, grid: Any, args: tuple[Any, ...]) -> None:
     )
     template, parts = templates.take_out(args, lambda leaf: _kind_of(leaf) is not None)
     examples = [_example(n, part) for n, part in enumerate(parts)]
-    written = written_stand_ins(kernel, templates.fill(template, examples))
+    compiled, written_views = compile_for_stand_ins(kernel, templates.fill(template, examples))
+    written = {n for n, example in enumerate(examples) if example in written_views}
+    families = declare_aliases(parts, written)
+    symbolic = [n for n, part in enumerate(parts) if isinstance(part, torch.SymFloat)]
+    for n in symbolic:
+        # A graph is specialized for each value of a float, unless that only meets arithmetic.
+        parts[n] = torch.ones((), dtype=torch.float64, device="cpu") * parts[n]
 
     groups: dict[str | None, list[int]] = {"written": [], "tensor": [], "int": [], "float": []}
     for n, part in enumerate(parts):
-        groups["written" if examples[n] in written else _kind_of(part)].append(n)
+        groups["written" if n in written else _kind_of(part)].append(n)
     operand_order = [n for group in groups.values() for n in group]
     order = [operand_order.index(n) for n in range(len(parts))]
-    key = kernel, templates.identity(template), tuple(order)
+    call = _Call(kernel, template, order, tuple(symbolic), families)
+    key = kernel, templates.identity(template), tuple(order), call.boxed, families
     _operator(
-        _calls.number(key, _Call(kernel, template, order)),
+        _calls.number(key, call, (compiled.tile_ir, *key[1:])),
         _extents(grid),
         *([parts[n] for n in group] for group in groups.values()),
+        stored_calls.store(call) if torch.compiler.is_exporting() else "",
     )
 
 
@@ -104,10 +116,17 @@ def _operator(
     read: Sequence[torch.Tensor],
     integers: Sequence[int],
     reals: Sequence[float],
+    stored: str = "",
 ) -> None:
-    call, operands = _calls[number], [*written, *read, *integers, *reals]
-    args = templates.fill(call.template, [operands[n] for n in call.order])
-    call.kernel.dispatch_bound(None, (tuple(grid),), args)
+    call = stored_calls.load(stored) if stored else _calls[number]
+    operands: list[Any] = [*written, *read, *integers, *reals]
+    parts = [operands[n] for n in call.order]
+    for n in call.boxed:
+        parts[n] = parts[n].item()
+    with ExitStack() as stack:
+        for family in call.families:
+            stack.enter_context(reunited(parts, family))
+        call.kernel.dispatch_bound(None, (tuple(grid),), templates.fill(call.template, parts))
 
 
 def _kind_of(leaf: Any) -> str | None:

@@ -10,7 +10,9 @@ from collections.abc import Callable
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p
 from typing import Any
 
-_API_VERSION = 0, 3
+# The oldest version, which has all that is used here. XLA refuses a handler that claims a later one
+# than its own, and then fails to start its backend at all.
+_API_VERSION = 0, 1
 _METADATA_EXTENSION = 1
 _INTERNAL_ERROR = 13
 
