@@ -122,3 +122,16 @@ def test_shapes_that_do_not_broadcast_write_nothing(statement):
     with pytest.raises(tk.TileValueError, match="differ in length"):
         run_alone(statement, out, np.ones((2, 5)))
     assert not out.any()
+
+
+def test_a_reversal_too_long_to_set_aside_writes_nothing():
+    @simt.jit
+    def reverse(x):
+        x[:] = x[::-1]
+
+    x = np.arange(129)
+    with pytest.raises(tk.TileValueError, match="more than the 128 elements"):
+        reverse[1, 1](x)
+    assert x.tolist() == list(range(129))
+    reverse[1, 1](x[1:])
+    assert x.tolist() == [0, *range(128, 0, -1)]

@@ -54,12 +54,8 @@ def _short_if(value: Value) -> Sequence[Value] | None:
         case Binary() | Select() as op:
             return op.operands
         case If() | Block() | For() as op:
-            return [
-                x
-                for inner in op.walk()
-                if inner.regions or inner.terminator
-                for x in inner.operands
-            ]
+            passing = (inner for inner in op.walk() if inner.regions or inner.terminator)
+            return [x for inner in passing for x in inner.operands]
     return None
 
 
@@ -76,9 +72,8 @@ def may_be_unsigned(values: Sequence[object]) -> bool:
     The loop is then typed again from a uint64. If the variable is a true float, it widens again.
     """
     match values:
-        case [LoopStart(), Scalar(value=Value(producer=op)) as later] if (
-            op and later.dtype is float64
-        ):
+        case [LoopStart(), Scalar(value=later)] if later.dtype is float64 and later.producer:
+            op = later.producer
             nearby = [*op.walk(), *(x.producer for x in op.operands)]
             return any(isinstance(each, Cast) and each.x.dtype is uint64 for each in nearby)
     return False
