@@ -305,3 +305,13 @@ def test_is_compares_a_bool_with_true_and_false():
     assert in_threads(compare, 2) == [0, 3]
     with pytest.raises(tk.TileTypeError, match="use `==`"):
         in_threads(lambda t: t is simt.blockDim.x, 1)
+
+
+def test_integer_division_by_zero_fails_under_debug():
+    def kernel(x):
+        x[2] = x[0] % x[1]
+
+    x = np.array([5, 0, 7])
+    with pytest.raises(tk.TileAssertionError, match="division by zero"):
+        run_alone(kernel, x, debug=True)
+    assert x[2] == 7

@@ -23,6 +23,7 @@ from tilekit.language.elementwise import evaluate
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted
 from tilekit.language.printing import functions as printing
+from tilekit.language.printing.checks import assert_
 from tilekit.language.promotion import Operand
 from tilekit.simt import arithmetic, indexing, math_functions, reductions, ufuncs
 from tilekit.simt.arithmetic import Function
@@ -33,6 +34,7 @@ from tilekit.simt.scalars import (
     cast,
     element_dtype,
     integer,
+    is_float,
     numpy_dtype,
     operand,
     typed,
@@ -79,6 +81,14 @@ def _is_identical(x: object, y: object) -> Any:
     return arithmetic.OVERRIDES[operator.eq](x, y)
 
 
+def _dividing(function: Function, x: object, y: object) -> Any:
+    """Under `debug`, an integer division by zero fails. Floats have an infinity or a NaN for it."""
+    result = arithmetic.OVERRIDES[function](x, y)
+    if current().kernel.options.debug and not any(is_float(operand(each)) for each in (x, y)):
+        assert_(Scalar(cast(y, bool_)), "integer division by zero")
+    return result
+
+
 def _make_complex(*arguments: object) -> NoReturn:
     raise unsupported("complex numbers")
 
@@ -103,6 +113,7 @@ class ThreadLanguage(Language):
         **reductions.OVERRIDES,
         **printing.OVERRIDES,
         **dict.fromkeys(_COMPLEX, _make_complex),
+        **{f: functools.partial(_dividing, f) for f in (operator.floordiv, operator.mod, divmod)},
         np.finfo: lambda dtype: np.finfo(numpy_dtype(dtype)),
         np.iinfo: lambda dtype: np.iinfo(numpy_dtype(dtype)),
         operator.is_: _is_identical,
