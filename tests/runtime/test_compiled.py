@@ -46,7 +46,7 @@ SHARED = vector()
         ((vector(0), vector(), 2.0), "extent 0 of 'x' must be at least 1"),
         ((vector(128)[::2], vector(), 2.0), "stride 0 of 'x' must be 1"),
         ((SHARED, SHARED, 2.0), "'out' and 'x' must not overlap"),
-        ((vector(), vector(), 2), "'factor' must be float32, not int32"),
+        ((vector(), vector(), 2), "'factor' must be float, not int32"),
         ((vector(), vector(), 2.0, 32), "'TILE' must be 16, not 32"),
         ((vector(), 1.0, 2.0), "'out': expected an array"),
         ((vector(),), "missing 2 required"),

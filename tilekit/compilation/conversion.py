@@ -15,6 +15,7 @@ from tilekit.compilation.constraints import (
     TupleConstraint,
     field_names,
 )
+from tilekit.ir.types import float32
 from tilekit.language.array_list import Known
 from tilekit.language.signature import (
     ArgumentType,
@@ -123,7 +124,7 @@ def constraints_of(signature: Signature, keep_unit_extents: bool) -> list[Parame
             case ConstantType():
                 return ConstantConstraint(type.value)
             case ScalarType():
-                return ScalarConstraint(type.dtype)
+                return ScalarConstraint(float32 if type.loose else type.dtype)
             case ArrayType():
                 return convert_array(type)
             case ListType():

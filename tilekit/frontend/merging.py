@@ -108,11 +108,12 @@ class Join:
 
     def merge(self, states: Sequence[State], name_of: Callable[[Key], str], operand: str) -> State:
         """`operand` names the values on the stack, for messages."""
-        if self.trace.language.boolean_logic and sum(state.ends_logic for state in states) > 1:
-            for state, conversions in zip(states, self.conversions):
-                if state.ends_logic:
+        if sum(state.ends_logic for state in states) > 1:
+            operand = "... and/or ..."
+            if convert := self.trace.language.common_operand([s.stack[-1] for s in states]):
+                for state, conversions in zip(states, self.conversions):
                     with self.trace.appending_to(conversions):
-                        state.stack[-1] = self.trace.call(bool, state.stack[-1])
+                        state.stack[-1] = convert(state.stack[-1])
         stack = [self._value(operand, column) for column in zip(*(s.stack for s in states))]
         variables = {}
         for key in dict.fromkeys(key for state in states for key in state.variables):

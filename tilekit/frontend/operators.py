@@ -203,7 +203,7 @@ def _equal(left: Any, right: Any) -> object:
         return result
     if not _compares_by_parts(left) and not _compares_by_parts(right):
         for item in (left, right):
-            if isinstance(item, Staged) and [part.shape for part in item.flatten()] != [()]:
+            if isinstance(item, Staged) and getattr(item, "shape", None) != ():
                 raise TileTypeError(f"only scalars can be compared as items, not {describe(item)}")
         if _may_be_one_member(left, right):
             return binary(operator.eq, left, right)

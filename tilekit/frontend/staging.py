@@ -73,9 +73,6 @@ class Language(ABC):
     # Makes an array from its base, extents, strides, dtype and name.
     array_type: Callable[..., Staged]
 
-    # Whether `x or y` is a bool when `x` is a run-time value, and not one of the operands.
-    boolean_logic = True
-
     # Whether a variable that only some paths assign may be read. On the others it is arbitrary.
     allows_unassigned = False
 
@@ -112,6 +109,10 @@ class Language(ABC):
         body again for as long as this widens a variable. A `TileError` from here is raised only
         if the variable is read.
         """
+
+    def common_operand(self, values: Sequence[object]) -> Callable[[object], Staged] | None:
+        """Like `common`, for the operands that an `and` or `or` may give. None defers to that."""
+        return None
 
     def override(self, function: Any) -> Callable[..., Any] | None:
         """The entry in `overrides`. A language adds the callables that no table could list."""

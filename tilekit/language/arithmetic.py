@@ -14,7 +14,7 @@ from tilekit.frontend.staging import active_trace, allowed_in_static_eval, built
 from tilekit.ir.arithmetic import Binary, Select, Unary, constant_of
 from tilekit.ir.core import Value
 from tilekit.ir.numerics import represent
-from tilekit.ir.types import DType, float32, int32
+from tilekit.ir.types import DType, float32, float64, int32
 from tilekit.language.arguments import constant_bool, unwrap_constant
 from tilekit.language.broadcasting import broadcast
 from tilekit.language.dtypes import as_dtype
@@ -25,12 +25,14 @@ from tilekit.language.elementwise import (
     Precision,
     aligned,
     evaluate,
+    in_double,
     loose,
     require_arithmetic,
 )
+from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.modes import RoundingMode
-from tilekit.language.operands import converted, operand
-from tilekit.language.promotion import Operand, dtype_of, promote
+from tilekit.language.operands import converted, loose_operand, operand
+from tilekit.language.promotion import LooseOperand, dtype_of, promote
 from tilekit.language.tile import Tile, TileLike
 
 
@@ -62,7 +64,7 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _arithmetic_dtype(x: Operand, y: Operand, *, to_float: bool = False) -> DType:
+def _arithmetic_dtype(x: LooseOperand, y: LooseOperand, *, to_float: bool = False) -> DType:
     dtype = promote(x, y, to_float=to_float)
     require_arithmetic(dtype)
     if dtype.is_bool:
@@ -74,9 +76,11 @@ def _arithmetic_dtype(x: Operand, y: Operand, *, to_float: bool = False) -> DTyp
 
 
 def _binary(function: str, x: object, y: object, precision: Precision = DEFAULT_PRECISION) -> Tile:
-    left, right = operand(x), operand(y)
+    left, right = loose_operand(x), loose_operand(y)
     if loose(left, right):
         return evaluate(_ON_NUMBERS[function], left, right)
+    if in_double(left, right, precision=precision):
+        return LooseFloat.of(current().binary(function, *aligned(float64, left, right)))
     dtype = _arithmetic_dtype(left, right, to_float=function == "div")
     left, right = aligned(dtype, left, right)
     if not dtype.is_float:
@@ -200,9 +204,11 @@ def maximum(
 @builtin
 def pow(x: TileLike, y: TileLike, /) -> Tile:
     """`x ** y`. One of them must be a float, unless both are constants."""
-    base, exponent = operand(x), operand(y)
+    base, exponent = loose_operand(x), loose_operand(y)
     if loose(base, exponent):
         return evaluate(operator.pow, base, exponent)
+    if in_double(base, exponent):
+        return LooseFloat.of(current().binary("pow", *aligned(float64, base, exponent)))
     dtype = _arithmetic_dtype(base, exponent)
     if not dtype.is_float:
         return Tile(_constant_power(*aligned(dtype, base, exponent)))
@@ -236,6 +242,11 @@ def _with_sign_of_odd_powers(power: Value, base: Value, exponent: Value) -> Valu
     return trace.emit(Select(negative, negated, power))
 
 
+def _on_both(function: str, x: LooseFloat) -> LooseFloat:
+    """For a function that changes only the sign, which rounding does not depend on."""
+    return x.rebuild([current().emit(Unary(function, part)) for part in x.flatten()])
+
+
 def _signed(x: Value) -> Value:
     require_arithmetic(x.dtype)
     return converted(x, int32) if x.dtype.is_bool else x
@@ -245,6 +256,8 @@ def _signed(x: Value) -> Value:
 @builtin
 def negative(x: TileLike, /) -> Tile:
     """`-x`. Bools become int32, and unsigned integers wrap."""
+    if isinstance(x, LooseFloat):
+        return _on_both("neg", x)
     given = operand(x)
     if not isinstance(given, Value):
         return evaluate(operator.neg, given)
@@ -255,6 +268,8 @@ def negative(x: TileLike, /) -> Tile:
 @builtin
 def positive(x: TileLike, /) -> Tile:
     """`+x`. Bools become int32."""
+    if isinstance(x, LooseFloat):
+        return x
     given = operand(x)
     return Tile(_signed(given)) if isinstance(given, Value) else evaluate(operator.pos, given)
 
@@ -262,6 +277,8 @@ def positive(x: TileLike, /) -> Tile:
 @builtin
 def abs(x: TileLike, /) -> Tile:
     """The magnitude of each element, as `abs(x)`."""
+    if isinstance(x, LooseFloat):
+        return _on_both("abs", x)
     given = operand(x)
     if not isinstance(given, Value):
         return evaluate(operator.abs, given)

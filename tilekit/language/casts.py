@@ -17,9 +17,10 @@ from tilekit.language.arguments import constant_enum, describe
 from tilekit.language.broadcasting import broadcast_together, positions, reshaped
 from tilekit.language.combining import reduced
 from tilekit.language.dtypes import as_dtype, numpy_type, unsigned_like
+from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.methods import method_of
 from tilekit.language.modes import RoundingMode
-from tilekit.language.operands import converted, operand, scalar, typed
+from tilekit.language.operands import converted, loose_operand, scalar, typed
 from tilekit.language.promotion import dtype_of
 from tilekit.language.tile import Tile, TileLike
 
@@ -50,11 +51,11 @@ def astype(x: TileLike, /, dtype: Any, *, rounding_mode: RoundingMode | None = N
     Integers wrap, a float loses its fraction on the way to an integer, and anything but zero is
     true. Between floats, `rounding_mode` replaces rounding to the nearest, ties to even.
     """
-    given, target = operand(x, "the argument"), as_dtype(dtype)
+    given, target = loose_operand(x, "the argument"), as_dtype(dtype)
     if rounding_mode is None and not isinstance(given, Value):
         return Tile(converted(given, target))
     source = dtype_of(given)
-    value = converted(given, types.float64 if isinstance(given, float) else source)
+    value = converted(given, types.float64 if isinstance(given, float | LooseFloat) else source)
     if not (source.is_float and target.is_float):
         if rounding_mode is not None:
             raise TileTypeError("`rounding_mode` applies only to a conversion between floats")

@@ -8,19 +8,19 @@ from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import allowed_in_static_eval, builtin, current
 from tilekit.ir.arithmetic import Select
 from tilekit.ir.core import Value
-from tilekit.ir.types import bool_, float32
+from tilekit.ir.types import bool_, float32, float64
 from tilekit.language.broadcasting import broadcast_together
-from tilekit.language.elementwise import aligned, loose
-from tilekit.language.operands import converted, operand
+from tilekit.language.elementwise import aligned, in_double, loose
+from tilekit.language.operands import converted, loose_operand, operand
 from tilekit.language.promotion import promote
 from tilekit.language.tile import Tile, TileLike
 
 
 def _compare(predicate: str, x: object, y: object) -> Tile:
-    left, right = operand(x), operand(y)
+    left, right = loose_operand(x), loose_operand(y)
     if loose(left, right):
         return getattr(operator, predicate)(left, right)
-    dtype = promote(left, right)
+    dtype = float64 if in_double(left, right) else promote(left, right)
     left, right = aligned(dtype, left, right)
     if not dtype.arithmetic:
         left, right = aligned(float32, left, right)
@@ -81,8 +81,8 @@ def isnan(x: TileLike, /) -> Tile:
 @builtin
 def where(cond: TileLike, x: TileLike, y: TileLike, /) -> Tile:
     """`x` where `cond` is true or non-zero, and `y` elsewhere. All three broadcast together."""
-    condition = converted(operand(cond, "the condition"), bool_)
-    chosen, other = operand(x), operand(y)
+    condition = converted(loose_operand(cond, "the condition"), bool_)
+    chosen, other = loose_operand(x), loose_operand(y)
     dtype = promote(chosen, other)
     return Tile(select(condition, converted(chosen, dtype), converted(other, dtype)))
 

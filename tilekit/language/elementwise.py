@@ -11,9 +11,10 @@ from tilekit.ir.core import Value
 from tilekit.ir.types import DType, float32
 from tilekit.language.arguments import constant_bool, constant_enum
 from tilekit.language.broadcasting import broadcast_together
+from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.modes import RoundingMode
 from tilekit.language.operands import converted
-from tilekit.language.promotion import Operand
+from tilekit.language.promotion import LooseOperand
 
 DIRECTED = (RoundingMode.RN, RoundingMode.RZ, RoundingMode.RM, RoundingMode.RP)
 INEXACT = (RoundingMode.FULL, RoundingMode.APPROX)
@@ -45,9 +46,18 @@ class Precision(NamedTuple):
 DEFAULT_PRECISION = Precision()
 
 
-def loose(*operands: Operand) -> bool:
+def loose(*operands: LooseOperand) -> bool:
     """Whether all operands are Python numbers, so that the result is one too."""
-    return not any(isinstance(x, Value) for x in operands)
+    return not any(isinstance(x, Value | LooseFloat) for x in operands)
+
+
+def in_double(*operands: LooseOperand, precision: Precision = DEFAULT_PRECISION) -> bool:
+    """Whether no operand has a dtype, so that they combine as Python's floats do.
+
+    A call that chooses its rounding or flushing means those of float32.
+    """
+    is_plain = precision.rounding_mode is None and precision.flush_to_zero is False
+    return is_plain and not any(isinstance(x, Value) for x in operands)
 
 
 def evaluate(function: Callable[..., Any], *constants: object) -> Any:
@@ -64,7 +74,7 @@ def evaluate(function: Callable[..., Any], *constants: object) -> Any:
     return result
 
 
-def aligned(dtype: DType, *operands: Operand) -> list[Value]:
+def aligned(dtype: DType, *operands: LooseOperand) -> list[Value]:
     """The operands in one dtype and one shape."""
     return broadcast_together(*(converted(x, dtype) for x in operands))
 

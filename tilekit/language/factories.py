@@ -13,7 +13,7 @@ from tilekit.language.arithmetic import add, mul
 from tilekit.language.broadcasting import broadcast, reshaped
 from tilekit.language.comparisons import select
 from tilekit.language.dtypes import as_dtype
-from tilekit.language.operands import converted, operand, scalar
+from tilekit.language.operands import converted, loose_operand, scalar
 from tilekit.language.tile import Scalar, Tile
 
 
@@ -41,8 +41,8 @@ def arange(size: int, /, *, dtype: Any, start: Scalar = 0, step: Scalar = 1) -> 
     """The vector `start`, `start + step`, ... of `size` elements, computed in `dtype`."""
     (length,) = checked_shape(constant_int(size, "the size"), "the size")
     target = as_dtype(dtype)
-    first = converted(operand(start, "`start`"), target)
-    stride = converted(operand(step, "`step`"), target)
+    first = converted(loose_operand(start, "`start`"), target)
+    stride = converted(loose_operand(step, "`step`"), target)
     result = Tile(converted(current().emit(Iota(length)), target))
     if constant_of(stride) != 1:
         result = mul(result, Tile(stride))

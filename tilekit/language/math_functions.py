@@ -10,7 +10,7 @@ from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.arithmetic import Unary
 from tilekit.ir.core import Value
-from tilekit.ir.types import DType, float32
+from tilekit.ir.types import DType, float32, float64
 from tilekit.language.elementwise import (
     DEFAULT_PRECISION,
     DIRECTED,
@@ -18,11 +18,13 @@ from tilekit.language.elementwise import (
     Precision,
     aligned,
     evaluate,
+    in_double,
     loose,
     require_arithmetic,
 )
+from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.modes import RoundingMode
-from tilekit.language.operands import converted, operand
+from tilekit.language.operands import converted, loose_operand, operand
 from tilekit.language.promotion import promote
 from tilekit.language.tile import Tile, TileLike
 
@@ -41,6 +43,8 @@ def _require_float(function: str, dtype: DType) -> None:
 
 
 def _unary(function: str, x: object, precision: Precision = DEFAULT_PRECISION) -> Tile:
+    if isinstance(x, LooseFloat) and in_double(x, precision=precision):
+        return LooseFloat.of(current().emit(Unary(function, x.exact)))
     given = operand(x, f"the argument of {function}()")
     if not isinstance(given, Value):
         return evaluate(_ON_NUMBERS.get(function) or getattr(math, function), given)
@@ -141,9 +145,11 @@ def ceil(x: TileLike, /) -> Tile:
 @builtin
 def atan2(x1: TileLike, x2: TileLike, /) -> Tile:
     """The angle, from -pi to pi, of the point whose abscissa is `x2` and ordinate `x1`."""
-    ordinate, abscissa = operand(x1), operand(x2)
+    ordinate, abscissa = loose_operand(x1), loose_operand(x2)
     if loose(ordinate, abscissa):
         return evaluate(math.atan2, ordinate, abscissa)
+    if in_double(ordinate, abscissa):
+        return LooseFloat.of(current().binary("atan2", *aligned(float64, ordinate, abscissa)))
     dtype = promote(ordinate, abscissa)
     _require_float("atan2", dtype)
     require_arithmetic(dtype)

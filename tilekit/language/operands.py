@@ -9,10 +9,11 @@ from tilekit.frontend.staging import current
 from tilekit.ir.arithmetic import Number
 from tilekit.ir.core import Value
 from tilekit.ir.numerics import represent
-from tilekit.ir.types import DType, Shape
+from tilekit.ir.types import DType, Shape, float32, float64
 from tilekit.language.arguments import as_items, describe
 from tilekit.language.dtypes import as_dtype
-from tilekit.language.promotion import Operand, check_assignable, default_dtype
+from tilekit.language.loose_floats import LooseFloat
+from tilekit.language.promotion import LooseOperand, Operand, check_assignable, default_dtype
 from tilekit.language.tile import Tile
 
 
@@ -27,13 +28,18 @@ def operand(x: object, name: str = "an operand") -> Operand:
     raise TileTypeError(f"{name} must be a tile or a number, not {describe(x)}")
 
 
+def loose_operand(x: object, name: str = "an operand") -> LooseOperand:
+    """Like `operand`, but a run-time float stays loosely typed too, where that makes it float32."""
+    return x if isinstance(x, LooseFloat) else operand(x, name)
+
+
 def typed(x: object, name: str = "the argument") -> Value:
     """A tile's IR value. A Python number gets its default dtype."""
     given = operand(x, name)
     return given if isinstance(given, Value) else literal(given, default_dtype(given))
 
 
-def shape_of(x: Operand) -> Shape:
+def shape_of(x: LooseOperand) -> Shape:
     return x.shape if isinstance(x, Value) else ()
 
 
@@ -46,21 +52,27 @@ def literal(number: Number, dtype: DType, shape: Shape = ()) -> Value:
     return current().constant(represent(number, dtype), dtype, shape)
 
 
-def converted(x: Operand, dtype: DType) -> Value:
+def converted(x: LooseOperand, dtype: DType) -> Value:
+    if isinstance(x, LooseFloat):
+        x = x.value if dtype is float32 else x.exact
     if not isinstance(x, Value):
         return literal(x, dtype)
     return x if x.dtype is dtype else current().cast(x, dtype)
 
 
+def loosened(x: LooseOperand) -> LooseFloat:
+    return x if isinstance(x, LooseFloat) else LooseFloat.of(converted(x, float64))
+
+
 def assigned(x: object, dtype: DType, name: str) -> Value:
     """`x` as `dtype`, where that loses nothing that the user would have to ask for."""
-    given = operand(x, name)
+    given = loose_operand(x, name)
     check_assignable(given, dtype, name)
     return converted(given, dtype)
 
 
-def scalar(x: object, name: str) -> Operand:
-    given = operand(x, name)
+def scalar(x: object, name: str) -> LooseOperand:
+    given = loose_operand(x, name)
     if shape_of(given):
         raise TileTypeError(f"{name} must be a scalar, not {describe(x)}")
     return given

@@ -15,6 +15,7 @@ from tilekit.language.array_list import ArrayList
 from tilekit.language.casts import astype
 from tilekit.language.dtypes import find_dtype
 from tilekit.language.elementwise import evaluate
+from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.matrices import matmul
 from tilekit.language.tile import Tile
 
@@ -68,6 +69,12 @@ def _on_constants(function: Function, hint: str) -> Function:
     return override
 
 
+def _to_float(*arguments: Any) -> Any:
+    if len(arguments) == 1 and isinstance(arguments[0], LooseFloat):
+        return arguments[0]
+    return _on_constants(float, "convert a tile with astype(float32)")(*arguments)
+
+
 def _math(on_numbers: Function, on_tiles: Function) -> Function:
     def override(*arguments: Any) -> Any:
         if any(isinstance(argument, Tile) for argument in arguments):
@@ -110,7 +117,7 @@ OVERRIDES: dict[Any, Function] = {
     max: arithmetic.maximum,
     len: _length,
     int: _on_constants(int, "convert a tile with astype(int32)"),
-    float: _on_constants(float, "convert a tile with astype(float32)"),
+    float: _to_float,
     math.isnan: _math(math.isnan, comparisons.isnan),
     **{
         getattr(math, name): _math(getattr(math, name), getattr(math_functions, name))

@@ -10,6 +10,7 @@ from tilekit.frontend.staging import current
 from tilekit.ir.core import Parameter, Value
 from tilekit.ir.types import DType, TileType, global_pointer, int32
 from tilekit.language.array_list import ArrayList, Known, ListItem
+from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.signature import (
     ArgumentType,
     ArrayType,
@@ -32,6 +33,8 @@ def _declare(path: str, type: ArgumentType) -> Any:
     match type:
         case ConstantType():
             return type.value
+        case ScalarType(loose=True):
+            return LooseFloat.of(_parameter(path, type.dtype))
         case ScalarType():
             return current().language.wrap(_parameter(path, type.dtype, type.divisor))
         case ArrayType():

@@ -1,7 +1,8 @@
 """The tile language's rules for mixing dtypes.
 
 Dtypes fall into three categories: bool, then integers, then floats. The higher category wins, and
-within one the wider dtype. A Python number is loose: it has a category but no width.
+within one the wider dtype. A Python number is loose: it has a category but no width. A
+`LooseFloat` counts as a float32, as in cuTile, so arithmetic never narrows it.
 """
 
 from __future__ import annotations
@@ -10,8 +11,10 @@ from tilekit.errors import TileTypeError, TileValueError
 from tilekit.ir.arithmetic import Number
 from tilekit.ir.core import Value
 from tilekit.ir.types import DType, bool_, float32, int32, int64, uint64
+from tilekit.language.loose_floats import LooseFloat
 
 Operand = Value | Number
+LooseOperand = Operand | LooseFloat
 
 _CATEGORIES = {"bool": 0, "int": 1, "uint": 1, "float": 2}
 _CAST_HINT = "convert explicitly, with astype()"
@@ -34,8 +37,8 @@ def default_dtype(number: Number) -> DType:
     raise TileValueError(f"an integer of {number.bit_length()} bits does not fit in any dtype")
 
 
-def dtype_of(x: Operand) -> DType:
-    return x.dtype if isinstance(x, Value) else default_dtype(x)
+def dtype_of(x: LooseOperand) -> DType:
+    return x.dtype if isinstance(x, Value | LooseFloat) else default_dtype(x)
 
 
 def _category(dtype: DType) -> int:
@@ -59,8 +62,10 @@ def _check_range(number: Number, dtype: DType) -> None:
         raise TileValueError(f"the constant {number} is out of range for {dtype}")
 
 
-def promote(x: Operand, y: Operand, *, to_float: bool = False) -> DType:
+def promote(x: LooseOperand, y: LooseOperand, *, to_float: bool = False) -> DType:
     """The dtype in which two operands are combined. `to_float` turns integers into float32."""
+    x = x.value if isinstance(x, LooseFloat) else x
+    y = y.value if isinstance(y, LooseFloat) else y
     if isinstance(y, Value) and not isinstance(x, Value):
         x, y = y, x
     if isinstance(x, Value) and not isinstance(y, Value):
@@ -75,10 +80,12 @@ def promote(x: Operand, y: Operand, *, to_float: bool = False) -> DType:
     return float32 if to_float and not dtype.is_float else dtype
 
 
-def check_assignable(x: Operand, dtype: DType, name: str) -> None:
+def check_assignable(x: LooseOperand, dtype: DType, name: str) -> None:
     """Refuse `x` where a `dtype` is needed, unless promotion would lead there."""
     if isinstance(x, Value):
         source, allowed = str(x.dtype), _widest(x.dtype, dtype) is dtype
+    elif isinstance(x, LooseFloat):
+        source, allowed = "a float", dtype.is_float
     elif dtype.is_bool:
         source, allowed = f"the constant {x}", isinstance(x, int) and x in (0, 1)
     else:
@@ -86,5 +93,5 @@ def check_assignable(x: Operand, dtype: DType, name: str) -> None:
     if not allowed:
         message = f"{name} is {source}, which does not convert implicitly to {dtype}"
         raise TileTypeError(message, hint=_CAST_HINT)
-    if not isinstance(x, Value):
+    if not isinstance(x, Value | LooseFloat):
         _check_range(x, dtype)

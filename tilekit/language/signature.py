@@ -16,12 +16,15 @@ from tilekit.language.array_list import Known
 
 
 class ScalarType(NamedTuple):
-    """A number that is passed at run time."""
+    """A number that is passed at run time. A `loose` one is a Python float, passed as float64."""
 
     dtype: DType
     divisor: int = 1
+    loose: bool = False
 
     def __repr__(self) -> str:
+        if self.loose:
+            return "float"
         return f"{self.dtype}" + (f"(multiple of {self.divisor})" if self.divisor > 1 else "")
 
 

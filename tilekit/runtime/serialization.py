@@ -175,7 +175,8 @@ def _encode_type(type: ArgumentType) -> dict[str, Any]:
         case ConstantType():
             return {"kind": "constant", "text": type.text} | _encode_fingerprint(type.value)
         case ScalarType():
-            return {"kind": "scalar", "dtype": type.dtype.name, "divisor": type.divisor}
+            encoded = {"kind": "scalar", "dtype": type.dtype.name, "divisor": type.divisor}
+            return encoded | {"loose": True} if type.loose else encoded
         case ListType():
             return _encode_type(type.item) | {"kind": "list"}
         case GroupType():
@@ -213,7 +214,8 @@ def _decode_type(encoded: dict[str, Any]) -> ArgumentType:
         case "constant":
             return _decode_constant(encoded["text"], encoded)
         case "scalar":
-            return ScalarType(DTYPES[encoded["dtype"]], _positive(encoded["divisor"]))
+            dtype, divisor = DTYPES[encoded["dtype"]], _positive(encoded["divisor"])
+            return ScalarType(dtype, divisor, bool(encoded.get("loose")))
         case "array":
             return _decode_array(encoded)
         case "list":

@@ -101,7 +101,6 @@ class ThreadLanguage(Language):
 
     name = "thread"
     array_type = Array
-    boolean_logic = False
     allows_unassigned = True
     allows_raise = True
     indexes_tuples = True

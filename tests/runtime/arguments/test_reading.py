@@ -178,7 +178,7 @@ def test_postponed_annotations():
     def misspelt(size: "tk.Constnat[Int64]"):  # noqa: F821
         pass
 
-    assert repr(signature_of(function, 1.0, 8)) == "(float32, 8)"
+    assert repr(signature_of(function, 1.0, 8)) == "(float, 8)"
     with pytest.raises(TypeError, match="cannot be evaluated"):
         signature_of(misspelt, 8)
 

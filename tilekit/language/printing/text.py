@@ -23,6 +23,7 @@ from tilekit.ir.output_text import render_value
 from tilekit.ir.types import TileType, float64, int64
 from tilekit.language.arguments import describe
 from tilekit.language.dtypes import find_dtype
+from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.tile import Tile
 
 # Padding and digits are made in each thread's local memory, or in the driver's.
@@ -41,6 +42,8 @@ Part = str | Shown
 
 def run_time_value(x: object) -> Value | None:
     """The IR value of a tile, or of a scalar in the thread language."""
+    if isinstance(x, LooseFloat):
+        return x.exact
     return x.value if isinstance(x, Tile) else None
 
 

@@ -10,7 +10,6 @@ from tilekit.language.annotations import (
     ArrayAnnotation,
     ConstantAnnotation,
     ListAnnotation,
-    ScalarAnnotation,
 )
 from tilekit.language.array_list import Known
 from tilekit.language.signature import (
@@ -34,8 +33,7 @@ def rule_for(type: ArgumentType) -> Rule:
         case ConstantType():
             return Rule((ConstantAnnotation(),))
         case ScalarType():
-            is_wide = type.dtype.is_signed and type.dtype.bitwidth == 64
-            return Rule((ScalarAnnotation(dtype=type.dtype),) if is_wide else ())
+            return Rule(loose=True) if type.loose else Rule(dtype=type.dtype)
         case ArrayType():
             return Rule((_annotation_for(type),))
         case ListType():

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from types import FunctionType
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from types import FunctionType, NoneType, UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
+from tilekit.ir.types import DType
 from tilekit.language.annotations import (
     ArrayAnnotation,
     ConstantAnnotation,
     ListAnnotation,
     ScalarAnnotation,
 )
+from tilekit.language.dtypes import find_dtype
 from tilekit.language.postponed import evaluate_annotation
 from tilekit.usage_errors import UsageTypeError
 
@@ -26,6 +30,8 @@ class Rule(NamedTuple):
     markers: tuple[Marker, ...] = ()
     items: tuple[Rule, ...] | None = None  # For a group of a fixed length.
     each: Rule | None = None  # For a tuple of any length.
+    dtype: DType | None = None  # For a number, or each number in a group.
+    loose: bool = False  # Whether a NumPy float of any dtype counts as a Python float.
 
     @property
     def is_constant(self) -> bool:
@@ -89,10 +95,34 @@ def annotation_rules(function: FunctionType, parameters: ParameterList) -> tuple
     return tuple(_rule(parameter.annotation, function) for parameter in parameters.declared)
 
 
+@functools.lru_cache(maxsize=256)
+def field_dtypes(cls: Any) -> dict[str, DType | None]:
+    """The dtypes with which a dataclass annotates its fields."""
+    dtypes = {}
+    for field in dataclasses.fields(cls):
+        with contextlib.suppress(UsageTypeError):  # Only a dtype means anything on a field.
+            dtypes[field.name] = _rule(field.type, cls.__init__).dtype
+    return dtypes
+
+
+def _named_dtype(annotation: Any) -> DType | None:
+    """Python's own number types name no dtype here, and nor does a single letter."""
+    if isinstance(annotation, str) and (len(annotation) == 1 or not annotation.isidentifier()):
+        return None
+    is_python_type = any(annotation is kind for kind in (bool, int, float))
+    if is_python_type or isinstance(annotation, str) and annotation in ("bool", "int", "float"):
+        return None
+    return find_dtype(annotation)
+
+
 def _rule(annotation: Any, function: FunctionType) -> Rule:
-    while isinstance(annotation, str):
-        annotation = evaluate_annotation(annotation, function)
+    if dtype := _named_dtype(annotation):
+        return Rule(dtype=dtype)
+    if isinstance(annotation, str):
+        return _rule(evaluate_annotation(annotation, function), function)
     arguments = get_args(annotation)
+    if get_origin(annotation) in (Union, UnionType) and arguments[1:] == (NoneType,):
+        return Rule(dtype=_rule(arguments[0], function).dtype)
     if get_origin(annotation) is Annotated:
         inner = _rule(arguments[0], function)
         markers = tuple(marker for marker in arguments[1:] if isinstance(marker, Marker))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,14 +15,14 @@ from tilekit.errors import TileError
 from tilekit.frontend.aggregates import is_record
 from tilekit.ir import numerics
 from tilekit.ir.thread_memory import SMALL_ARRAY
-from tilekit.ir.types import DType, bool_, float32, int32, int64
+from tilekit.ir.types import DType, bool_, float32, float64, int32, int64
 from tilekit.language.annotations import (
     ArrayAnnotation,
     ConstantAnnotation,
     ListAnnotation,
     ScalarAnnotation,
 )
-from tilekit.language.dtypes import find_dtype
+from tilekit.language.dtypes import find_dtype, numpy_type
 from tilekit.language.signature import (
     ArgumentType,
     ArrayType,
@@ -36,7 +37,7 @@ from tilekit.language.signature import (
 from tilekit.layout.shared import VECTOR_BYTES
 from tilekit.runtime.arguments import facts
 from tilekit.runtime.arguments.arrays import read_array
-from tilekit.runtime.arguments.parameter_list import Marker, Rule
+from tilekit.runtime.arguments.parameter_list import Marker, Rule, field_dtypes
 from tilekit.runtime.arguments.tidy_copies import share_copies
 from tilekit.runtime.array_view import ArrayView, overlapping_runs
 from tilekit.usage_errors import UsageOverflowError, UsageTypeError, UsageValueError
@@ -49,7 +50,7 @@ class ScalarTyping(NamedTuple):
     """How a language receives Python numbers."""
 
     integer: DType = int32
-    real: DType = float32
+    real: DType = float32  # If narrower than float64, a float is passed whole and loosely typed.
     specialize: bool = True  # Whether the signature notes integers that are round numbers.
     named_tuples: bool = False  # Whether they may come in a named tuple, which cuTile refuses.
 
@@ -102,6 +103,12 @@ class Arguments:
             if path.count(".") > _MAX_NESTING:
                 raise UsageTypeError(f"it is nested more than {_MAX_NESTING} levels deep")
             rules = _field_rules(rule, len(fields))
+            if not isinstance(value, tuple):
+                dtypes = field_dtypes(type(value))
+                rules = [
+                    part._replace(dtype=part.dtype or dtypes.get(key))
+                    for (key, _), part in zip(fields, rules)
+                ]
         except TileError as error:
             raise type(error)(f"argument {path!r}: {error.message}", hint=error.hint) from None
         types = tuple(
@@ -116,10 +123,12 @@ class Arguments:
             raise UsageTypeError(f"expected a tuple, not {kind}")
         marker = _only_marker(rule)
         if _is_number(value):
+            if rule.loose and isinstance(value, np.floating):
+                value = float(value)
             if isinstance(marker, ConstantAnnotation):
-                return constant_type(value)
+                return _typed_constant(value, rule.dtype) if rule.dtype else constant_type(value)
             if isinstance(marker, ScalarAnnotation | None):
-                return self._read_scalar(path, value, marker)
+                return self._read_scalar(path, value, marker.dtype if marker else rule.dtype)
         elif isinstance(value, list):
             if isinstance(marker, ListAnnotation | None):
                 return self._read_list(path, value, marker.element if marker else _PLAIN_ARRAY)
@@ -131,16 +140,13 @@ class Arguments:
             return constant_type(value)
         raise UsageTypeError(f"expected {_EXPECTATIONS[type(marker)]}, not {kind}")
 
-    def _read_scalar(self, path: str, value: Any, marker: ScalarAnnotation | None) -> ScalarType:
+    def _read_scalar(self, path: str, value: Any, declared: DType | None) -> ScalarType:
+        if declared is None and isinstance(value, float) and self._typing.real is not float64:
+            self.scalars[path] = numerics.encode(float(value), float64)
+            return ScalarType(float64, loose=True)
         number = _python_number(value)
-        dtype = marker.dtype if marker else self._scalar_dtype(value)
-        if not dtype.is_float:
-            if isinstance(number, float):
-                raise UsageTypeError(f"expected an integer, not {type(value).__name__}")
-            if not dtype.bounds[0] <= number <= dtype.bounds[1]:
-                hint = "annotate the parameter with ScalarInt64" if dtype is int32 else None
-                raise UsageOverflowError(f"{number} does not fit {dtype}", hint=hint)
-        self.scalars[path] = numerics.encode(numerics.represent(number, dtype), dtype)
+        dtype = declared or self._scalar_dtype(value)
+        self.scalars[path] = numerics.encode(_represented(number, dtype), dtype)
         notes_divisor = self._specialize and self._typing.specialize and dtype.is_integer
         is_round = notes_divisor and number % facts.ROUND_NUMBER == 0
         return ScalarType(dtype, facts.ROUND_NUMBER if is_round else 1)
@@ -246,7 +252,10 @@ def _field_rules(rule: Rule, count: int) -> list[Rule]:
     rules = [rule.each or Rule()] * count if rule.items is None else rule.items
     if len(rules) != count:
         raise UsageTypeError(f"expected a tuple of {len(rules)} items, not of {count}")
-    return [part._replace(markers=rule.markers + part.markers) for part in rules]
+    return [
+        part._replace(markers=rule.markers + part.markers, dtype=part.dtype or rule.dtype)
+        for part in rules
+    ]
 
 
 def _only_marker(rule: Rule) -> Marker | None:
@@ -263,6 +272,27 @@ def _python_number(value: Any) -> bool | int | float:
     if find_dtype(value.dtype) is None:
         raise UsageTypeError(f"numbers of dtype {value.dtype} are not supported")
     return value.item()
+
+
+def _represented(number: bool | int | float, dtype: DType) -> bool | int | float:
+    """`number` as a `dtype`, which may round it but must have room for it."""
+    if dtype.is_float:
+        rounded = numerics.represent(number, dtype)
+        if not math.isfinite(rounded) and abs(number) < math.inf:
+            raise UsageOverflowError(f"{number} does not fit {dtype}")
+        return rounded
+    if isinstance(number, float):
+        raise UsageTypeError("expected an integer, not float")
+    if not dtype.bounds[0] <= number <= dtype.bounds[1]:
+        hint = "annotate the parameter with ScalarInt64" if dtype is int32 else None
+        raise UsageOverflowError(f"{number} does not fit {dtype}", hint=hint)
+    return numerics.represent(number, dtype)
+
+
+def _typed_constant(value: Any, dtype: DType) -> ConstantType:
+    """In a kernel, a NumPy scalar is a constant with a dtype."""
+    number, scalar_type = _represented(_python_number(value), dtype), numpy_type(dtype)
+    return constant_type(value)._replace(value=scalar_type(number) if scalar_type else number)
 
 
 def _is_number(value: Any) -> bool:

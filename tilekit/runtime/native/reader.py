@@ -28,6 +28,8 @@ from tilekit.runtime.native.cpython import WORD, NativeFunction, begin_builtin
 
 _CAPACITY = 4096  # Words in the key, and in the values.
 _ARGUMENT_TYPES = ["ptr", "i1", "ptr", "ptr", "ptr"]
+# The bits of the least float64 that rounds to infinity as a float32, and those of infinity.
+_FLOAT32_OVERFLOW, _INFINITY = 0x47EFFFFFF0000000, 0x7FF0000000000000
 
 
 class Reading(enum.IntEnum):
@@ -153,7 +155,10 @@ class _ObjectReader(NativeFunction):
 
     def real(self) -> Reg:
         number = self.call("double", "PyFloat_AsDouble", self.object)
-        self.add_number(self.bitcast(number, "i64"), i64(0))
+        bits = self.bitcast(number, "i64")
+        excess = self.add(self.and_(bits, 2**63 - 1), -_FLOAT32_OVERFLOW)
+        overflows = self.icmp("ult", excess, _INFINITY - _FLOAT32_OVERFLOW)
+        self.add_number(bits, self.resize(overflows, "i64"))  # A float32 parameter refuses those.
         return TRUE
 
     def sequence(self) -> Reg:

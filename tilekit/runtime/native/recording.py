@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilekit.ir.types import TensorMap, float32, float64
+from tilekit.ir.types import TensorMap, float32, float64, int32, int64
+from tilekit.language.dtypes import find_dtype
 from tilekit.language.signature import ArgumentType, ArrayType, GroupType, ListType, ScalarType
 from tilekit.runtime.arguments.reading import Arguments
 from tilekit.runtime.array_view import ArrayView
@@ -88,7 +89,7 @@ class Recording:
                 self._convert(cls, int if isinstance(value, np.integer) else float)
             if not exact:
                 assert isinstance(type, ScalarType)
-                self._sources[path] = _patch_for(type), self._count
+                self._sources[path] = _patch_for(value, type), self._count
                 self._count += 1
         else:
             self.identities.append(value)
@@ -179,8 +180,13 @@ def _attributes(names: Sequence[str], value: Any) -> tuple[Any, ...]:
     return tuple([getattr(value, name) for name in names])
 
 
-def _patch_for(type: ScalarType) -> Patch:
-    if type.dtype.is_integer or type.dtype is float64:
+def _patch_for(value: Any, type: ScalarType) -> Patch:
+    if isinstance(value, int | np.integer):
+        # The key tells whether an integer fits int32, but not whether it fits another dtype.
+        if type.dtype in (int32, int64) or type.dtype is find_dtype(value.__class__):
+            return Patch.WORD
+        raise NotReplayable
+    if type.dtype is float64:
         return Patch.WORD
     if type.dtype is float32:
         return Patch.FLOAT32
