@@ -30,9 +30,20 @@ def test_conditions_short_circuit():
     agrees(choose, (0, 0), (0, 2), (2, 0), (1, 2), (2, 2))
 
 
-def test_and_or_on_run_time_values_give_bools():
-    assert results(lambda a, b: (a or 5, a and b, (a or b) and 7), 0, 3) == [1, 0, 1]
-    assert results(lambda a, b: (a or 5, a and b, (a or b) and b), 4, 3) == [1, 1, 1]
+def test_and_or_on_run_time_values_give_an_operand():
+    def operands(a, b):
+        return a or 5, a and b, (a or b) and 7, a > 0 and b, a or b > 0, (a and b) or -1
+
+    agrees(operands, (0, 3), (4, 3), (4, 0))
+
+
+def test_and_or_widen_to_hold_either_operand():
+    def operands(a, b):
+        return tk.uint8(a) or b, tk.uint8(a) or 300, (a or 2**40) >> 30, (tk.float16(a) or 0.5) * 2
+
+    assert results(operands, 0, -3) == [-3, 300, 1024, 1]
+    assert results(operands, 200, -3) == [200, 200, 0, 400]
+    refused(tk.TileTypeError, "depends on the path")(lambda n: n or None)
 
 
 def test_the_arms_of_a_condition_may_differ_in_type():

@@ -143,11 +143,6 @@ def test_generators_feed_builtins():
 def test_misused_generators_are_refused():
     refused(tk.TileTypeError, "constant condition")(lambda n: tuple(k for k in (1, 2) if k < n))
 
-    @refused(tk.TileTypeError, "only once")
-    def _(n):
-        items = (k for k in (1, 2))
-        return sum(items), sum(items)
-
     @refused(tk.TileSyntaxError, "step by step")
     def _(n):
         for _ in (k for k in (1, 2)):

@@ -32,6 +32,7 @@ from tilekit.frontend.frame import Frame
 from tilekit.frontend.generators import CollectingFrame, EnteringFrame, ExitingFrame
 from tilekit.frontend.graph import entry_block
 from tilekit.frontend.host_values import is_ours, special_methods, user_function
+from tilekit.frontend.iterators import Generated
 from tilekit.frontend.limits import MAX_CALL_DEPTH
 from tilekit.frontend.objects import (
     Aggregate,
@@ -124,15 +125,10 @@ class Tracer(Context):
             raise TileSyntaxError(f"kernels cannot call the `async` function {function.__name__}()")
         arguments = bind(function, args, kwargs)
         if flags & CO_GENERATOR:
-            return Generator(function, arguments)
+            return Generated(Generator(function, arguments))
         return self.run_to_end(self.new_frame(Frame, function, arguments))
 
     def drain(self, generator: Generator) -> tuple[object, ...]:
-        if generator.exhausted:
-            raise TileTypeError(
-                "a generator can be used only once", hint="keep its items with `tuple(...)`"
-            )
-        generator.exhausted = True
         frame = self.new_frame(CollectingFrame, generator.function, generator.arguments)
         return cast(tuple[object, ...], self.run_to_end(frame))
 
@@ -188,10 +184,10 @@ class Manager(Aggregate):
     resume_at: BasicBlock | None = None
 
     @classmethod
-    def of(cls, function: FunctionType, generator: object) -> Manager:
-        if not isinstance(generator, Generator):
+    def of(cls, function: FunctionType, result: object) -> Manager:
+        if not isinstance(result, Generated):
             raise TileTypeError(f"the context manager {function.__name__}() has no `yield`")
-        return cls(generator.function, generator.arguments)
+        return cls(result.generator.function, result.generator.arguments)
 
     def __enter__(self) -> object:
         if self.resume_at:

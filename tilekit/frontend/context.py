@@ -14,6 +14,7 @@ from tilekit.frontend.dependencies import Dependencies
 from tilekit.frontend.host_calls import HostCalls
 from tilekit.frontend.limits import MAX_NESTING, MAX_OPS, MAX_STEPS
 from tilekit.frontend.objects import Generator
+from tilekit.frontend.progress import Progress
 from tilekit.frontend.staging import Language, Trace, current
 from tilekit.ir.core import Kernel, Op, OpT, Region, Value
 
@@ -26,6 +27,7 @@ class Context(Trace):
         self.host = HostCalls(self.dependencies)
         self.label_numbers = itertools.count()
         self.aliases: dict[Value, Value] = {}  # What a loop turned out not to change.
+        self.progress: Progress = {}
         self._nesting = 0
         self._steps = 0
         self._op_count = 0

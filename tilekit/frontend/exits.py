@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from tilekit.frontend.context import Context
 from tilekit.frontend.merging import Join
 from tilekit.frontend.objects import Key, State
+from tilekit.frontend.progress import Progress, merged
 from tilekit.ir.control import Block, Exit, If, Unreachable, Yield
 from tilekit.ir.core import Op, Region, Value
 
@@ -24,10 +25,13 @@ class Label:
         self.number = next(trace.label_numbers)
         self.start = len(trace.ops)
         self.states: dict[Op, State] = {}
+        self._first_progress = trace.progress
+        self._progress: dict[Op, Progress] = {}
         self._holders: set[Op] = set()  # This label's exits, and the ops that contain them.
 
     def exit(self, state: State) -> None:
-        self.states[self.trace.add(Exit(self.number))] = state
+        exit = self.trace.add(Exit(self.number))
+        self.states[exit], self._progress[exit] = state, self.trace.progress
 
     def close(self, name_of: Callable[[Key], str], operand: str = "... if ...") -> State | None:
         """Go on from the label with the merged state, or give None if nothing reaches it."""
@@ -35,17 +39,19 @@ class Label:
         if not self.states:
             return None
         if len(self.states) == 1 and ops[-1] in self.states:
-            return self.states[ops.pop()]
+            return self._resume(ops.pop())
         if not self._find_holders(ops[self.start :]):
             return None
         self._flatten_tail(ops)
         first = next(index for index in range(self.start, len(ops)) if ops[index] in self._holders)
         if ops[first] in self.states:
-            return self.states[ops.pop()]
+            return self._resume(ops.pop())
 
         construct = ops[first:]
         del ops[first:]
         sites = self._sites(construct)
+        ends = [self._progress[site[-1]] for site in sites]
+        self.trace.progress = merged(self._first_progress, ends)
         join = Join(self.trace, len(sites), _defined_in(construct))
         state = join.merge([self.states[site[-1]] for site in sites], name_of, operand)
         as_yields = _final_if(construct) is construct[0] and self._only_at_ends(construct)
@@ -66,6 +72,10 @@ class Label:
         for op in [construct[0], *join.constants]:
             self.trace.add(op)
         return state
+
+    def _resume(self, exit: Op) -> State:
+        self.trace.progress = self._progress[exit]
+        return self.states[exit]
 
     def _find_holders(self, ops: Sequence[Op]) -> bool:
         found = False

@@ -11,11 +11,12 @@ from tilekit.frontend.blocks import BasicBlock
 from tilekit.frontend.context import Context, PathEnded
 from tilekit.frontend.exits import Label
 from tilekit.frontend.instructions import CallShape, Formatting, Opcode
-from tilekit.frontend.iteration import counted, is_counted, items_of
+from tilekit.frontend.iteration import Counted, counted, is_counted, items_of
+from tilekit.frontend.iterators import Generated, Stepper
 from tilekit.frontend.limits import MAX_UNROLLED_ITEMS
 from tilekit.frontend.loops import LoopTracer
 from tilekit.frontend.machine import Machine
-from tilekit.frontend.objects import Closure, Generator, State, StaticItems, static_keywords
+from tilekit.frontend.objects import Closure, State, StaticItems, static_keywords
 from tilekit.frontend.operators import truth
 from tilekit.frontend.staging import Stageable
 from tilekit.frontend.static_evaluation import evaluate_static_call
@@ -24,6 +25,17 @@ from tilekit.ir.control import If, Unreachable, Yield
 from tilekit.ir.core import Region, Value
 
 _MAY_LOAD_KEYWORD = (Opcode.LOAD_GLOBAL, Opcode.LOAD_CELL, Opcode.ATTRIBUTE)
+
+
+def _as_counted(iterable: object) -> Counted | None:
+    if isinstance(iterable, Stepper):
+        return iterable.as_counted()
+    return counted(iterable) if is_counted(iterable) else None
+
+
+def _check_unrolling(count: int) -> None:
+    if count > MAX_UNROLLED_ITEMS:
+        raise TileValueError(f"cannot unroll {count} iterations: the limit is {MAX_UNROLLED_ITEMS}")
 
 
 class Frame(Machine):
@@ -160,11 +172,12 @@ class Frame(Machine):
         # What follows an assertion stays out of its `If`, so that many in a row do not nest.
         fails = [arm.ends_with(Opcode.RAISE) and arm not in self.labels for arm in block.successors]
         passing = fails.index(False) if sum(fails) == 1 else None
-        state, location = self.state, self.trace.location
+        state, location, progress = self.state, self.trace.location, self.trace.progress
         arms = [Region([], [Yield()]), Region([], [Yield()])]
         for side in range(2):
             if side != passing:
                 arms[side] = self.trace_arm(block, side, state.copy())
+                self.trace.progress = progress
         self.state, self.trace.location = state, location
         self.trace.add(If(condition, then=arms[0], otherwise=arms[1]))
         if passing is not None:
@@ -190,17 +203,17 @@ class Frame(Machine):
         iterable = self.pop()
         in_comprehension = any(type(entry) in (list, dict) for entry in self.state.stack)
         unrolled = in_comprehension or any(block.ends_with(Opcode.YIELD) for block in loop.cycle)
-        if isinstance(iterable, Generator) and not unrolled:
+        if isinstance(iterable, Generated) and not unrolled:
             raise TileSyntaxError(
                 "a `for` statement cannot run a generator step by step",
                 hint="collect its items first, with `tuple(...)`",
             )
         self.push(None)  # `break` and `return` pop the iterator.
-        if unrolled or not is_counted(iterable):
-            if not self.unroll(header, items_of(iterable)):
+        sequence = None if unrolled else _as_counted(iterable)
+        if sequence is None:
+            if not self.unroll(header, iterable):
                 return None
         else:
-            sequence = counted(iterable)
 
             def iteration(index: Value | None) -> State | None:
                 assert index
@@ -208,20 +221,27 @@ class Frame(Machine):
                 return self.trace_iteration(header, header.successors[0])
 
             bounds = sequence.bounds()
+            if isinstance(iterable, Stepper):
+                iterable.enter_loop()
             self.state = LoopTracer(self, loop).trace_for(bounds, iteration)
+            if isinstance(iterable, Stepper):
+                iterable.use_up()
         self.pop()
         return self.go_to(header, 1)
 
-    def unroll(self, header: BasicBlock, items: Sequence[object]) -> bool:
+    def unroll(self, header: BasicBlock, iterable: object) -> bool:
         """Give whether the loop can run to its end."""
-        if len(items) > MAX_UNROLLED_ITEMS:
-            raise TileValueError(
-                f"cannot unroll {len(items)} iterations: the limit is {MAX_UNROLLED_ITEMS}"
-            )
-        for item in items:
-            self.push(item)
-            if self.trace_iteration(header, header.successors[0]) is None:
-                return False
+        items = iterable if isinstance(iterable, Stepper) else items_of(iterable)
+        if isinstance(items, tuple):
+            _check_unrolling(len(items))
+        try:
+            for count, item in enumerate(items, 1):
+                _check_unrolling(count)
+                self.push(item)
+                if self.trace_iteration(header, header.successors[0]) is None:
+                    return False
+        except PathEnded:  # In the function of a `map`, or in a generator.
+            return False
         return True
 
     def trace_iteration(self, header: BasicBlock, body: BasicBlock) -> State | None:

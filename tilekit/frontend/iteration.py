@@ -13,7 +13,7 @@ from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.aggregates import describe, reveal
 from tilekit.frontend.context import context
 from tilekit.frontend.limits import MAX_CONSTANT_SIZE
-from tilekit.frontend.objects import Aggregate, Generator, Unrolled
+from tilekit.frontend.objects import Aggregate, OnePass, Unrolled
 from tilekit.frontend.staging import Staged
 from tilekit.ir.core import Value
 
@@ -120,12 +120,10 @@ def counted(value: Any) -> Counted:
 def items_of(value: Any) -> tuple[Any, ...]:
     """The items of something whose length is known at compile time."""
     match value:
-        case tuple() | list() | dict() | str() | EnumMeta():
+        case tuple() | list() | dict() | str() | EnumMeta() | OnePass():
             return tuple(value)
         case Unrolled():
             return value.items
-        case Generator():
-            return context().drain(value)
         case range():
             if value[MAX_CONSTANT_SIZE:]:
                 raise TileValueError(f"{value} is too long to expand at compile time")
@@ -156,9 +154,9 @@ def _enumerate_items(source: object, start: object) -> tuple[object, ...]:
 
 
 def iterate(value: object) -> object:
-    """What `for` keeps on the stack. A generator waits, so that it can run inside another."""
+    """What `for` keeps on the stack. An iterator gives its items as the loop needs them."""
     value = context().language.sequence(value)
-    if is_counted(value) or isinstance(value, Generator):
+    if is_counted(value) or isinstance(value, OnePass):
         return value
     return Unrolled(items_of(value))
 
@@ -172,24 +170,3 @@ def make_range(*bounds: Any) -> range | Range:
     if isinstance(known_step := reveal(step), int) and known_step == 0:
         raise TileValueError("the step of range() must not be zero")
     return Range(start, stop, step)
-
-
-def make_enumerate(iterable: object, start: object = 0) -> object:
-    iterable = context().language.sequence(iterable)
-    if is_counted(iterable):
-        return Enumerated(iterable, start)
-    return Unrolled(_enumerate_items(iterable, start))
-
-
-def make_zip(*iterables: object, strict: bool = False) -> object:
-    iterables = tuple(map(context().language.sequence, iterables))
-    if iterables and all(map(is_counted, iterables)) and not strict:
-        return Zipped(iterables)
-    return Unrolled(tuple(zip(*map(items_of, iterables), strict=strict)))
-
-
-def make_reversed(sequence: object, /) -> object:
-    sequence = context().language.sequence(sequence)
-    if isinstance(sequence, range):
-        return sequence[::-1]
-    return Reversed(sequence) if is_counted(sequence) else Unrolled(items_of(sequence)[::-1])

@@ -10,6 +10,7 @@ from tilekit.frontend.instructions import UNBOUND, Opcode
 from tilekit.frontend.machine import Machine
 from tilekit.frontend.merging import align, unassigned, zeros_like
 from tilekit.frontend.objects import Cell, Conflict, Key, State
+from tilekit.frontend.progress import Identity, forgetting, moved
 from tilekit.frontend.structure import SourceLoop
 from tilekit.ir.arithmetic import constant_of
 from tilekit.ir.control import For, Loop, Unreachable, Yield
@@ -71,6 +72,7 @@ class LoopTracer:
     def _trace_body(
         self, iteration: Iteration, index: Value | None
     ) -> tuple[Region, list[Value], dict[Key, list[Value]]]:
+        progress, now = self.trace.progress, Identity()
         while True:
             self.frame.state = self.entry.copy()
             arguments = {}
@@ -80,7 +82,11 @@ class LoopTracer:
             with self.trace.nested() as body:
                 end = iteration(index)
             self.trace.location = self.location
-            if end is None or self._is_stable(end, body):
+            # An iterator that one iteration advances is at an unknown position in the next.
+            used = moved(progress, self.trace.progress) if end else []
+            used = [iterator for iterator in used if iterator.birth < now.birth]
+            progress = self.trace.progress = forgetting(progress, used)
+            if end is None or not used and self._is_stable(end, body):
                 break
 
         body.arguments = [index] if index else []

@@ -18,6 +18,7 @@ from tilekit.frontend.context import Context
 from tilekit.frontend.instructions import UNBOUND
 from tilekit.frontend.iteration import counted
 from tilekit.frontend.objects import Conflict, Key, State
+from tilekit.frontend.progress import Identity
 from tilekit.frontend.staging import Staged
 from tilekit.ir.arithmetic import Constant, constant_of
 from tilekit.ir.core import Op, Value
@@ -32,6 +33,11 @@ def align(
         return list(values)
     if conflicts := [value for value in values if isinstance(value, Conflict)]:
         return [conflicts[0]] * len(values)
+    if isinstance(first, Identity):
+        raise TileTypeError(
+            f"which iterator `{name}` holds depends on the path taken",
+            hint="keep the items with `tuple(...)`, or make the iterator where it is used",
+        )
     varying = (Staged, Enum) if trace.language.merges_enums else Staged
     if all(isinstance(value, varying) or is_number(value) for value in values):
         return _align_leaves(trace, name, values, paths)

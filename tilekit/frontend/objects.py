@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
 from typing import Any, NoReturn
@@ -74,7 +75,13 @@ class Generator(Aggregate):
 
     function: Closure
     arguments: dict[int, object]
-    exhausted: bool = False
+
+
+class OnePass(Aggregate, ABC):
+    """An iterator. Looping over it at compile time uses it up."""
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[object]: ...
 
 
 @dataclass(eq=False, repr=False)

@@ -22,6 +22,8 @@ from tilekit.frontend.context import context
 from tilekit.frontend.host_values import is_generated
 from tilekit.frontend.iteration import Range, items_of
 from tilekit.frontend.limits import check_integer_result, check_operator, check_size, is_in_range
+from tilekit.frontend.objects import OnePass
+from tilekit.frontend.progress import forgetting, moved
 from tilekit.frontend.records import compared_fields, user_method
 from tilekit.frontend.staging import Staged
 from tilekit.ir.arithmetic import constant_of
@@ -104,6 +106,24 @@ def combine(conditions: Iterable[object], decisive: bool) -> object:
         return not decisive
     merge = functools.partial(trace.binary, "or" if decisive else "and")
     return trace.language.wrap(functools.reduce(merge, unknown))
+
+
+def search(iterable: object, test: Function, decisive: bool) -> object:
+    """`combine` the tests of the items. An iterator keeps those after the one that decides."""
+    trace = context()
+    before, at_run_time = trace.progress, False
+
+    def outcome(item: object) -> object:
+        nonlocal at_run_time
+        result = to_bool(test(item))
+        at_run_time |= not isinstance(result, bool)
+        return result
+
+    items = iterable if isinstance(iterable, OnePass) else items_of(iterable)
+    result = combine(map(outcome, items), decisive)
+    if at_run_time:
+        trace.progress = forgetting(trace.progress, moved(before, trace.progress))
+    return result
 
 
 def unary(function: Function, value: object) -> object:
@@ -253,7 +273,7 @@ def is_in(item: object, container: Any) -> object:
         return reveal(item) in container
     if isinstance(container, set | frozenset):
         container = sorted(container, key=repr)  # In one order, so that the IR is always the same.
-    return combine((_equal(item, each) for each in items_of(container)), decisive=True)
+    return search(container, functools.partial(_equal, item), decisive=True)
 
 
 def _may_be_one_member(left: object, right: object) -> bool:

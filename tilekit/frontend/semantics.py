@@ -14,14 +14,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tilekit.errors import TileTypeError
-from tilekit.frontend import iteration, operators, records, strings, syntax
+from tilekit.frontend import iteration, iterators, operators, records, strings, syntax
 from tilekit.frontend.aggregates import describe, is_constant, is_number, is_record, leaves, reveal
 from tilekit.frontend.context import context
 from tilekit.frontend.host_values import field_names, is_atom, is_ours
 from tilekit.frontend.instructions import UNBOUND
 from tilekit.frontend.iteration import items_of
 from tilekit.frontend.limits import check_call, check_item_count, check_size, count_items
-from tilekit.frontend.objects import Aggregate, Closure, Unrolled
+from tilekit.frontend.objects import Aggregate, Closure
 from tilekit.frontend.operators import Function, constant_key, in_language, is_opaque
 from tilekit.frontend.staging import Staged
 
@@ -130,11 +130,6 @@ def _reduce(function: object, iterable: object, /, *initial: object) -> object:
     )
 
 
-def _map(function: object, /, *iterables: object) -> Unrolled:
-    call = functools.partial(context().call, function)
-    return Unrolled(tuple(map(call, *map(items_of, iterables))))
-
-
 def _make_dict(entries: Iterable[tuple[object, object]]) -> dict[object, object]:
     return {constant_key(key, {}): value for key, value in entries}
 
@@ -239,29 +234,31 @@ def _operator_meanings() -> Iterator[tuple[Function, Function]]:
 
 
 MEANINGS: dict[object, Function] = {
-    all: lambda iterable, /: operators.combine(items_of(iterable), decisive=False),
-    any: lambda iterable, /: operators.combine(items_of(iterable), decisive=True),
+    all: lambda iterable, /: operators.search(iterable, operators.to_bool, decisive=False),
+    any: lambda iterable, /: operators.search(iterable, operators.to_bool, decisive=True),
     bool: operators.to_bool,
     dataclasses.replace: records.replace,
     dict: _construct_dict,
-    enumerate: iteration.make_enumerate,
+    enumerate: iterators.make_enumerate,
     functools.reduce: _reduce,
     getattr: get_attribute,
     hasattr: lambda owner, name, /: _find_attribute(owner, name) is not UNBOUND,
     isinstance: _is_instance,
+    iter: iterators.make_iter,
     len: _length,
     list: lambda iterable=(), /: list(items_of(iterable)),
     list.extend: _extend,
-    map: _map,
+    map: iterators.make_map,
     math.prod: lambda iterable, /, *, start=1: _reduce(operator.mul, iterable, start),
     max: functools.partial(_extreme, max),
     min: functools.partial(_extreme, min),
+    next: iterators.take_next,
     operator.getitem: operators.get_item,
     operator.is_: operators.is_identical,
     operator.is_not: lambda left, right: operators.logical_not(operators.is_identical(left, right)),
     operator.not_: operators.logical_not,
     range: iteration.make_range,
-    reversed: iteration.make_reversed,
+    reversed: iterators.make_reversed,
     set.add: _refuse_set,
     set.update: _update_set,
     sorted: lambda iterable, /, **options: fold(sorted, items_of(iterable), **options),
@@ -277,7 +274,7 @@ MEANINGS: dict[object, Function] = {
     syntax.make_tuple: _make_tuple,
     tuple: lambda iterable=(), /: items_of(iterable),
     type: _type_of,
-    zip: iteration.make_zip,
+    zip: iterators.make_zip,
 }
 
 MEANINGS |= _operator_meanings()

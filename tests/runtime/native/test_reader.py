@@ -50,6 +50,7 @@ def test_run_time_numbers_are_values_and_constants_are_in_the_key(read):
 
 def test_the_key_tells_apart_what_types_a_number(read):
     assert len({read(number)[0] for number in (1, 16, 2**31 + 1, 2**32, 1.0)}) == 5
+    assert read(3.4e38)[0] == read(np.inf)[0] != read(3.5e38)[0] == read(-1e300)[0]
     assert read(-(2**31) + 1)[0] == read(2**31 - 1)[0] != read(-(2**31) - 1)[0]
 
 

@@ -104,7 +104,7 @@ class Arguments:
                 raise UsageTypeError(f"it is nested more than {_MAX_NESTING} levels deep")
             rules = _field_rules(rule, len(fields))
             if not isinstance(value, tuple):
-                dtypes = field_dtypes(type(value))
+                dtypes = field_dtypes(value.__class__)
                 rules = [
                     part._replace(dtype=part.dtype or dtypes.get(key))
                     for (key, _), part in zip(fields, rules)
