@@ -6,9 +6,10 @@ from collections.abc import Hashable
 
 from tilekit.ir.arithmetic import Binary, Cast, Fma, Unary, constant_of
 from tilekit.ir.builder import Builder
-from tilekit.ir.control import For, Loop
+from tilekit.ir.control import Block, For, If, Loop
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.tiles import Mma
+from tilekit.ir.types import TileType, float64
 from tilekit.passes.liveness import remove_dead_code
 from tilekit.passes.rewriting import Structure, rewrite, split_invariants
 from tilekit.passes.while_loops import count_while_loops
@@ -50,9 +51,36 @@ def hoist_invariants(kernel: Kernel) -> None:
     def hoist(op: Op, builder: Builder) -> None:
         if isinstance(op, For | Loop):
             invariants, op.body.ops = split_invariants(op.body)
-            builder.ops += invariants
+            builder.ops += invariants + _take_double_invariants(op.body, set())
 
     rewrite(kernel.body, hoist)
+
+
+def _take_double_invariants(region: Region, changing: set[Value]) -> list[Op]:
+    """Remove and give the invariant work on float64 scalars, even that under a branch.
+
+    It is arithmetic on float arguments as a rule, which most GPUs do slowly in that dtype.
+    """
+    taken, kept = [], []
+    changing.update(region.arguments)
+    for op in region.ops:
+        is_double = any(value.type == TileType(float64) for value in (*op.operands, *op.results))
+        is_scalar = not any(value.shape for value in op.results)
+        if (
+            is_double
+            and is_scalar
+            and op.pure
+            and not op.regions
+            and changing.isdisjoint(op.operands)
+        ):
+            taken.append(op)
+            continue
+        kept.append(op)
+        changing.update(op.results)
+        for inner in op.regions if isinstance(op, If | Block) else ():
+            taken += _take_double_invariants(inner, changing)
+    region.ops = kept
+    return taken
 
 
 def _is_rounded_product(value: Value) -> bool:
