@@ -62,6 +62,13 @@ def test_branches_and_loops_keep_the_digits_of_literals(n):
     agrees_with_python(function, n, 0.6)
 
 
+def test_a_choice_between_scalars_keeps_their_digits():
+    def function(one, n, a):
+        return one * tk.where(n, 0.1, 0), one * tk.where(n < 0, 1, a)
+
+    assert stored(function, 1, 0.3)[:2] == [0.1, 0.3]
+
+
 def test_a_float_is_rounded_once():
     above_a_tie = 1 + 2**-11 + 2**-40
 

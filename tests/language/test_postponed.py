@@ -48,7 +48,7 @@ def test_aliases_of_all_enclosing_scopes_are_found():
 
         return Kernels.kernel
 
-    assert signature_of(make(), 1, 2, 3.0) == "(int64, 2, float32)"
+    assert signature_of(make(), 1, 2, 3.0) == "(int64, 2, float)"
 
 
 def test_copies_of_a_kernel_keep_its_aliases():
@@ -63,7 +63,7 @@ def test_copies_of_a_kernel_keep_its_aliases():
 
     kernel = make()
     for copy in kernel.replace_hints(occupancy=2), pickle.loads(pickle.dumps(kernel)):
-        assert signature_of(copy, 1, 2, 3.0) == "(1, 2, float32)"
+        assert signature_of(copy, 1, 2, 3.0) == "(1, 2, float)"
 
 
 def test_an_alias_that_is_out_of_reach_is_an_error():

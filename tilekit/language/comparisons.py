@@ -11,6 +11,7 @@ from tilekit.ir.core import Value
 from tilekit.ir.types import bool_, float32, float64
 from tilekit.language.broadcasting import broadcast_together
 from tilekit.language.elementwise import aligned, in_double, loose
+from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.operands import converted, loose_operand, operand
 from tilekit.language.promotion import promote
 from tilekit.language.tile import Tile, TileLike
@@ -84,7 +85,10 @@ def where(cond: TileLike, x: TileLike, y: TileLike, /) -> Tile:
     condition = converted(loose_operand(cond, "the condition"), bool_)
     chosen, other = loose_operand(x), loose_operand(y)
     dtype = promote(chosen, other)
-    return Tile(select(condition, converted(chosen, dtype), converted(other, dtype)))
+    result = select(condition, converted(chosen, dtype), converted(other, dtype))
+    if dtype.is_float and not result.shape and in_double(chosen, other):  # As a branch would.
+        return LooseFloat(result, select(condition, *aligned(float64, chosen, other)))
+    return Tile(result)
 
 
 def select(condition: Value, x: Value, y: Value) -> Value:
