@@ -44,6 +44,18 @@ class Record:
 record = Record()
 class Pair(collections.namedtuple("Pair", "n")):
     def __new__(cls): return super().__new__(cls, N)
+class Tagged(int): pass
+def tag(n):
+    tagged = Tagged(1)
+    tagged.n = n
+    return tagged
+tagged = tag(1)
+class Derived(Base): pass
+@dataclasses.dataclass(frozen=True)
+class Diverted:
+    n: int = 1
+    def __getattribute__(self, name):
+        return N if name == "n" else object.__getattribute__(self, name)
 def default(items=[1]): return items[0]
 def pure(k): return math.gcd(N * k, 720) + module.n
 def by_name(): return globals()["N"]
@@ -63,6 +75,10 @@ READS = {
     "record.n + Record().n": [
         "object.__setattr__(record, 'n', {})",
         "Record.__init__.__defaults__ = ({},)",
+    ],
+    "tagged.n + Diverted().n": ["tagged = tag({})", "N = {}"],
+    "int(issubclass(Derived, Base))": [
+        "Derived.__bases__ = (Base if {} % 2 else type('Other', (), dict()),)"
     ],
     "Pair().n": ["N = {}"],
     "default()": ["default.__defaults__[0][0] = {}"],

@@ -45,6 +45,8 @@ def test_membership_of_a_huge_range(item, expected):
         "'{:{}}'.format(1, HUGE)",
         "f'{\"a\":2000000000}'",
         "('a' * 60000,) * 60000",
+        "('{0}' * 20000).format('a' * 60000)",
+        "('a' * 60000).translate({97: 'b' * 60000})",
         "('a' * 60000).join('b' * 60000)",
         "doubled('a', lambda text: f'{text}{text}')",
         "doubled('a', lambda text: text.replace('a', 'aa'))",

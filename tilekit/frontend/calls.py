@@ -74,7 +74,7 @@ class Tracer(Context):
                 function.func, (*function.args, *args), {**function.keywords, **kwargs}
             )
         if meaning := self.known_meaning(function):
-            if not is_ours(type(function)) and hasattr(function, "py_func"):
+            if hasattr(function, "py_func"):
                 self.dependencies.read_attribute(function, "py_func")
             return self.run_natively(meaning, args, kwargs, function)
         if isinstance(function, FunctionType):

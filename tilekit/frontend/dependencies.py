@@ -89,7 +89,8 @@ class Dependencies:
     def read_attribute(self, owner: object, name: str) -> object:
         read = functools.partial(getattr, owner, name, UNBOUND)
         if is_ours(owner) and not isinstance(owner, FunctionType):
-            return read()
+            if is_ours(value := read()) or is_ours(type(value)):
+                return value  # A part of the compiler, and no state of the program.
         return self.read((id(owner), ".", name), read)
 
     def read_through(self, function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
@@ -142,8 +143,9 @@ class Dependencies:
         if isinstance(value, MethodType | BuiltinMethodType):
             return [value.__self__]
         if isinstance(value, functools.partial):
-            return value.func, value.args, value.keywords
-        if isinstance(value, np.ndarray):
+            for name in ("func", "args", "keywords"):
+                self.read_attribute(value, name)
+        elif isinstance(value, np.ndarray):
             self.read_through(operator.attrgetter("shape", "dtype"), value)
         elif is_record(value) and not is_ours(type(value)):
             for name in field_names(value):
@@ -163,18 +165,20 @@ class Dependencies:
             self.give_up()  # It has changed within the trace.
 
 
-def _equivalent(first: object, second: object) -> bool:
-    if type(first) is type(second) and isinstance(first, _COMPARED_BY_VALUE):
-        return first == second
-    if type(first) is type(second) is tuple:
+def _equivalent(first: Any, second: Any) -> bool:
+    if first is second or type(first) is not type(second):
+        return first is second
+    if isinstance(first, _COMPARED_BY_VALUE):
+        return bool(first == second)
+    if isinstance(first, tuple) and not hasattr(first, "__dict__"):
         return len(first) == len(second) and all(map(_equivalent, first, second))
-    return same(first, second)
+    return (is_atom(first) or isinstance(first, MethodType)) and same(first, second)
 
 
 def _still_holds(container: Collection[object], items: tuple[object, ...]) -> bool:
     if len(container) != len(items):
         return False
-    return all(map(operator.is_, container, items)) or same(tuple(container), items)
+    return all(map(operator.is_, container, items)) or _equivalent(tuple(container), items)
 
 
 def _unless_failing(call: Reader) -> object:

@@ -7,7 +7,7 @@ import numbers
 import operator
 import re
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from tilekit.errors import TileValueError
@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 # Methods whose integer argument is the size of the result.
 _PADDING = ("center", "expandtabs", "ljust", "rjust", "to_bytes", "zfill")
+_SLACK = 256
 _PERCENT_FIELD = re.compile(r"%(?:\([^)]*\))?([^a-zA-Z%]*)")
 
 
@@ -80,9 +81,20 @@ def check_call(function: Callable[..., Any], operands: Sequence[Any]) -> None:
     elif isinstance(owner, str) and name == "replace" and len(operands) > 1:
         check_item_count(owner.count(operands[0]) * (len(operands[1]) - len(operands[0])))
     elif isinstance(owner, str) and name in ("format", "format_map"):
-        specs = [spec for _, _, spec, _ in string.Formatter().parse(owner) if spec]
+        specs = [spec for _, _, spec, _ in string.Formatter().parse(owner) if spec is not None]
         values = [v for x in operands for v in (x.values() if isinstance(x, dict) else [x])]
         check_widths(specs, values if any("{" in spec for spec in specs) else ())
+        _check_copies(len(specs), values)
+    elif isinstance(owner, str) and name == "translate" and operands:
+        table = operands[0]
+        texts = table.values() if isinstance(table, dict) else table
+        _check_copies(len(owner), texts)
+
+
+def _check_copies(count: int, values: Iterable[object]) -> None:
+    """Allow what is quick to build even if each copy is of the longest. `check_size` follows."""
+    longest = max((count_items([value]) for value in values), default=0)
+    check_item_count(count * longest // _SLACK)
 
 
 def check_widths(specs: Sequence[str], given: Sequence[object] = ()) -> None:

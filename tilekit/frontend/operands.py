@@ -15,6 +15,7 @@ from tilekit.frontend.dependencies import Dependencies
 from tilekit.frontend.host_values import (
     has_hidden_methods,
     is_atom,
+    is_frozen_class,
     is_ours,
     special_methods,
 )
@@ -56,6 +57,8 @@ def _is_transparent(dependencies: Dependencies, value: Any, inlines: bool) -> bo
     ):
         return True
     if isinstance(value, type):
+        if not is_frozen_class(value):
+            dependencies.read_attribute(value, "__mro__")
         if cls is abc.ABCMeta:  # Any class may yet be registered as its subclass.
             dependencies.read("registrations", abc.get_cache_token)
         return cls in (type, EnumMeta, abc.ABCMeta)

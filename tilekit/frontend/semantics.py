@@ -67,6 +67,8 @@ def _attribute_of_record(owner: object, name: str) -> object:
     trace = context()
     descriptor = inspect.getattr_static(type(owner), name, None)
     is_field = name in field_names(owner)
+    if isinstance(trace.dependencies.read_attribute(type(owner), "__getattribute__"), FunctionType):
+        trace.dependencies.give_up()
     if descriptor is not None or not is_field:
         trace.dependencies.read_attribute(type(owner), name)
     if isinstance(descriptor, property | functools.cached_property):
@@ -99,9 +101,7 @@ _PYTHON_TYPES = {Closure: FunctionType, iteration.Range: range, strings.Formatte
 def _is_instance(value: object, kinds: Any, /) -> object:
     if type(value) in _PYTHON_TYPES:
         return issubclass(_PYTHON_TYPES[type(value)], kinds)
-    if context().dependencies.holds(value):
-        context().dependencies.read_through(isinstance, value, _classes_in(kinds))
-    return in_language(isinstance, value, kinds)
+    return _ask(isinstance, value, kinds)
 
 
 def _classes_in(kinds: object) -> tuple[object, ...]:
@@ -109,10 +109,11 @@ def _classes_in(kinds: object) -> tuple[object, ...]:
     return tuple(kind for kind in leaves(kinds) if not is_atom(kind) or isinstance(kind, type))
 
 
-def _type_of(value: object, /) -> object:
+def _ask(question: Function, value: object, /, *more: object) -> object:
+    """`type` and its kin. The class of an object from the host may change, and its methods too."""
     if context().dependencies.holds(value):
-        context().dependencies.read_through(type, value)
-    return _PYTHON_TYPES.get(type(value)) or in_language(type, value)
+        context().dependencies.read_through(question, value, *map(_classes_in, more))
+    return in_language(question, value, *more)
 
 
 def _extreme(function: Function, *values: Any, **options: object) -> object:
@@ -237,6 +238,7 @@ MEANINGS: dict[object, Function] = {
     all: lambda iterable, /: operators.search(iterable, operators.to_bool, decisive=False),
     any: lambda iterable, /: operators.search(iterable, operators.to_bool, decisive=True),
     bool: operators.to_bool,
+    callable: lambda value, /: _ask(callable, value),
     dataclasses.replace: records.replace,
     dict: _construct_dict,
     enumerate: iterators.make_enumerate,
@@ -273,7 +275,7 @@ MEANINGS: dict[object, Function] = {
     syntax.make_string: lambda *pieces: strings.concatenate(pieces),
     syntax.make_tuple: _make_tuple,
     tuple: lambda iterable=(), /: items_of(iterable),
-    type: _type_of,
+    type: lambda value, /: _PYTHON_TYPES.get(type(value)) or _ask(type, value),
     zip: iterators.make_zip,
 }
 
@@ -282,7 +284,6 @@ MEANINGS |= _operator_meanings()
 # These never look inside a run-time value, so Python's own will do.
 _STRUCTURAL: list[Function] = [
     AssertionError,
-    callable,
     functools.partial,
     issubclass,
     list.append,
