@@ -43,7 +43,7 @@ from tilekit.frontend.objects import (
     State,
     static_keywords,
 )
-from tilekit.frontend.operands import watch_operands
+from tilekit.frontend.operands import SAFE_TO_HASH, inspected_operands, watch_operands
 from tilekit.frontend.staging import Language, Staged, is_device_only
 from tilekit.frontend.static_evaluation import called_indirectly
 from tilekit.ir.core import Kernel
@@ -88,8 +88,9 @@ class Tracer(Context):
     def run_natively(
         self, meaning: Any, args: Sequence[Any], kwargs: Mapping[str, Any], called: object
     ) -> Any:
-        operands = semantics.inspected_operands(called, [*args, *kwargs.values()])
-        watch_operands(self.dependencies, operands, inlines=semantics.inlines_methods(called))
+        operands = inspected_operands(called, [*args, *kwargs.values()])
+        inlines = isinstance(called, SAFE_TO_HASH) and called in semantics.MEANINGS
+        watch_operands(self.dependencies, operands, inlines)
         return _run_natively(meaning, args, kwargs, called)
 
     def known_meaning(self, function: object) -> Callable[..., Any] | None:

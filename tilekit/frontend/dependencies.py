@@ -13,6 +13,7 @@ So a value that is held is known by its identity alone, unless it is a container
 
 from __future__ import annotations
 
+import builtins
 import functools
 import operator
 from collections.abc import Callable, Collection, Hashable, Iterable
@@ -77,7 +78,7 @@ class Dependencies:
         return id(value) in self._held
 
     def read_global(self, function: FunctionType, name: str) -> object:
-        for namespace in (function.__globals__, function.__builtins__):
+        for namespace in (function.__globals__, vars(builtins)):
             read = functools.partial(namespace.get, name, UNBOUND)
             if (value := self.read((id(namespace), name), read)) is not UNBOUND:
                 break

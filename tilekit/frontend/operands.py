@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterable
+import dataclasses
+import functools
+import math
+import operator
+from collections.abc import Iterable, Sequence
 from enum import Enum, EnumMeta
-from types import BuiltinMethodType, CellType, FunctionType, GenericAlias, ModuleType, UnionType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    GenericAlias,
+    MethodDescriptorType,
+    ModuleType,
+    UnionType,
+)
 from typing import Any
 
 import numpy as np
 
+from tilekit.frontend import syntax
 from tilekit.frontend.aggregates import is_record, take_apart
 from tilekit.frontend.dependencies import Dependencies
 from tilekit.frontend.host_values import (
@@ -26,6 +39,30 @@ _MOST_COMPARED_BYTES = 1 << 16
 
 # An operation only compares these, or inlines them.
 _IDENTITIES = (Staged, Closure, Generator, FunctionType, BuiltinMethodType, ModuleType, CellType)
+
+SAFE_TO_HASH = (BuiltinMethodType, FunctionType, MethodDescriptorType, type)
+
+# These move their operands about, or else note each read of the host themselves.
+_SELF_ACCOUNTING = {
+    *(all, any, bool, callable, dataclasses.replace, dict, enumerate, functools.partial),
+    *(functools.reduce, getattr, hasattr, len, list, list.append, list.extend, map, math.prod),
+    *(operator.is_, operator.is_not, operator.not_, reversed, slice, sum, tuple, type, zip),
+    *(iter, next),
+    *(syntax.add_entries, syntax.add_entry, syntax.add_keywords, syntax.is_none, syntax.iterate),
+    *(syntax.make_dict, syntax.make_dict_with_keys, syntax.make_list, syntax.make_tuple),
+}
+
+
+def inspected_operands(called: Any, operands: Sequence[object]) -> Sequence[object]:
+    """The operands into which a call may look without a word to the trace's dependencies."""
+    if called is operator.getitem or called is isinstance:
+        return operands[1:]
+    if isinstance(called, SAFE_TO_HASH) and called in _SELF_ACCOUNTING:
+        return ()
+    if isinstance(called, type):
+        is_constructor = dataclasses.is_dataclass(called) or issubclass(called, tuple)
+        return () if is_constructor else operands
+    return () if hasattr(called, "py_func") else operands  # A device function is inlined.
 
 
 def watch_operands(dependencies: Dependencies, operands: Iterable[Any], inlines: bool) -> None:

@@ -7,7 +7,7 @@ import functools
 import inspect
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
 from typing import Any, NoReturn
 
@@ -26,7 +26,6 @@ from tilekit.frontend.operators import Function, constant_key, in_language, is_o
 from tilekit.frontend.staging import Staged
 
 _METHODS = (FunctionType, MethodDescriptorType, staticmethod, classmethod)
-_KEYS = (BuiltinFunctionType, FunctionType, MethodDescriptorType, type)  # Safe to hash.
 
 
 def get_attribute(owner: object, name: str, default: object = UNBOUND, /) -> object:
@@ -290,29 +289,3 @@ _STRUCTURAL: list[Function] = [
     slice,
 ]
 MEANINGS |= {function: function for function in _STRUCTURAL}
-
-# These move their operands about, or else note each read of the host themselves.
-_SELF_ACCOUNTING = {
-    *(all, any, bool, callable, dataclasses.replace, dict, enumerate, functools.partial),
-    *(functools.reduce, getattr, hasattr, len, list, list.append, list.extend, map, math.prod),
-    *(operator.is_, operator.is_not, operator.not_, reversed, slice, sum, tuple, type, zip),
-    *(syntax.add_entries, syntax.add_entry, syntax.add_keywords, syntax.is_none, syntax.iterate),
-    *(syntax.make_dict, syntax.make_dict_with_keys, syntax.make_list, syntax.make_tuple),
-}
-
-
-def inspected_operands(called: Any, operands: Sequence[object]) -> Sequence[object]:
-    """The operands into which a call may look without a word to the trace's dependencies."""
-    if called is operator.getitem or called is isinstance:
-        return operands[1:]
-    if isinstance(called, _KEYS) and called in _SELF_ACCOUNTING:
-        return ()
-    if isinstance(called, type):
-        is_constructor = dataclasses.is_dataclass(called) or issubclass(called, tuple)
-        return () if is_constructor else operands
-    return () if hasattr(called, "py_func") else operands  # A device function is inlined.
-
-
-def inlines_methods(called: object) -> bool:
-    """Whether a call finds the special methods of records as the front end does."""
-    return isinstance(called, _KEYS) and called in MEANINGS
