@@ -15,6 +15,8 @@ from tilekit.simt.scalars import Scalar, cast, operand, unify
 class Member(Staged):
     """A member of an enum of numbers, held as its value. An `IntEnum` needs only a `Scalar`."""
 
+    shape = ()
+
     def __init__(self, enum: type[Enum], value: Scalar):
         self.enum, self.value = enum, value
 
