@@ -6,7 +6,7 @@ import pytest
 
 from support import assembly
 from support.devices import runs_on_gpu
-from tilekit.runtime.binaries import find_tool
+from tilekit.programs.binaries import find_tool
 
 
 def pytest_addoption(parser):

@@ -13,7 +13,7 @@ from support.tracing import refused
 from tilekit.arch import Arch
 from tilekit.frontend import limits
 from tilekit.language.tile import MAX_ELEMENTS
-from tilekit.passes.code_size import MAX_THREAD_OPERATIONS
+from tilekit.passes.prepare.code_size import MAX_THREAD_OPERATIONS
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -107,7 +107,7 @@ def test_too_much_shared_memory():
 
 
 def test_more_products_than_could_each_have_a_ring(monkeypatch):
-    monkeypatch.setattr("tilekit.passes.rings._MOST_RINGS", 3)
+    monkeypatch.setattr("tilekit.passes.pipelining.rings._MOST_RINGS", 3)
 
     @tk.kernel
     def chain(x, out):

@@ -42,7 +42,24 @@ from tilekit.ir.types import (
     uint32,
     uint64,
 )
-from tilekit.language.annotations import (
+from tilekit.language.functions import function
+from tilekit.language.modes import MemoryOrder, MemoryScope, PaddingMode, RoundingMode
+from tilekit.language.printing.checks import assert_
+from tilekit.language.printing.functions import debug_print, print, printf
+from tilekit.language.static import (
+    ensure_constant,
+    static_assert,
+    static_eval,
+    static_exception,
+    static_iter,
+)
+from tilekit.language.tile import Scalar, Tile
+from tilekit.options import ByTarget
+from tilekit.programs.timeout import compiler_timeout
+from tilekit.runtime.compiled import CompiledKernel
+from tilekit.runtime.device_array import DeviceArray, to_device
+from tilekit.runtime.output.capture import capture_prints
+from tilekit.signature.annotations import (
     ArrayAnnotation,
     Constant,
     ConstantAnnotation,
@@ -50,7 +67,7 @@ from tilekit.language.annotations import (
     ListAnnotation,
     ScalarInt64,
 )
-from tilekit.language.arithmetic import (
+from tilekit.tiles.compute.arithmetic import (
     abs,
     add,
     cdiv,
@@ -68,18 +85,7 @@ from tilekit.language.arithmetic import (
     wrapping_mul,
     wrapping_sub,
 )
-from tilekit.language.array import Array
-from tilekit.language.atomics import (
-    atomic_add,
-    atomic_and,
-    atomic_cas,
-    atomic_max,
-    atomic_min,
-    atomic_or,
-    atomic_xchg,
-    atomic_xor,
-)
-from tilekit.language.bitwise import (
+from tilekit.tiles.compute.bitwise import (
     bitwise_and,
     bitwise_lshift,
     bitwise_not,
@@ -87,8 +93,8 @@ from tilekit.language.bitwise import (
     bitwise_rshift,
     bitwise_xor,
 )
-from tilekit.language.casts import astype, bitcast, pack_to_bytes, unpack_from_bytes
-from tilekit.language.comparisons import (
+from tilekit.tiles.compute.casts import astype, bitcast, pack_to_bytes, unpack_from_bytes
+from tilekit.tiles.compute.comparisons import (
     equal,
     greater,
     greater_equal,
@@ -98,23 +104,8 @@ from tilekit.language.comparisons import (
     not_equal,
     where,
 )
-from tilekit.language.factories import arange, astile, full, ones, zeros
-from tilekit.language.functions import function
-from tilekit.language.gathering import (
-    Slice,
-    gather,
-    load_advanced_indexing,
-    scatter,
-    store_advanced_indexing,
-)
-from tilekit.language.grid import (
-    assume_divisible_by,
-    bid,
-    grid_dependency_control_launch_dependents,
-    grid_dependency_control_wait,
-    num_blocks,
-)
-from tilekit.language.math_functions import (
+from tilekit.tiles.compute.factories import arange, astile, full, ones, zeros
+from tilekit.tiles.compute.math_functions import (
     atan2,
     ceil,
     cos,
@@ -131,32 +122,42 @@ from tilekit.language.math_functions import (
     tan,
     tanh,
 )
-from tilekit.language.matrices import matmul, mma, mma_scaled
-from tilekit.language.modes import MemoryOrder, MemoryScope, PaddingMode, RoundingMode
-from tilekit.language.printing.checks import assert_
-from tilekit.language.printing.functions import debug_print, print, printf
-from tilekit.language.raw_memory import RawArrayMemory
-from tilekit.language.reductions import argmax, argmin, max, min, prod, reduce, sum
-from tilekit.language.scans import cumprod, cumsum, scan
-from tilekit.language.shapes import broadcast_to, expand_dims, permute, reshape, transpose
-from tilekit.language.sorting import argsort, sort
-from tilekit.language.static import (
-    ensure_constant,
-    static_assert,
-    static_eval,
-    static_exception,
-    static_iter,
+from tilekit.tiles.compute.matrices import matmul, mma, mma_scaled
+from tilekit.tiles.compute.reductions import argmax, argmin, max, min, prod, reduce, sum
+from tilekit.tiles.compute.scans import cumprod, cumsum, scan
+from tilekit.tiles.compute.shapes import broadcast_to, expand_dims, permute, reshape, transpose
+from tilekit.tiles.compute.sorting import argsort, sort
+from tilekit.tiles.compute.subtiles import cat, extract, insert
+from tilekit.tiles.grid import (
+    assume_divisible_by,
+    bid,
+    grid_dependency_control_launch_dependents,
+    grid_dependency_control_wait,
+    num_blocks,
 )
-from tilekit.language.subtiles import cat, extract, insert
-from tilekit.language.tile import Scalar, Tile
-from tilekit.language.tile_access import load, num_tiles, store
-from tilekit.language.tiled_view import TiledView
-from tilekit.options import ByTarget
-from tilekit.runtime.compiled import CompiledKernel
-from tilekit.runtime.device_array import DeviceArray, to_device
-from tilekit.runtime.output.capture import capture_prints
-from tilekit.runtime.tile_kernel import kernel, launch
-from tilekit.runtime.timeout import compiler_timeout
+from tilekit.tiles.kernel import kernel, launch
+from tilekit.tiles.memory import array_view  # noqa: F401  Attaches `Array.view`.
+from tilekit.tiles.memory.array import Array
+from tilekit.tiles.memory.atomics import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_xchg,
+    atomic_xor,
+)
+from tilekit.tiles.memory.gathering import (
+    Slice,
+    gather,
+    load_advanced_indexing,
+    scatter,
+    store_advanced_indexing,
+)
+from tilekit.tiles.memory.raw_memory import RawArrayMemory
+from tilekit.tiles.memory.tile_access import load, num_tiles, store
+from tilekit.tiles.memory.tiled_view import TiledView
 from tilekit.version import __version__
 
 if sysconfig.get_config_var("Py_GIL_DISABLED"):  # The native launcher reads Python's objects.

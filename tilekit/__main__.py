@@ -14,8 +14,9 @@ from importlib import metadata
 from pathlib import Path
 
 from tilekit.errors import TileError
-from tilekit.runtime import binaries, cache, nvrtc, reports, target
-from tilekit.runtime.build import describe_entry
+from tilekit.programs import binaries, cache, nvrtc
+from tilekit.programs.build import describe_entry
+from tilekit.runtime import reports, target
 from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.gpu import driver
 from tilekit.version import __version__

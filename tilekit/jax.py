@@ -15,13 +15,13 @@ from tilekit.interop import templates
 from tilekit.interop.graphs import Registry, check_kernel, compile_for_stand_ins, stand_in
 from tilekit.interop.xla_ffi import make_handler
 from tilekit.ir.types import DType
-from tilekit.language.dtypes import numpy_type
-from tilekit.runtime.array_view import ArrayView
-from tilekit.runtime.configuration import Configuration, Dim3
+from tilekit.runtime.arguments.array_view import ArrayView
+from tilekit.runtime.arguments.masks import unmasked_array
 from tilekit.runtime.gpu.streams import device_of_stream
+from tilekit.runtime.launch.configuration import Configuration, Dim3
 from tilekit.runtime.launchable import Extents, Launchable
-from tilekit.runtime.masks import unmasked_array
-from tilekit.runtime.tile_kernel import refuse_arguments
+from tilekit.signature.dtypes import numpy_type
+from tilekit.tiles.kernel import refuse_arguments
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 __all__ = ["InputOutput", "OutputPlaceholder", "cutile_call"]

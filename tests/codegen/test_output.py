@@ -10,7 +10,7 @@ import pytest
 import tilekit as tk
 from tilekit import compilation
 from tilekit.ir.core import Region
-from tilekit.ir.output import Report
+from tilekit.ir.ops.output import Report
 
 
 def compiled(body, shape=(8,), arch="sm_90", **options):

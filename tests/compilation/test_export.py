@@ -21,7 +21,7 @@ from tilekit.compilation import (
     mangle_kernel_name,
 )
 from tilekit.compilation.conversion import signature_of
-from tilekit.runtime.binaries import assemble, find_tool
+from tilekit.programs.binaries import assemble, find_tool
 
 V2 = CallingConvention.cutile_python_v2()
 scale, matmul = tk.kernel(scale), tk.kernel(matmul)

@@ -6,7 +6,8 @@ import pytest
 
 import tilekit as tk
 from support.tracing import agrees, front_end_ir, refused
-from tilekit.frontend import decoding, limits
+from tilekit.frontend import limits
+from tilekit.frontend.bytecode import decoding
 
 
 def define(body):

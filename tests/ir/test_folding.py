@@ -2,10 +2,10 @@ import math
 
 import pytest
 
-from tilekit.ir.arithmetic import Binary, Bitcast, Cast, Compare, Constant, Select, Unary
 from tilekit.ir.core import Value
 from tilekit.ir.folding import fold
-from tilekit.ir.tiles import Broadcast, Permute, Reshape
+from tilekit.ir.ops.arithmetic import Binary, Bitcast, Cast, Compare, Constant, Select, Unary
+from tilekit.ir.ops.tiles import Broadcast, Permute, Reshape
 from tilekit.ir.types import TileType, bool_, float16, float32, int8, int32, int64, uint8, uint32
 
 

@@ -8,8 +8,8 @@ import pytest
 
 import tilekit as tk
 from support.tracing import front_end_ir
-from tilekit.ir.control import For
-from tilekit.passes.simplify import hoist_invariants, simplify
+from tilekit.ir.ops.control import For
+from tilekit.passes.prepare.simplify import hoist_invariants, simplify
 
 
 def stored(function, *arguments, dtype=np.float64):

@@ -3,7 +3,7 @@ import pytest
 
 import tilekit as tk
 from support.launching import scale, vector
-from tilekit.runtime import binaries
+from tilekit.programs import binaries
 
 scale = tk.kernel(scale)
 

@@ -11,7 +11,7 @@ import pytest
 
 import tilekit as tk
 from support.launching import matmul, output_of, scale, start_python, vector
-from tilekit.runtime import backends
+from tilekit.programs import compile as backends
 
 LEVEL = 4
 

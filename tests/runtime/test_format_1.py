@@ -10,7 +10,7 @@ import pytest
 import tilekit as tk
 from support.devices import runs_on_gpu
 from support.launching import vector
-from tilekit.runtime import container
+from tilekit.programs import container
 
 needs_their_bytecode = pytest.mark.skipif(
     sys.version_info[:2] != (3, 11), reason="the file has the bytecode of Python 3.11"

@@ -13,8 +13,8 @@ import pytest
 import tilekit as tk
 from support.devices import runs_on_gpu
 from support.launching import matmul, output_of, scale, start_python, vector
-from tilekit.runtime import cache, container
-from tilekit.runtime.arguments import fingerprints
+from tilekit.programs import cache, container
+from tilekit.signature import fingerprints
 
 FORMAT_1 = Path(__file__).with_name("format_1") / "scale.tilekit"
 deserialize = tk.CompiledKernel.deserialize

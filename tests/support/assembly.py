@@ -6,9 +6,9 @@ from unittest import mock
 
 from tilekit.arch import Arch
 from tilekit.errors import TileError, TileInternalError
+from tilekit.programs.binaries import assemble
+from tilekit.programs.build import Build
 from tilekit.runtime import reports
-from tilekit.runtime.binaries import assemble
-from tilekit.runtime.build import Build
 from tilekit.runtime.dispatcher import Dispatcher
 from tilekit.runtime.target import CPU, CUDA
 

@@ -7,9 +7,9 @@ import numpy as np
 
 import tilekit as tk
 from tilekit.frontend.staging import builtin, current
-from tilekit.ir.arithmetic import Binary, Bitcast, Cast, Constant, Fma, Unary
 from tilekit.ir.folding import fold
 from tilekit.ir.numerics import FORMATS, decode, encode
+from tilekit.ir.ops.arithmetic import Binary, Bitcast, Cast, Constant, Fma, Unary
 from tilekit.ir.types import DTYPES, TileType
 from tilekit.language.tile import Tile
 

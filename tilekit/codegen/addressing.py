@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tilekit.codegen.emitter import Emitter
 from tilekit.codegen.llvm import TRUE, Reg, bit_width, i64
-from tilekit.ir.memory import IndexedAccess, TileAccess
-from tilekit.ir.pipelines import CopyGathered
+from tilekit.ir.ops.memory import IndexedAccess, TileAccess
+from tilekit.ir.ops.rings import CopyGathered
 from tilekit.layout.linear import Layout, LinearMap, leading
 
 

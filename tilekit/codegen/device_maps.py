@@ -11,8 +11,8 @@ from collections.abc import Sequence
 
 from tilekit.codegen.emitter import Emitter
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32, integer
-from tilekit.ir.arithmetic import constant_of
-from tilekit.ir.pipelines import Fill
+from tilekit.ir.ops.arithmetic import constant_of
+from tilekit.ir.ops.rings import Fill
 from tilekit.ir.types import TENSOR_MAP_BYTES, int32
 from tilekit.layout.shared import VECTOR_BYTES
 

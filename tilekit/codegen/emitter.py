@@ -10,8 +10,8 @@ from tilekit.codegen.llvm import TRUE, Reg, bit_width, i32, integer
 from tilekit.codegen.slicing import in_slices
 from tilekit.codegen.target import Target
 from tilekit.errors import TileError, TileInternalError
-from tilekit.ir.control import Yield
 from tilekit.ir.core import Op, Region, Value
+from tilekit.ir.ops.control import Yield
 from tilekit.layout.linear import LANE_BITS, Layout, LinearMap
 
 # A thread's part of a tile. The key is an element's index less that of the thread's first element,

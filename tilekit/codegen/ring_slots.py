@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tilekit.codegen.emitter import Emitter
 from tilekit.codegen.llvm import Reg, Variable
-from tilekit.ir.pipelines import MBARRIER_BYTES, MBARRIERS_PER_SLOT, Ring, RingOp
+from tilekit.ir.ops.rings import MBARRIER_BYTES, MBARRIERS_PER_SLOT, Ring, RingOp
 
 
 class Counters(NamedTuple):

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tilekit.ir.arithmetic import Binary, Bitcast, Cast, Compare, Constant, Fma, Select, Unary
 from tilekit.ir.core import Op
-from tilekit.ir.tiles import Broadcast
+from tilekit.ir.ops.arithmetic import Binary, Bitcast, Cast, Compare, Constant, Fma, Select, Unary
+from tilekit.ir.ops.tiles import Broadcast
 
 _SLICE = 16  # Elements: enough to keep the pipelines of a warp busy.
 _CHAINED = (Unary, Binary, Fma, Compare, Select, Cast, Bitcast)

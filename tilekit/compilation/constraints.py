@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilekit.ir.types import DType, int32, int64
-from tilekit.language.dtypes import find_dtype
 from tilekit.runtime.arguments.reading import constant_type
+from tilekit.signature.dtypes import find_dtype
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 ConstantValue = bool | int | float | str | None | enum.Enum | DType

@@ -16,8 +16,7 @@ from tilekit.compilation.constraints import (
     field_names,
 )
 from tilekit.ir.types import float32
-from tilekit.language.array_list import Known
-from tilekit.language.signature import (
+from tilekit.signature.types import (
     ArgumentType,
     ArrayType,
     ConstantType,
@@ -27,6 +26,7 @@ from tilekit.language.signature import (
     Signature,
     alias_groups,
 )
+from tilekit.tiles.memory.array_list import Known
 
 
 def signature_of(constraints: Sequence[ParameterConstraint]) -> Signature:

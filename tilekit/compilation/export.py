@@ -11,11 +11,11 @@ from tilekit.arch import Arch
 from tilekit.compilation.conversion import signature_of
 from tilekit.compilation.signature import KernelSignature, mangle_kernel_name
 from tilekit.errors import TileUnsupportedFeatureError
-from tilekit.language.signature import ConstantType, leaves
-from tilekit.runtime.build import Build
+from tilekit.programs.build import Build
+from tilekit.programs.program import Program
 from tilekit.runtime.dispatcher import Dispatcher
-from tilekit.runtime.program import Program
 from tilekit.runtime.target import CUDA
+from tilekit.signature.types import ConstantType, leaves
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 _DEBUG_OPTIONS: dict[str, dict[str, Any]] = {
@@ -117,7 +117,7 @@ def _render(programs: list[Program], entries: list[ExportedKernel], output_forma
 
         llvm_ir, ptx = merge_programs(programs)
     if output_format == "cubin":
-        from tilekit.runtime.binaries import assemble
+        from tilekit.programs.binaries import assemble
 
         linked = dict.fromkeys(part for program in programs for part in program.linked)
         return assemble(ptx, list(linked), programs[0].target.arch).cubin

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilekit.options import Options
-from tilekit.runtime.directives import ptx_version
-from tilekit.runtime.program import Program
+from tilekit.programs.directives import ptx_version
+from tilekit.programs.program import Program
 from tilekit.targets.llvm_context import Context
 from tilekit.targets.nvptx.toolchain import compile_ptx
 

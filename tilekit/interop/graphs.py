@@ -8,10 +8,10 @@ from collections.abc import Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
 from tilekit.ir.types import Shape
-from tilekit.language.dtypes import find_dtype
-from tilekit.runtime.array_view import ArrayView, row_major_strides
+from tilekit.runtime.arguments.array_view import ArrayView, row_major_strides
 from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.dispatcher import Dispatcher
+from tilekit.signature.dtypes import find_dtype
 from tilekit.usage_errors import LaunchError, UsageTypeError
 
 T = TypeVar("T")

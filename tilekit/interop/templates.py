@@ -9,9 +9,9 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from tilekit.frontend.aggregates import is_record, make_record
-from tilekit.language.signature import ConstantType
+from tilekit.frontend.values.aggregates import is_record, make_record
 from tilekit.runtime.arguments.reading import is_read_by_fields
+from tilekit.signature.types import ConstantType
 
 
 class Slot(NamedTuple):

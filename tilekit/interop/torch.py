@@ -13,9 +13,9 @@ from tilekit.interop import stored_calls, templates
 from tilekit.interop.graphs import Registry, check_kernel, compile_for_stand_ins, stand_in
 from tilekit.interop.torch_aliases import Family, declare_aliases, reunited
 from tilekit.ir.types import DTYPES, DType
-from tilekit.runtime.configuration import Configuration
+from tilekit.runtime.launch.configuration import Configuration
 from tilekit.runtime.launchable import Grid, Launchable, by_id
-from tilekit.runtime.tile_kernel import refuse_arguments
+from tilekit.tiles.kernel import refuse_arguments
 from tilekit.usage_errors import UsageTypeError
 
 __all__ = ["launch"]

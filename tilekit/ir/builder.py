@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tilekit.errors import Location
-from tilekit.ir.arithmetic import Binary, Cast, Compare, Constant, Number
 from tilekit.ir.core import Op, OpT, Region, Value
 from tilekit.ir.folding import fold
+from tilekit.ir.ops.arithmetic import Binary, Cast, Compare, Constant, Number
 from tilekit.ir.types import DType, Shape, TileType
 
 

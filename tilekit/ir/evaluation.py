@@ -11,8 +11,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from tilekit.ir.arithmetic import Number
 from tilekit.ir.numerics import cast, encode, represent
+from tilekit.ir.ops.arithmetic import Number
 from tilekit.ir.types import DType, uint8
 
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {

@@ -6,7 +6,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tilekit.ir.arithmetic import (
+from tilekit.ir.core import Op, Value
+from tilekit.ir.evaluation import COMPARISONS, evaluate
+from tilekit.ir.numerics import cast, decode, encode, represent
+from tilekit.ir.ops.arithmetic import (
     Binary,
     Bitcast,
     Cast,
@@ -17,10 +20,7 @@ from tilekit.ir.arithmetic import (
     Unary,
     constant_of,
 )
-from tilekit.ir.core import Op, Value
-from tilekit.ir.evaluation import COMPARISONS, evaluate
-from tilekit.ir.numerics import cast, decode, encode, represent
-from tilekit.ir.tiles import Broadcast, Permute, Reshape
+from tilekit.ir.ops.tiles import Broadcast, Permute, Reshape
 from tilekit.ir.types import DType, Shape
 
 Folded = Op | Value

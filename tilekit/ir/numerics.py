@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from tilekit.errors import TileValueError
 from tilekit.ir import types
-from tilekit.ir.arithmetic import Number
+from tilekit.ir.ops.arithmetic import Number
 from tilekit.ir.types import DType
 
 

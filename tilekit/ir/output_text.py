@@ -7,8 +7,8 @@ import functools
 import math
 from collections.abc import Sequence
 
-from tilekit.ir.arithmetic import Number
-from tilekit.ir.output import Message, Slot
+from tilekit.ir.ops.arithmetic import Number
+from tilekit.ir.ops.output import Message, Slot
 from tilekit.ir.output_formats import (
     CODE_POINTS,
     FLOAT_LETTERS,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilekit.errors import TileInternalError
-from tilekit.ir.control import Block, Exit, For, Loop, Yield
 from tilekit.ir.core import Kernel, Op, Region, Value
+from tilekit.ir.ops.control import Block, Exit, For, Loop, Yield
 from tilekit.ir.types import TileType
 
 

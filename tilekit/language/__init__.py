@@ -1,3 +1,1 @@
-"""The tile language: the types and functions that kernels use."""
-
-from tilekit.language import array_view as array_view  # Attaches `Array.view`.
+"""What all languages share: `Tile`, operands, printing, `static_*` and linked calls."""

@@ -6,9 +6,9 @@ from itertools import zip_longest
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
-from tilekit.ir.arithmetic import Iota
 from tilekit.ir.core import Value
-from tilekit.ir.tiles import Broadcast, Reshape
+from tilekit.ir.ops.arithmetic import Iota
+from tilekit.ir.ops.tiles import Broadcast, Reshape
 from tilekit.ir.types import Shape
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 from tilekit.errors import TileSyntaxError, TileTypeError
 from tilekit.frontend.staging import current
-from tilekit.ir.arithmetic import Binary, Cast
-from tilekit.ir.control import Block, Yield
 from tilekit.ir.core import Op, Region, Value
-from tilekit.ir.tiles import Reduce
+from tilekit.ir.ops.arithmetic import Binary, Cast
+from tilekit.ir.ops.control import Block, Yield
+from tilekit.ir.ops.tiles import Reduce
 from tilekit.ir.types import DType, TileType, float32, int32
 from tilekit.language.arguments import as_items, constant_number, describe
 from tilekit.language.broadcasting import broadcast_together

@@ -8,16 +8,16 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tilekit.errors import TileTypeError, TileValueError
-from tilekit.frontend.context import context
 from tilekit.frontend.staging import active_trace, builtin, current
+from tilekit.frontend.values.context import context
 from tilekit.ir.core import Value
-from tilekit.ir.foreign import Call, ForeignOp, InlinePtx, PureCall, PureInlinePtx
+from tilekit.ir.ops.foreign import Call, ForeignOp, InlinePtx, PureCall, PureInlinePtx
 from tilekit.ir.types import DType
 from tilekit.language.arguments import constant_bool, describe
 from tilekit.language.broadcasting import broadcast_together
-from tilekit.language.dtypes import as_dtype
 from tilekit.language.foreign_sources import CudaSource, Link, checked_link, read_source
 from tilekit.language.operands import typed
+from tilekit.signature.dtypes import as_dtype
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 _C_IDENTIFIER = re.compile(r"[A-Za-z]\w*|_\w+", re.ASCII)

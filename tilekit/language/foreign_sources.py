@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tilekit.errors import TileTypeError, TileValueError
-from tilekit.frontend.context import context
+from tilekit.frontend.values.context import context
 from tilekit.ir.core import Source
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 

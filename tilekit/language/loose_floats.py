@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilekit.frontend.staging import current
-from tilekit.ir.arithmetic import Number, constant_of
 from tilekit.ir.core import Value
+from tilekit.ir.ops.arithmetic import Number, constant_of
 from tilekit.ir.types import float32
 from tilekit.language.tile import Tile
 

@@ -6,15 +6,15 @@ import numpy as np
 
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.staging import current
-from tilekit.ir.arithmetic import Number
 from tilekit.ir.core import Value
 from tilekit.ir.numerics import represent
+from tilekit.ir.ops.arithmetic import Number
 from tilekit.ir.types import DType, Shape, float32, float64
 from tilekit.language.arguments import as_items, describe
-from tilekit.language.dtypes import as_dtype
 from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.promotion import LooseOperand, Operand, check_assignable, default_dtype
 from tilekit.language.tile import Tile
+from tilekit.signature.dtypes import as_dtype
 
 
 def operand(x: object, name: str = "an operand") -> Operand:

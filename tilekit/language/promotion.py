@@ -8,8 +8,8 @@ within one the wider dtype. A Python number is loose: it has a category but no w
 from __future__ import annotations
 
 from tilekit.errors import TileTypeError, TileValueError
-from tilekit.ir.arithmetic import Number
 from tilekit.ir.core import Value
+from tilekit.ir.ops.arithmetic import Number
 from tilekit.ir.types import DType, bool_, float32, int32, int64, uint64
 from tilekit.language.loose_floats import LooseFloat
 

@@ -15,12 +15,12 @@ from tilekit.errors import (
     TileSyntaxError,
     TileTypeError,
 )
-from tilekit.frontend.aggregates import describe, is_constant, is_record, reveal, take_apart
-from tilekit.frontend.context import context
 from tilekit.frontend.limits import MAX_UNROLLED_ITEMS
-from tilekit.frontend.objects import Aggregate, StaticItems, StaticKeyword, static_keywords
-from tilekit.frontend.records import check_dataclass
 from tilekit.frontend.staging import Staged, active_trace
+from tilekit.frontend.values.aggregates import describe, is_constant, is_record, reveal, take_apart
+from tilekit.frontend.values.context import context
+from tilekit.frontend.values.objects import Aggregate, StaticItems, StaticKeyword, static_keywords
+from tilekit.frontend.values.records import check_dataclass
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])

@@ -8,8 +8,8 @@ from typing import Any, NoReturn, Self
 
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.staging import Staged, current
-from tilekit.ir.arithmetic import Number, constant_of
 from tilekit.ir.core import Value
+from tilekit.ir.ops.arithmetic import Number, constant_of
 from tilekit.ir.types import DType, Shape
 
 # Tiles live in registers and their code is unrolled, so compile time grows with their size.

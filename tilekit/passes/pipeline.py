@@ -5,47 +5,47 @@ from __future__ import annotations
 from tilekit.arch import Arch
 from tilekit.errors import TileValueError
 from tilekit.ir.core import Kernel
-from tilekit.ir.hardware import Allocate
-from tilekit.ir.pipelines import Ring
-from tilekit.ir.tiles import Mma
+from tilekit.ir.ops.hardware import Allocate
+from tilekit.ir.ops.rings import Ring
+from tilekit.ir.ops.tiles import Mma
 from tilekit.ir.verifier import verify
-from tilekit.passes.allocation import allocate_shared
-from tilekit.passes.barriers import place_barriers
-from tilekit.passes.batching import batch_loads
-from tilekit.passes.box_stores import store_by_tma
-from tilekit.passes.coalescing import vectorize
-from tilekit.passes.code_size import check_code_size
-from tilekit.passes.comparisons import settle_comparisons
-from tilekit.passes.copy_rings import copy_by_threads
-from tilekit.passes.counters import solve_counters
-from tilekit.passes.early_products import start_products_early
-from tilekit.passes.exchanges import expand_exchanges
-from tilekit.passes.facts import Facts
-from tilekit.passes.layouts import assign_layouts
-from tilekit.passes.load_ahead import load_ahead
-from tilekit.passes.masks import guard_masks
-from tilekit.passes.multicast import pair_blocks
-from tilekit.passes.output import stop_after_failures
-from tilekit.passes.overlap import overlap_products
-from tilekit.passes.prefetch import prefetch
-from tilekit.passes.products import choose_units, fits_wgmma, stage_early
-from tilekit.passes.rederiving import rederive_conversions
-from tilekit.passes.roles import deepen_rings, limit_residency, split_roles
-from tilekit.passes.scheduling import schedule_blocks
-from tilekit.passes.simplify import (
+from tilekit.passes.analysis.coalescing import vectorize
+from tilekit.passes.analysis.facts import Facts
+from tilekit.passes.analysis.tensor_maps import Refusal
+from tilekit.passes.pipelining.batching import batch_loads
+from tilekit.passes.pipelining.copy_rings import copy_by_threads
+from tilekit.passes.pipelining.early_products import start_products_early
+from tilekit.passes.pipelining.load_ahead import load_ahead
+from tilekit.passes.pipelining.overlap import overlap_products
+from tilekit.passes.pipelining.prefetch import prefetch
+from tilekit.passes.pipelining.scheduling import schedule_blocks
+from tilekit.passes.pipelining.tma_rings import fill_by_tma
+from tilekit.passes.pipelining.waits import place_waits
+from tilekit.passes.placement.allocation import allocate_shared
+from tilekit.passes.placement.barriers import place_barriers
+from tilekit.passes.placement.exchanges import expand_exchanges
+from tilekit.passes.placement.layouts import assign_layouts
+from tilekit.passes.placement.rederiving import rederive_conversions
+from tilekit.passes.placement.tma_stores import store_by_tma
+from tilekit.passes.prepare.code_size import check_code_size
+from tilekit.passes.prepare.comparisons import settle_comparisons
+from tilekit.passes.prepare.counters import solve_counters
+from tilekit.passes.prepare.failures import stop_after_failures
+from tilekit.passes.prepare.masks import guard_masks
+from tilekit.passes.prepare.simplify import (
     accumulate_in_products,
     fuse_multiply_adds,
     hoist_invariants,
     simplify,
 )
-from tilekit.passes.tensor_maps import Refusal
-from tilekit.passes.thread_kernels import prepare_thread_kernel
-from tilekit.passes.threads import block_threads, consumer_threads, fills_multiprocessor
-from tilekit.passes.tma_rings import fill_by_tma
-from tilekit.passes.transposing import better_transposed, transpose_products
-from tilekit.passes.turns import alternate_warpgroups
-from tilekit.passes.variables import check_constant_accesses, check_constant_size
-from tilekit.passes.waits import place_waits
+from tilekit.passes.prepare.variables import check_constant_accesses, check_constant_size
+from tilekit.passes.products.block_size import block_threads, consumer_threads, fills_multiprocessor
+from tilekit.passes.products.choose import choose_units, fits_wgmma, stage_early
+from tilekit.passes.products.transposing import better_transposed, transpose_products
+from tilekit.passes.threads.kernels import prepare_thread_kernel
+from tilekit.passes.warps.multicast import pair_blocks
+from tilekit.passes.warps.roles import deepen_rings, limit_residency, split_roles
+from tilekit.passes.warps.turns import alternate_warpgroups
 
 # The shared memory that one change of layout may use, alone and beside a deep pipeline.
 _EXCHANGE_BYTES = 32 * 1024

@@ -6,20 +6,20 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tilekit.frontend.dependencies import Dependencies
-from tilekit.language.signature import Signature
+from tilekit.frontend.values.dependencies import Dependencies
+from tilekit.programs.build import Build, Code
+from tilekit.programs.program import Program
 from tilekit.runtime import serialization, thread_launch
-from tilekit.runtime.arguments import matching
-from tilekit.runtime.arguments.parameter_list import ParameterList, Rule
 from tilekit.runtime.arguments.reading import ScalarTyping
-from tilekit.runtime.build import Build, Code
 from tilekit.runtime.launchable import Launchable, Selection
-from tilekit.runtime.program import Program
 from tilekit.runtime.target import CPU, CUDA, Target
+from tilekit.signature import matching
+from tilekit.signature.parameter_list import ParameterList, Rule
+from tilekit.signature.types import Signature
 from tilekit.usage_errors import LaunchError, UsageTypeError
 
 if TYPE_CHECKING:
-    from tilekit.runtime.binaries import Assembled
+    from tilekit.programs.binaries import Assembled
     from tilekit.runtime.variables import Variable
 
 
@@ -127,7 +127,7 @@ class CompiledKernel(Launchable):
     @functools.cached_property
     def sass(self) -> str:
         """The machine code as text, from nvdisasm."""
-        from tilekit.runtime.binaries import disassemble
+        from tilekit.programs.binaries import disassemble
 
         return disassemble(self.cubin)
 
@@ -164,7 +164,7 @@ class CompiledKernel(Launchable):
 
     @functools.cached_property
     def _assembled(self) -> Assembled:
-        from tilekit.runtime.binaries import assemble
+        from tilekit.programs.binaries import assemble
 
         return assemble(self.ptx, self.code.program(CUDA).linked, self.target.arch)
 

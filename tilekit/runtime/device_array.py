@@ -12,10 +12,10 @@ import numpy as np
 
 from tilekit.errors import TileError
 from tilekit.runtime import target
-from tilekit.runtime.array_view import row_major_strides
+from tilekit.runtime.arguments.array_view import row_major_strides
+from tilekit.runtime.arguments.masks import refuse_masked, unmasked_array
 from tilekit.runtime.gpu import driver, streams
 from tilekit.runtime.gpu.driver import Device, call
-from tilekit.runtime.masks import refuse_masked, unmasked_array
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 

@@ -12,23 +12,24 @@ from types import FunctionType
 from typing import Any, ClassVar, NamedTuple, Self
 
 from tilekit.arch import Arch
-from tilekit.frontend.context import context
-from tilekit.frontend.dependencies import Dependencies
+from tilekit.frontend.interpreter.tracing import Traced, trace_kernel
 from tilekit.frontend.staging import Language
-from tilekit.frontend.tracing import Traced, trace_kernel
-from tilekit.language.parameters import declare_arguments
-from tilekit.language.postponed import note_annotation_scope
-from tilekit.language.signature import ConstantType, Signature, leaves
+from tilekit.frontend.values.context import context
+from tilekit.frontend.values.dependencies import Dependencies
 from tilekit.options import Options, check_options, resolve_options
-from tilekit.runtime import dump, reports
-from tilekit.runtime.arguments.parameter_list import ParameterList, Rule, annotation_rules
+from tilekit.programs import dump
+from tilekit.programs.build import Build
+from tilekit.runtime import reports
 from tilekit.runtime.arguments.reading import ScalarTyping
-from tilekit.runtime.arguments.round_numbers import forget_idle_divisors
-from tilekit.runtime.build import Build
 from tilekit.runtime.compiled import CompiledKernel
-from tilekit.runtime.launch import choose_device
+from tilekit.runtime.launch.general import choose_device
 from tilekit.runtime.launchable import Launchable, Selection
 from tilekit.runtime.target import CUDA, Target, target_of
+from tilekit.signature.parameter_list import ParameterList, Rule, annotation_rules
+from tilekit.signature.parameters import declare_arguments
+from tilekit.signature.postponed import note_annotation_scope
+from tilekit.signature.round_numbers import forget_idle_divisors
+from tilekit.signature.types import ConstantType, Signature, leaves
 from tilekit.usage_errors import UsageTypeError
 
 # Ever-new constants, such as a closure for each launch, must not fill the memory.

@@ -10,22 +10,22 @@ from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, SupportsIndex
 
-from tilekit.frontend.dependencies import Dependencies
-from tilekit.language.signature import Signature
-from tilekit.runtime import launch
-from tilekit.runtime.arguments.parameter_list import ParameterList, Rule
+from tilekit.frontend.values.dependencies import Dependencies
+from tilekit.programs.build import Code
 from tilekit.runtime.arguments.reading import Arguments, ScalarTyping
-from tilekit.runtime.build import Code
-from tilekit.runtime.configuration import Configuration
 from tilekit.runtime.dynamo import untraced
-from tilekit.runtime.gpu.site import DeviceSite
 from tilekit.runtime.gpu.streams import stream_handle
+from tilekit.runtime.launch import general as launch
+from tilekit.runtime.launch.configuration import Configuration
+from tilekit.runtime.launch.gpu_site import DeviceSite
 from tilekit.runtime.pickling import PickledByValue
 from tilekit.runtime.target import Target, target_of
+from tilekit.signature.parameter_list import ParameterList, Rule
+from tilekit.signature.types import Signature
 from tilekit.usage_errors import UsageTypeError
 
 if TYPE_CHECKING:
-    from tilekit.runtime.replay import Replays
+    from tilekit.runtime.native.replay import Replays
 
 Extents = SupportsIndex | Sequence[SupportsIndex]
 Grid = Extents | Callable[[dict[str, Any]], Extents]
@@ -132,7 +132,7 @@ class Launchable(PickledByValue):
             replays.record(stream, shape, args, arguments, site, dependencies)
 
     def _begin_replays(self) -> Replays:
-        from tilekit.runtime.replay import Replays
+        from tilekit.runtime.native.replay import Replays
 
         hit_counter = ctypes.addressof(self.stats) + Stats.hits.offset
         replays = self._replays = Replays(self.parameters, self.rules, hit_counter)

@@ -8,9 +8,9 @@ import operator
 from collections.abc import Callable, Sequence
 from types import FunctionType
 
-from tilekit.runtime import dump
-from tilekit.runtime.arguments.matching import mismatches
+from tilekit.programs import dump
 from tilekit.runtime.compiled import CompiledKernel
+from tilekit.signature.matching import mismatches
 
 observers: list[Callable[[CompiledKernel], None]] = []
 

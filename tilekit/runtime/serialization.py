@@ -11,9 +11,16 @@ import numpy as np
 
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.ir.types import DTYPES, int32, int64
-from tilekit.language.array_list import Known
-from tilekit.language.dtypes import find_dtype, numpy_type
-from tilekit.language.signature import (
+from tilekit.programs import cache, container
+from tilekit.programs.build import Code, host_fingerprint
+from tilekit.programs.description import portable_output
+from tilekit.programs.program import Program
+from tilekit.runtime.arguments.reading import ScalarTyping, SpelledConstant, constant_type
+from tilekit.runtime.target import CPU, CUDA, Target
+from tilekit.signature.dtypes import find_dtype, numpy_type
+from tilekit.signature.fingerprints import Fingerprint, fingerprint_of
+from tilekit.signature.parameter_list import ParameterList
+from tilekit.signature.types import (
     ArgumentType,
     ArrayType,
     ConstantType,
@@ -23,14 +30,7 @@ from tilekit.language.signature import (
     Signature,
     parameter_names,
 )
-from tilekit.runtime import cache, container
-from tilekit.runtime.arguments.fingerprints import Fingerprint, fingerprint_of
-from tilekit.runtime.arguments.parameter_list import ParameterList
-from tilekit.runtime.arguments.reading import ScalarTyping, SpelledConstant, constant_type
-from tilekit.runtime.build import Code, host_fingerprint
-from tilekit.runtime.output.description import portable_output
-from tilekit.runtime.program import Program
-from tilekit.runtime.target import CPU, CUDA, Target
+from tilekit.tiles.memory.array_list import Known
 from tilekit.version import __version__
 
 _SECTIONS_PER_PROGRAM = 3

@@ -14,18 +14,18 @@ import numpy as np
 
 from tilekit.errors import TileValueError
 from tilekit.frontend.staging import Stageable, Staged, current
-from tilekit.ir.arithmetic import Assume
+from tilekit.ir.ops.arithmetic import Assume
+from tilekit.ir.ops.variables import VARIABLE_ALIGNMENT, VariableAddress
 from tilekit.ir.types import int32, int64
-from tilekit.ir.variables import VARIABLE_ALIGNMENT, VariableAddress
-from tilekit.language.dtypes import as_dtype, numpy_type
 from tilekit.runtime import target
-from tilekit.runtime.array_view import row_major_strides
+from tilekit.runtime.arguments.array_view import row_major_strides
+from tilekit.runtime.arguments.masks import refuse_masked
 from tilekit.runtime.device_array import DeviceArray, checked_shape
 from tilekit.runtime.gpu import driver, streams
 from tilekit.runtime.gpu.driver import Device
-from tilekit.runtime.masks import refuse_masked
-from tilekit.runtime.site import Executable, pack_slots
+from tilekit.runtime.launch.site import Executable, pack_slots
 from tilekit.runtime.variable_copies import Copy, read_copy, update_copies, write_unused
+from tilekit.signature.dtypes import as_dtype, numpy_type
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 

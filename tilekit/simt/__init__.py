@@ -6,7 +6,13 @@ from tilekit.arch import WARP as warpsize  # noqa: N811
 from tilekit.frontend.staging import active_trace
 from tilekit.ir.types import DTYPES
 from tilekit.language.printing.functions import printf
-from tilekit.simt import atomic, positions, random, views  # noqa: F401
+from tilekit.simt import (
+    atomic,  # noqa: F401
+    positions,  # noqa: F401
+    random,  # noqa: F401
+)
+from tilekit.simt.arrays import views  # noqa: F401
+from tilekit.simt.arrays.memory import const, local, shared
 from tilekit.simt.collectives import (
     activemask,
     all_sync,
@@ -30,7 +36,7 @@ from tilekit.simt.collectives import (
     threadfence_block,
     threadfence_system,
 )
-from tilekit.simt.device_arrays import (
+from tilekit.simt.host.device_arrays import (
     DeviceNDArray,
     as_cuda_array,
     device_array,
@@ -40,14 +46,8 @@ from tilekit.simt.device_arrays import (
     pinned_array_like,
     to_device,
 )
-from tilekit.simt.devices import get_current_device
-from tilekit.simt.kernels import jit
-from tilekit.simt.math_functions import brev, cbrt, clz, ffs, fma, popc, selp
-from tilekit.simt.memory import const, local, shared
-from tilekit.simt.parallel import parallel_for
-from tilekit.simt.positions import blockDim, blockIdx, grid, gridDim, gridsize, threadIdx
-from tilekit.simt.scalars import unsupported
-from tilekit.simt.streams import (
+from tilekit.simt.host.devices import get_current_device
+from tilekit.simt.host.streams import (
     default_stream,
     event,
     event_elapsed_time,
@@ -58,6 +58,11 @@ from tilekit.simt.streams import (
     stream,
     synchronize,
 )
+from tilekit.simt.kernels import jit
+from tilekit.simt.numbers.math_functions import brev, cbrt, clz, ffs, fma, popc, selp
+from tilekit.simt.numbers.scalars import unsupported
+from tilekit.simt.parallel import parallel_for
+from tilekit.simt.positions import blockDim, blockIdx, grid, gridDim, gridsize, threadIdx
 
 __all__ = [
     "DeviceNDArray",

@@ -11,10 +11,10 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from tilekit.frontend.aggregates import is_record, same
-from tilekit.frontend.decoding import global_names
-from tilekit.frontend.host_values import closure_variables, user_function
+from tilekit.frontend.bytecode.decoding import global_names
 from tilekit.frontend.staging import is_device_only
+from tilekit.frontend.values.aggregates import is_record, same
+from tilekit.frontend.values.host_values import closure_variables, user_function
 from tilekit.simt.kernels import Declarations, DeviceFunction
 
 _ARRAY_PROTOCOLS = ("__dlpack__", "__cuda_array_interface__", "copy_to_host")

@@ -9,7 +9,7 @@ import functools
 
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
-from tilekit.ir.threads import (
+from tilekit.ir.ops.threads import (
     ActiveLanes,
     Ballot,
     CountInBlock,
@@ -21,13 +21,13 @@ from tilekit.ir.threads import (
     SyncWarp,
 )
 from tilekit.ir.types import bool_, int32, uint32
-from tilekit.language.casts import reinterpreted
-from tilekit.language.comparisons import select
-from tilekit.language.dtypes import unsigned_like
 from tilekit.language.operands import converted, literal
-from tilekit.simt.arithmetic import unary
+from tilekit.signature.dtypes import unsigned_like
+from tilekit.simt.numbers.arithmetic import unary
+from tilekit.simt.numbers.scalars import Scalar, cast, emitted, integer, thread_builtin, typed
 from tilekit.simt.positions import laneid
-from tilekit.simt.scalars import Scalar, cast, emitted, integer, thread_builtin, typed
+from tilekit.tiles.compute.casts import reinterpreted
+from tilekit.tiles.compute.comparisons import select
 
 _ALL_LANES = 0xFFFFFFFF
 

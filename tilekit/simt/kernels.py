@@ -12,11 +12,11 @@ from typing import Any, NoReturn
 from tilekit.arch import WARP
 from tilekit.frontend.staging import current
 from tilekit.ir.types import float64, int64
-from tilekit.language.signature import ListType, Signature, leaves
 from tilekit.options import check_options
 from tilekit.runtime import thread_launch
 from tilekit.runtime.arguments.reading import ScalarTyping
 from tilekit.runtime.dispatcher import Dialect, Dispatcher
+from tilekit.signature.types import ListType, Signature, leaves
 from tilekit.simt.policy import THREAD
 from tilekit.simt.signatures import DeclaredSignature, choose, parse_signatures
 from tilekit.usage_errors import UsageTypeError

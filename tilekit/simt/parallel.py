@@ -7,12 +7,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
 
-from tilekit.language.array_list import Known
-from tilekit.language.signature import ArgumentType, ArrayType, GroupType
 from tilekit.runtime.arguments.reading import Arguments
+from tilekit.signature.types import ArgumentType, ArrayType, GroupType
 from tilekit.simt.captures import Template, split_captures
 from tilekit.simt.kernels import ThreadKernel
 from tilekit.simt.positions import grid
+from tilekit.tiles.memory.array_list import Known
 from tilekit.usage_errors import UsageTypeError
 
 

@@ -13,23 +13,24 @@ import numpy as np
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Language, Staged, current
-from tilekit.ir.arithmetic import Constant
 from tilekit.ir.core import Value
+from tilekit.ir.ops.arithmetic import Constant
 from tilekit.ir.types import DType, TileType, bool_, generic_pointer, int64, uint64
 from tilekit.language.arguments import describe
-from tilekit.language.casts import reinterpreted
-from tilekit.language.dtypes import find_dtype, is_numba_type
 from tilekit.language.elementwise import evaluate
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted
 from tilekit.language.printing import functions as printing
 from tilekit.language.printing.checks import assert_
 from tilekit.language.promotion import Operand
-from tilekit.simt import arithmetic, indexing, math_functions, reductions, ufuncs
-from tilekit.simt.arithmetic import Function
-from tilekit.simt.arrays import Array
-from tilekit.simt.enums import Member, as_member, enum_of
-from tilekit.simt.scalars import (
+from tilekit.signature.dtypes import find_dtype, is_numba_type
+from tilekit.simt.arrays import indexing, reductions, ufuncs
+from tilekit.simt.arrays.array import Array
+from tilekit.simt.arrays.views import require_contiguous_rows
+from tilekit.simt.numbers import arithmetic, math_functions
+from tilekit.simt.numbers.arithmetic import Function
+from tilekit.simt.numbers.enums import Member, as_member, enum_of
+from tilekit.simt.numbers.scalars import (
     Scalar,
     cast,
     element_dtype,
@@ -41,8 +42,8 @@ from tilekit.simt.scalars import (
     unify,
     unsupported,
 )
-from tilekit.simt.unsigned import LoopStart, may_be_unsigned
-from tilekit.simt.views import require_contiguous_rows
+from tilekit.simt.numbers.unsigned import LoopStart, may_be_unsigned
+from tilekit.tiles.compute.casts import reinterpreted
 
 
 def _construct(dtype: object, x: object = 0, /) -> Scalar:

@@ -8,13 +8,13 @@ from typing import Any
 
 from tilekit.errors import TileValueError
 from tilekit.frontend.staging import current
-from tilekit.ir.control import BlockCount, BlockId
 from tilekit.ir.core import Op, Value
-from tilekit.ir.threads import SpecialRegister
+from tilekit.ir.ops.control import BlockCount, BlockId
+from tilekit.ir.ops.threads import SpecialRegister
 from tilekit.ir.types import int64
 from tilekit.language.arguments import constant_int
 from tilekit.language.operands import converted
-from tilekit.simt.scalars import Scalar, emitted, thread_builtin
+from tilekit.simt.numbers.scalars import Scalar, emitted, thread_builtin
 
 
 class Dim3:

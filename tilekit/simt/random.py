@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tilekit.frontend.staging import device_only
-from tilekit.simt.device_arrays import DeviceNDArray, device_array
+from tilekit.simt.host.device_arrays import DeviceNDArray, device_array
 from tilekit.usage_errors import UsageValueError
 
 _STATE_BITS = 128

@@ -10,8 +10,8 @@ from tilekit.errors import TileTypeError
 from tilekit.ir.numerics import FORMATS
 from tilekit.ir.types import DType, float64
 from tilekit.language.arguments import describe
-from tilekit.simt.arrays import Array
-from tilekit.simt.scalars import Scalar, cast, dtype_of, element_dtype, operand
+from tilekit.simt.arrays.array import Array
+from tilekit.simt.numbers.scalars import Scalar, cast, dtype_of, element_dtype, operand
 from tilekit.usage_errors import UsageTypeError
 
 _NUMBA_NAMES = {"boolean": "bool_", "b1": "bool_", "byte": "uint8", "float_": "float32"}

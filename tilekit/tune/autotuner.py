@@ -17,17 +17,18 @@ from tilekit.errors import TileError
 from tilekit.interop.templates import parts_of
 from tilekit.ir.printer import format_kernel
 from tilekit.ir.types import DType
-from tilekit.language.policy import TILE
 from tilekit.options import OPTION_NAMES
-from tilekit.runtime import cache, launch
+from tilekit.programs import cache
 from tilekit.runtime.arguments.arrays import read_array
-from tilekit.runtime.arguments.parameter_list import ParameterList
 from tilekit.runtime.dispatcher import Dispatcher
 from tilekit.runtime.dynamo import untraced
 from tilekit.runtime.gpu.streams import stream_handle
+from tilekit.runtime.launch import general as launch
 from tilekit.runtime.launchable import Grid
 from tilekit.runtime.pickling import PickledByValue
 from tilekit.runtime.target import target_of
+from tilekit.signature.parameter_list import ParameterList
+from tilekit.tiles.policy import TILE
 from tilekit.tune import race
 from tilekit.tune.results import TuningResult
 from tilekit.usage_errors import UsageTypeError, UsageValueError

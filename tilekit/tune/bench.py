@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-from tilekit.runtime import launch
+from tilekit.runtime.arguments.array_view import ArrayView, overlapping_runs
 from tilekit.runtime.arguments.reading import Arguments
-from tilekit.runtime.array_view import ArrayView, overlapping_runs
 from tilekit.runtime.compiled import CompiledKernel
-from tilekit.runtime.configuration import Configuration
 from tilekit.runtime.gpu import driver
-from tilekit.runtime.site import Site
+from tilekit.runtime.launch import general as launch
+from tilekit.runtime.launch.configuration import Configuration
+from tilekit.runtime.launch.site import Site
 from tilekit.usage_errors import LaunchError
 
 ALIGNMENT = 256  # A copy of an array keeps its address modulo this, so the same code fits it.

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from tilekit.runtime import launch
 from tilekit.runtime.compiled import CompiledKernel
-from tilekit.runtime.configuration import Configuration
 from tilekit.runtime.dispatcher import Dispatcher
 from tilekit.runtime.gpu.driver import Device
+from tilekit.runtime.launch import general as launch
+from tilekit.runtime.launch.configuration import Configuration
 from tilekit.runtime.output.capture import capture_prints
 from tilekit.runtime.target import CUDA
 from tilekit.tune.bench import Bench

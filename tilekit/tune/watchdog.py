@@ -16,11 +16,11 @@ import numpy as np
 
 from tilekit.errors import TileError
 from tilekit.interop import templates
+from tilekit.runtime.arguments.array_view import ArrayView
 from tilekit.runtime.arguments.arrays import read_array
-from tilekit.runtime.array_view import ArrayView
 from tilekit.runtime.compiled import CompiledKernel
-from tilekit.runtime.configuration import Configuration
 from tilekit.runtime.gpu import driver
+from tilekit.runtime.launch.configuration import Configuration
 from tilekit.tune.bench import ALIGNMENT, Bench
 from tilekit.usage_errors import LaunchError
 

@@ -7,8 +7,8 @@ import pytest
 
 import tilekit as tk
 from support.elementwise import FLOATS, constant, operation, run
-from tilekit.ir.arithmetic import Binary
 from tilekit.ir.numerics import FORMATS, cast
+from tilekit.ir.ops.arithmetic import Binary
 
 # The interval to sample, and the greatest error of float32 in units in the last place.
 UNARY = {

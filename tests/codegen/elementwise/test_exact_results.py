@@ -23,8 +23,8 @@ from support.elementwise import (
     operation,
     run,
 )
-from tilekit.ir.arithmetic import Binary, Compare
 from tilekit.ir.numerics import FORMATS, cast, decode, encode, represent
+from tilekit.ir.ops.arithmetic import Binary, Compare
 
 
 def comparison(predicate):

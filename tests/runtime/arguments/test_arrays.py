@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import tilekit as tk
 from support.launching import add_one, scale, vector
-from tilekit.runtime import launch
+from tilekit.runtime.launch import general as launch
 
 add_one, scale = tk.kernel(add_one), tk.kernel(scale)
 

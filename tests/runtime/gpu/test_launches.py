@@ -11,8 +11,8 @@ import pytest
 
 import tilekit as tk
 from support.launching import add_one, matmul, scale, vector
-from tilekit.runtime import launch
 from tilekit.runtime.gpu import driver
+from tilekit.runtime.launch import general as launch
 
 pytestmark = pytest.mark.gpu
 

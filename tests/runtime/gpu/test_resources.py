@@ -14,7 +14,8 @@ import pytest
 
 import tilekit as tk
 from support.launching import scale, vector
-from tilekit.runtime.gpu import driver, modules
+from tilekit.runtime.gpu import driver
+from tilekit.runtime.launch import modules
 
 pytestmark = pytest.mark.gpu
 

@@ -11,7 +11,7 @@ import pytest
 
 import tilekit as tk
 from tilekit.codegen.llvm import Module
-from tilekit.runtime.array_view import ArrayView
+from tilekit.runtime.arguments.array_view import ArrayView
 from tilekit.runtime.native.cpython import load_builtins
 from tilekit.runtime.native.reader import CUPY_ATTRIBUTES, Reading, define_read
 from tilekit.runtime.native.recording import Recording

@@ -8,13 +8,13 @@ import pytest
 
 import tilekit as tk
 from tilekit.codegen.llvm import Module
+from tilekit.runtime.launch.site import pack_slots
 from tilekit.runtime.native import launcher
 from tilekit.runtime.native.cpython import load_builtins
 from tilekit.runtime.native.dispatch import DISPATCH, Record, State, define_dispatch
 from tilekit.runtime.native.reader import define_read
 from tilekit.runtime.native.recording import Recording
 from tilekit.runtime.native.written import written_tensors
-from tilekit.runtime.site import pack_slots
 from tilekit.targets.host.toolchain import compile_object
 
 torch = pytest.importorskip("torch")

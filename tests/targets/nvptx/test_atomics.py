@@ -8,7 +8,7 @@ import tilekit as tk
 from support.elementwise import FLOATS, INTEGERS
 from tilekit import simt
 from tilekit.frontend.staging import builtin, current
-from tilekit.ir.memory import Atomic
+from tilekit.ir.ops.memory import Atomic
 
 DTYPES = [dtype for dtype in INTEGERS + FLOATS if not dtype.is_bool]
 UPDATES = {"add": np.add, "min": np.minimum, "max": np.maximum}

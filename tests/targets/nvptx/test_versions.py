@@ -10,7 +10,7 @@ from support.launching import scale, vector
 from tilekit.arch import Arch
 from tilekit.compilation import CallingConvention, KernelSignature, export_kernel
 from tilekit.options import Options
-from tilekit.runtime.directives import ptx_version, target_name
+from tilekit.programs.directives import ptx_version, target_name
 from tilekit.targets.nvptx.toolchain import compile_ptx
 
 

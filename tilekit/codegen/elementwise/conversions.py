@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from tilekit.codegen.llvm import Function, Reg, i64, integer, real, register_type
 from tilekit.codegen.math_primitives import Math
-from tilekit.ir.arithmetic import Number
 from tilekit.ir.numerics import encode
+from tilekit.ir.ops.arithmetic import Number
 from tilekit.ir.types import DType, float32, float64, generic_pointer
 
 

@@ -9,8 +9,8 @@ from tilekit.codegen.elementwise import floats, integers
 from tilekit.codegen.elementwise.conversions import literal
 from tilekit.codegen.emitter import Emitter, Fragment, lowers, lowers_elementwise
 from tilekit.codegen.llvm import Reg
-from tilekit.ir.arithmetic import Binary, Compare, Fma, Select, Unary, constant_of
 from tilekit.ir.numerics import represent
+from tilekit.ir.ops.arithmetic import Binary, Compare, Fma, Select, Unary, constant_of
 from tilekit.ir.types import DType, float32
 
 # What `fastmath` approximates in float32, with subnormals flushed.

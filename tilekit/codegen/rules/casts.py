@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilekit.codegen.elementwise.conversions import bitcast, cast, literal
 from tilekit.codegen.emitter import Emitter, Fragment, lowers, lowers_elementwise
 from tilekit.codegen.llvm import Reg
-from tilekit.ir.arithmetic import Bitcast, Cast
+from tilekit.ir.ops.arithmetic import Bitcast, Cast
 from tilekit.ir.types import DType
 
 __all__ = ["convert", "literal"]

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import FALSE, TRUE, Function, Reg, Variable, integer, register_type
-from tilekit.ir.control import (
+from tilekit.ir.core import Region, Value
+from tilekit.ir.ops.control import (
     AwaitPriorGrid,
     Block,
     BlockCount,
@@ -18,7 +19,6 @@ from tilekit.ir.control import (
     Loop,
     Unreachable,
 )
-from tilekit.ir.core import Region, Value
 
 
 class Merge:

@@ -10,7 +10,7 @@ from tilekit.codegen.emitter import ALL_LANES, Emitter, lowers
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32, integer
 from tilekit.codegen.ring_slots import Slot, advance, counters
 from tilekit.codegen.shared_access import SharedAccess, SharedAddresses
-from tilekit.ir.pipelines import (
+from tilekit.ir.ops.rings import (
     AwaitCopies,
     CommitCopies,
     Copy,

@@ -8,7 +8,7 @@ from tilekit.codegen.emitter import Emitter, lowers_elementwise
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, register_type
 from tilekit.codegen.rules.casts import literal
 from tilekit.errors import TileTypeError
-from tilekit.ir.foreign import Call, ForeignOp, InlinePtx, PureCall, PureInlinePtx
+from tilekit.ir.ops.foreign import Call, ForeignOp, InlinePtx, PureCall, PureInlinePtx
 from tilekit.ir.types import DType, bfloat16
 
 

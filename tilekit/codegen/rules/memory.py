@@ -10,7 +10,7 @@ from tilekit.codegen.llvm import TRUE, Reg, register_type
 from tilekit.codegen.rules.casts import literal
 from tilekit.codegen.target import Memory
 from tilekit.ir.core import Value
-from tilekit.ir.memory import Advance, Atomic, Gather, IndexedAccess, Load, Scatter, Store, View
+from tilekit.ir.ops.memory import Advance, Atomic, Gather, IndexedAccess, Load, Scatter, Store, View
 
 
 def _memory(op: Load | Store | IndexedAccess, emit: Emitter) -> Memory:

@@ -11,7 +11,7 @@ from tilekit.codegen.llvm import Function, Reg, i32
 from tilekit.codegen.rules.casts import literal
 from tilekit.codegen.shared_access import SharedAccess
 from tilekit.codegen.target import MmaShape
-from tilekit.ir.hardware import AwaitProducts, Product
+from tilekit.ir.ops.hardware import AwaitProducts, Product
 from tilekit.ir.types import DType
 from tilekit.layout.linear import LinearMap, axis_bits, log2
 from tilekit.layout.registers import STEP_BYTES, fma_operand, mma_operand, operand_bits

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from tilekit.codegen.addressing import groups, held_prefix
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32
-from tilekit.ir.arithmetic import Binary
 from tilekit.ir.core import Region, Value
-from tilekit.ir.hardware import PrependTotals, WarpReduce, WarpScan
+from tilekit.ir.ops.arithmetic import Binary
+from tilekit.ir.ops.hardware import PrependTotals, WarpReduce, WarpScan
 from tilekit.layout.linear import LinearMap, axis_bits
 
 Item = tuple[Reg, ...]  # One element from each input.

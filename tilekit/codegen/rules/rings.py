@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilekit.codegen.emitter import ALL_LANES, Emitter, Fragment, lowers
 from tilekit.codegen.llvm import TRUE, i32
 from tilekit.codegen.ring_slots import Counters, Slot, advance, counters
-from tilekit.ir.pipelines import Acquire, Pin, Release, Ring
+from tilekit.ir.ops.rings import Acquire, Pin, Release, Ring
 
 
 @lowers(Ring)

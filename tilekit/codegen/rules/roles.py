@@ -7,7 +7,7 @@ from tilekit.codegen.device_maps import MapPool
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import Reg, i32
 from tilekit.codegen.ring_slots import Slot
-from tilekit.ir.pipelines import Fill, PassTurn, Roles, StoreBoxes, TakeTurn, UserGrid
+from tilekit.ir.ops.rings import Fill, PassTurn, Roles, StoreBoxes, TakeTurn, UserGrid
 from tilekit.layout.linear import log2
 
 _FIRST_TURN_BARRIER = 2  # 0 is the block's, and 1 the consumers'.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import i32
 from tilekit.codegen.rules.casts import literal
-from tilekit.ir.arithmetic import Assume, Constant, Iota
 from tilekit.ir.core import Value
-from tilekit.ir.tiles import Broadcast, Permute, Reshape
+from tilekit.ir.ops.arithmetic import Assume, Constant, Iota
+from tilekit.ir.ops.tiles import Broadcast, Permute, Reshape
 from tilekit.layout.linear import LinearMap
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.shared_access import SharedAccess, offset_address
 from tilekit.ir.core import Value
-from tilekit.ir.hardware import Allocate, Barrier, ReadShared, WriteShared
+from tilekit.ir.ops.hardware import Allocate, Barrier, ReadShared, WriteShared
 
 
 @lowers(Allocate)

@@ -6,7 +6,7 @@ import hashlib
 
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import TRUE, Reg, i64, register_type
-from tilekit.ir.thread_memory import (
+from tilekit.ir.ops.thread_memory import (
     ARRAY_ALIGNMENT,
     CheckIndex,
     ConstantArray,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilekit.codegen.emitter import Emitter, Fragment, lowers, lowers_elementwise
 from tilekit.codegen.llvm import Reg
 from tilekit.codegen.rules.control import Merge
-from tilekit.ir.threads import (
+from tilekit.ir.ops.threads import (
     ActiveLanes,
     Ballot,
     CountInBlock,

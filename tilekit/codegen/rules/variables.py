@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import Reg, register_type
-from tilekit.ir.variables import VARIABLE_ALIGNMENT, VariableAddress
+from tilekit.ir.ops.variables import VARIABLE_ALIGNMENT, VariableAddress
 
 
 @lowers(VariableAddress)

@@ -9,16 +9,15 @@ from typing import Protocol
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
-from tilekit.ir.arithmetic import Iota, constant_of
-from tilekit.ir.control import If, Unreachable, Yield
 from tilekit.ir.core import Value
-from tilekit.ir.output import Fail
-from tilekit.ir.threads import SpecialRegister
+from tilekit.ir.ops.arithmetic import Iota, constant_of
+from tilekit.ir.ops.control import If, Unreachable, Yield
+from tilekit.ir.ops.output import Fail
+from tilekit.ir.ops.threads import SpecialRegister
 from tilekit.ir.types import Shape, bool_, int32
 from tilekit.language.arguments import describe, unwrap_constant
 from tilekit.language.broadcasting import broadcast, reshaped
 from tilekit.language.combining import reduced
-from tilekit.language.comparisons import select
 from tilekit.language.printing.text import (
     Part,
     assemble,
@@ -28,6 +27,7 @@ from tilekit.language.printing.text import (
     run_time_value,
     text_of,
 )
+from tilekit.tiles.compute.comparisons import select
 
 
 class Shaped(Protocol):

@@ -8,8 +8,8 @@ from typing import Any
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
-from tilekit.frontend.strings import Field, FormattedString, Text, concatenate
-from tilekit.ir.output import Print
+from tilekit.frontend.values.strings import Field, FormattedString, Text, concatenate
+from tilekit.ir.ops.output import Print
 from tilekit.language.arguments import describe
 from tilekit.language.printing.checks import fail_assertion
 from tilekit.language.printing.templates import fill_template

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilekit.errors import TileTypeError
-from tilekit.frontend.strings import FormattedString
-from tilekit.ir.output import Slot
+from tilekit.frontend.values.strings import FormattedString
+from tilekit.ir.ops.output import Slot
 from tilekit.ir.output_formats import CONVERSION, Conversion
 from tilekit.ir.types import int64
 from tilekit.language.arguments import describe

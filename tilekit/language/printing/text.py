@@ -12,19 +12,19 @@ import numpy as np
 
 from tilekit.errors import Location, TileTypeError
 from tilekit.frontend.limits import check_widths
-from tilekit.frontend.records import is_generated
 from tilekit.frontend.staging import Staged, current
-from tilekit.frontend.strings import Field, FormattedString
-from tilekit.ir.control import BlockId
+from tilekit.frontend.values.records import is_generated
+from tilekit.frontend.values.strings import Field, FormattedString
 from tilekit.ir.core import Value
-from tilekit.ir.output import Message, Slot
+from tilekit.ir.ops.control import BlockId
+from tilekit.ir.ops.output import Message, Slot
 from tilekit.ir.output_formats import FLOAT_LETTERS, Spec
 from tilekit.ir.output_text import render_value
 from tilekit.ir.types import TileType, float64, int64
 from tilekit.language.arguments import describe
-from tilekit.language.dtypes import find_dtype
 from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.tile import Tile
+from tilekit.signature.dtypes import find_dtype
 
 # Padding and digits are made in each thread's local memory, or in the driver's.
 WIDEST_FIELD = 4096

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from tilekit.ir.types import DType
-from tilekit.language.dtypes import find_dtype
+from tilekit.runtime.arguments.array_view import ArrayView, row_major_strides
 from tilekit.runtime.arguments.dlpack import read_dlpack
+from tilekit.runtime.arguments.masks import refuse_masked, unmasked_array
 from tilekit.runtime.arguments.tensors import check_tensor
-from tilekit.runtime.array_view import ArrayView, row_major_strides
 from tilekit.runtime.device_array import DeviceArray
 from tilekit.runtime.gpu import driver
-from tilekit.runtime.masks import refuse_masked, unmasked_array
+from tilekit.signature.dtypes import find_dtype
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 _INTERFACE_VERSION = 3

@@ -7,7 +7,7 @@ from typing import Any
 
 from tilekit.ir import types
 from tilekit.ir.types import DType
-from tilekit.runtime.array_view import ArrayView, row_major_strides
+from tilekit.runtime.arguments.array_view import ArrayView, row_major_strides
 from tilekit.runtime.gpu.streams import LEGACY_STREAM, PER_THREAD_STREAM, is_capturing
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 

@@ -12,18 +12,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilekit.errors import TileError
-from tilekit.frontend.aggregates import is_record
+from tilekit.frontend.values.aggregates import is_record
 from tilekit.ir import numerics
-from tilekit.ir.thread_memory import SMALL_ARRAY
+from tilekit.ir.ops.thread_memory import SMALL_ARRAY
 from tilekit.ir.types import DType, bool_, float32, float64, int32, int64
-from tilekit.language.annotations import (
+from tilekit.layout.shared import VECTOR_BYTES
+from tilekit.runtime.arguments.array_view import ArrayView, overlapping_runs
+from tilekit.runtime.arguments.arrays import read_array
+from tilekit.runtime.arguments.tidy_copies import share_copies
+from tilekit.signature import facts
+from tilekit.signature.annotations import (
     ArrayAnnotation,
     ConstantAnnotation,
     ListAnnotation,
     ScalarAnnotation,
 )
-from tilekit.language.dtypes import find_dtype, numpy_type
-from tilekit.language.signature import (
+from tilekit.signature.dtypes import find_dtype, numpy_type
+from tilekit.signature.parameter_list import Marker, Rule, field_dtypes
+from tilekit.signature.types import (
     ArgumentType,
     ArrayType,
     ConstantType,
@@ -34,12 +40,6 @@ from tilekit.language.signature import (
     Signature,
     map_leaves,
 )
-from tilekit.layout.shared import VECTOR_BYTES
-from tilekit.runtime.arguments import facts
-from tilekit.runtime.arguments.arrays import read_array
-from tilekit.runtime.arguments.parameter_list import Marker, Rule, field_dtypes
-from tilekit.runtime.arguments.tidy_copies import share_copies
-from tilekit.runtime.array_view import ArrayView, overlapping_runs
 from tilekit.usage_errors import UsageOverflowError, UsageTypeError, UsageValueError
 
 _MAX_NESTING = 32

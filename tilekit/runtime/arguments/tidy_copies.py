@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from tilekit.ir.types import uint8
-from tilekit.runtime.array_view import ArrayView
+from tilekit.runtime.arguments.array_view import ArrayView
 
 _MOST_WORK = 100_000  # Deciding whether strided arrays share a byte can take exponential time.
 

@@ -6,10 +6,10 @@ import ctypes
 from typing import Any
 
 from tilekit.errors import TileCompilerExecutionError, TileValueError
-from tilekit.runtime import dump
-from tilekit.runtime.directives import has_line_info, ptx_version, register_limit
+from tilekit.programs import dump
+from tilekit.programs.directives import has_line_info, ptx_version, register_limit
+from tilekit.programs.program import Linked, Program
 from tilekit.runtime.gpu.driver import DriverError, bindings, call
-from tilekit.runtime.program import Linked, Program
 from tilekit.usage_errors import LaunchError
 
 _LOG_BYTES = 1 << 14

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tilekit.runtime.array_view import ArrayView
+from tilekit.runtime.arguments.array_view import ArrayView
 from tilekit.runtime.gpu.driver import call
 
 _BYTES_PER_CALL = 1 << 16  # About what could be copied in the time that starting a copy takes.

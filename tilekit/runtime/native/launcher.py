@@ -7,9 +7,9 @@ import enum
 from typing import NamedTuple
 
 from tilekit.codegen.llvm import FALSE, NULL, Module, Reg, i64
-from tilekit.runtime.configuration import MOST_BLOCKS
 from tilekit.runtime.gpu import driver
 from tilekit.runtime.gpu.tensor_maps import MapArguments
+from tilekit.runtime.launch.configuration import MOST_BLOCKS
 from tilekit.runtime.native.cpython import NativeFunction
 
 BUFFER_BYTES = 4096

@@ -20,11 +20,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from tilekit.codegen.llvm import FALSE, NULL, TRUE, Module, Reg, i64
-from tilekit.ir.thread_memory import SMALL_ARRAY
+from tilekit.ir.ops.thread_memory import SMALL_ARRAY
 from tilekit.layout.shared import VECTOR_BYTES
 from tilekit.runtime.arguments.dlpack import Tensor
-from tilekit.runtime.arguments.facts import ROUND_NUMBER
 from tilekit.runtime.native.cpython import WORD, NativeFunction, begin_builtin
+from tilekit.signature.facts import ROUND_NUMBER
 
 _CAPACITY = 4096  # Words in the key, and in the values.
 _ARGUMENT_TYPES = ["ptr", "i1", "ptr", "ptr", "ptr"]

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilekit.ir.types import TensorMap, float32, float64, int32, int64
-from tilekit.language.dtypes import find_dtype
-from tilekit.language.signature import ArgumentType, ArrayType, GroupType, ListType, ScalarType
+from tilekit.runtime.arguments.array_view import ArrayView
 from tilekit.runtime.arguments.reading import Arguments
-from tilekit.runtime.array_view import ArrayView
-from tilekit.runtime.configuration import MOST_BLOCKS
-from tilekit.runtime.gpu.site import DeviceSite
 from tilekit.runtime.gpu.tensor_maps import MapArguments, map_arguments
+from tilekit.runtime.launch.configuration import MOST_BLOCKS
+from tilekit.runtime.launch.gpu_site import DeviceSite
+from tilekit.runtime.launch.site import SLOT_BYTES, pack_slots
 from tilekit.runtime.native.array_readers import array_reader
 from tilekit.runtime.native.launcher import BUFFER_BYTES, Header, Patch, Tables
 from tilekit.runtime.native.reader import Readers, Reading
-from tilekit.runtime.site import SLOT_BYTES, pack_slots
+from tilekit.signature.dtypes import find_dtype
+from tilekit.signature.types import ArgumentType, ArrayType, GroupType, ListType, ScalarType
 
 
 class NotReplayable(Exception):

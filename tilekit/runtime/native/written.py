@@ -11,8 +11,8 @@ from tilekit.runtime.arguments.arrays import is_instance_of
 from tilekit.runtime.arguments.reading import Arguments
 from tilekit.runtime.arguments.tensors import write_notifier
 from tilekit.runtime.device_array import DeviceArray
+from tilekit.runtime.launch.site import pack_slots
 from tilekit.runtime.native.cpython import WORD, NativeFunction
-from tilekit.runtime.site import pack_slots
 
 
 class Written(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from tilekit.runtime.output.records import PrintRecord
+from tilekit.programs.records import PrintRecord
 
 
 class PrintLog:

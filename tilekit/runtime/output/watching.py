@@ -16,17 +16,17 @@ from tilekit.errors import (
     TileUnsupportedFeatureError,
     TileValueError,
 )
-from tilekit.ir.output import FAILURE_SYMBOL, LOCKS_BYTES, STATE_BYTES, STATE_SYMBOL, State
+from tilekit.ir.ops.output import FAILURE_SYMBOL, LOCKS_BYTES, STATE_BYTES, STATE_SYMBOL, State
+from tilekit.programs.description import Description
+from tilekit.programs.records import message_from_json, read_records
 from tilekit.runtime.gpu.driver import DriverError
 from tilekit.runtime.output import buffer
 from tilekit.runtime.output.capture import PrintLog, active_log
-from tilekit.runtime.output.description import Description
-from tilekit.runtime.output.records import message_from_json, read_records
 from tilekit.runtime.output.stream import in_step_with_python, is_notebook
 from tilekit.usage_errors import OutOfMemoryError
 
 if TYPE_CHECKING:
-    from tilekit.runtime.site import Site
+    from tilekit.runtime.launch.site import Site
 
 _STATE = struct.Struct(f"<{len(State._fields)}Q")
 _ERRORS = {"assertion": TileAssertionError, "index": TileIndexError, "view": TileValueError}

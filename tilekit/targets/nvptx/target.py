@@ -12,7 +12,7 @@ from tilekit.codegen.strings import quoted
 from tilekit.codegen.target import Target
 from tilekit.errors import Location
 from tilekit.ir.core import Kernel
-from tilekit.ir.pipelines import Roles
+from tilekit.ir.ops.rings import Roles
 from tilekit.ir.types import TENSOR_MAP_BYTES
 from tilekit.targets.nvptx.assembly import TRIPLE, call_assembly
 from tilekit.targets.nvptx.math import NvptxMath

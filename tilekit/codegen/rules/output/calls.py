@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tilekit.codegen.output_primitives import MOST_ARGUMENTS
 from tilekit.codegen.rules.output.elements import Style, style_of
 from tilekit.codegen.strings import encoded
-from tilekit.ir.output import Message, Slot
+from tilekit.ir.ops.output import Message, Slot
 from tilekit.ir.output_text import separator
 from tilekit.ir.types import Shape
 

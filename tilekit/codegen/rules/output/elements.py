@@ -11,7 +11,7 @@ from tilekit.codegen.llvm import FALSE, Reg, i64, real
 from tilekit.codegen.rules.casts import convert
 from tilekit.codegen.rules.output.globals import constant_text
 from tilekit.codegen.rules.output.integers import buffer_bytes, format_integer
-from tilekit.ir.output import Slot
+from tilekit.ir.ops.output import Slot
 from tilekit.ir.output_formats import FLOAT_LETTERS, UNSIGNED_LETTERS, Conversion, Spec
 from tilekit.ir.types import DType, float64
 

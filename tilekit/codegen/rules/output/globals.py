@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from tilekit.codegen.emitter import Emitter
 from tilekit.codegen.llvm import Function, Reg, i32, i64, register_type
 from tilekit.codegen.strings import encoded, quoted
-from tilekit.ir.output import LOCKS_BYTES, STATE_BYTES, STATE_SYMBOL, State
+from tilekit.ir.ops.output import LOCKS_BYTES, STATE_BYTES, STATE_SYMBOL, State
 from tilekit.ir.types import global_pointer
 
 GLOBAL_POINTER = register_type(global_pointer)

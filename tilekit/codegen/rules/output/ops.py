@@ -12,7 +12,7 @@ from tilekit.codegen.rules.output.globals import GLOBAL_POINTER, state_word, zer
 from tilekit.codegen.rules.output.printf import Printer
 from tilekit.codegen.rules.output.survey import Survey
 from tilekit.codegen.rules.output.values import Values, in_writing_thread
-from tilekit.ir.output import FAILURE_SYMBOL, Fail, FailureCount, Print
+from tilekit.ir.ops.output import FAILURE_SYMBOL, Fail, FailureCount, Print
 
 _NANOSECONDS_BETWEEN_LOOKS = 10_000
 

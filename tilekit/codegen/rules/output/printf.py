@@ -11,7 +11,7 @@ from tilekit.codegen.rules.output.calls import Call, Element, Ending, plan_calls
 from tilekit.codegen.rules.output.globals import Lock, constant_text
 from tilekit.codegen.rules.output.survey import Survey
 from tilekit.codegen.rules.output.values import Values
-from tilekit.ir.output import Message
+from tilekit.ir.ops.output import Message
 from tilekit.ir.output_text import separator
 from tilekit.ir.types import Shape
 

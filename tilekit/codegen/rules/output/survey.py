@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilekit.codegen.emitter import Emitter
-from tilekit.ir.output import Fail, Report, raises_failures
+from tilekit.ir.ops.output import Fail, Report, raises_failures
 
 
 class Survey:

@@ -14,7 +14,12 @@ from tilekit.codegen.llvm import TRUE, Reg, i64, register_type
 from tilekit.codegen.rules.output.globals import LOCK_COUNT, Lock, zeroed_global
 from tilekit.codegen.rules.output.survey import Survey
 from tilekit.ir.core import Value
-from tilekit.ir.output import RECORD_ALIGNMENT, RECORD_BLOCK_OFFSET, RECORD_THREAD_OFFSET, Report
+from tilekit.ir.ops.output import (
+    RECORD_ALIGNMENT,
+    RECORD_BLOCK_OFFSET,
+    RECORD_THREAD_OFFSET,
+    Report,
+)
 
 _POOL_BYTES = 2 << 20
 _MOST_BUFFERS = LOCK_COUNT - 1  # Lock 0 guards the text.

@@ -1,0 +1,1 @@
+"""Decodes a function's bytecode into blocks, and finds its loops and branches."""

@@ -1,0 +1,1 @@
+"""Runs a function's blocks, inlining its calls and emitting structured IR."""

@@ -1,0 +1,286 @@
+"""Traces one call of a function: folds what is constant, and emits structured IR for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+from tilekit.errors import Location, TileSyntaxError, TileTypeError, TileValueError
+from tilekit.frontend.bytecode.blocks import BasicBlock
+from tilekit.frontend.bytecode.instructions import CallShape, Formatting, Opcode
+from tilekit.frontend.bytecode.structure import SourceLoop, structure_from
+from tilekit.frontend.interpreter.exits import Label
+from tilekit.frontend.interpreter.loops import LoopTracer
+from tilekit.frontend.interpreter.machine import Machine
+from tilekit.frontend.interpreter.static_evaluation import evaluate_static_call
+from tilekit.frontend.limits import MAX_UNROLLED_ITEMS
+from tilekit.frontend.python.iteration import Counted, counted, is_counted, items_of
+from tilekit.frontend.python.iterators import Generated, Stepper
+from tilekit.frontend.python.operators import truth
+from tilekit.frontend.staging import Stageable
+from tilekit.frontend.values.context import Context, PathEnded
+from tilekit.frontend.values.objects import Closure, State, StaticItems, static_keywords
+from tilekit.ir.core import Region, Value
+from tilekit.ir.ops.control import If, Unreachable, Yield
+
+_MAY_LOAD_KEYWORD = (Opcode.LOAD_GLOBAL, Opcode.LOAD_CELL, Opcode.ATTRIBUTE)
+
+
+def _as_counted(iterable: object) -> Counted | None:
+    if isinstance(iterable, Stepper):
+        return iterable.as_counted()
+    return counted(iterable) if is_counted(iterable) else None
+
+
+def _check_unrolling(count: int) -> None:
+    if count > MAX_UNROLLED_ITEMS:
+        raise TileValueError(f"cannot unroll {count} iterations: the limit is {MAX_UNROLLED_ITEMS}")
+
+
+class Frame(Machine):
+    """Methods that trace a block give the block that follows it in place, or None if none does."""
+
+    def __init__(self, trace: Context, function: Closure, state: State, caller: Location | None):
+        super().__init__(trace, function, state, caller)
+        self.labels: dict[BasicBlock, Label] = {}
+        self.argument_names: list[str | None] = []
+
+    def push(self, value: object) -> None:
+        stack = self.state.stack
+        if isinstance(value, Stageable):
+            spelling = self.spelling(len(stack), value)
+            value = value.stage(spelling)
+            if spelling:
+                self.spellings[len(stack)] = spelling, value
+        stack.append(value)
+
+    def run(self, entry: BasicBlock) -> State | None:
+        """Give the merged state of the returns, with the result atop its stack."""
+        self.structure = structure_from(entry)
+        self.end = Label(self.trace)
+        self.trace_from(entry)
+        return self.end.close(self.name_of, f"{self.function.__name__}(...)")
+
+    def trace_from(self, start: BasicBlock | None, is_body: bool = False) -> None:
+        """Trace `start` and all that it dominates. If `is_body`, its loop is being traced."""
+        joins: list[BasicBlock] = []
+        block = start
+        while block or joins:
+            if block is None:
+                join = joins.pop()
+                block = join if self.close(join) else None
+            elif block in self.structure.loops and not is_body:
+                loop = self.structure.loops[block]
+                self.open(loop.followers, joins)
+                block = self.trace_loop(loop)
+            else:
+                is_body = False
+                try:
+                    block = self.run_instructions(block)
+                except PathEnded:
+                    if not self.trace.ops or not self.trace.ops[-1].terminator:
+                        raise TileTypeError(
+                            "a function passed to this call never returns"
+                        ) from None
+                    block = None
+                else:
+                    self.open(self.structure.joins.get(block, []), joins)
+                    block = self.leave(block)
+
+    def open(self, blocks: list[BasicBlock], joins: list[BasicBlock]) -> None:
+        for block in reversed(blocks):
+            self.labels[block] = Label(self.trace)
+            joins.append(block)
+
+    def close(self, join: BasicBlock) -> State | None:
+        self.locate(join.first)
+        if state := self.labels.pop(join).close(self.name_of):
+            self.state = state
+        return state
+
+    def go_to(self, source: BasicBlock, side: int = 0) -> BasicBlock | None:
+        block = source.successors[side]
+        if block not in self.labels:
+            return block
+        if block.first.opcode is Opcode.BRANCH:  # Only its truth has to merge, whatever its type.
+            self.push(self.perform(bool, [self.pop()], {}))
+        self.state.ends_logic = block is source.logic_join
+        self.state.keep_live(block.live)
+        self.labels[block].exit(self.state)
+        return None
+
+    def run_instructions(self, block: BasicBlock) -> BasicBlock:
+        """Give the block in which the instructions end: a static call may span several."""
+        self.trace.count_steps(len(block.instructions) + 1)
+        index = 0
+        while index < len(block.instructions):
+            instruction = block.instructions[index]
+            index += 1
+            self.step(instruction)
+            if instruction.opcode in _MAY_LOAD_KEYWORD:
+                loaded = self.state.stack[-1]
+                if type(loaded) is FunctionType and loaded in static_keywords:
+                    block, index = evaluate_static_call(self, (block, index))
+                    self.push(self.pop())  # The result may be an object to stage.
+        return block
+
+    def leave(self, block: BasicBlock) -> BasicBlock | None:
+        if block.last is None:
+            return self.go_to(block)
+        self.locate(block.last)
+        match block.last.opcode:
+            case Opcode.BRANCH:
+                return self.trace_branch(block)
+            case Opcode.YIELD:
+                return self.trace_yield(block)
+            case Opcode.RETURN:
+                self.trace_return(self.pop())
+            case Opcode.RAISE:
+                self.trace_raise(self.pop())
+            case _:
+                raise self.refuse(block.last.argument)
+        return None
+
+    def trace_yield(self, block: BasicBlock) -> BasicBlock | None:
+        raise self.refuse("`yield` here")
+
+    def trace_return(self, value: object) -> None:
+        self.end.exit(State(self.state.cells(), [value]))
+
+    def trace_raise(self, exception: object) -> None:
+        kind = exception if isinstance(exception, type) else type(exception)
+        allowed = BaseException if self.trace.language.allows_raise else AssertionError
+        if not issubclass(kind, allowed):
+            raise TileSyntaxError(
+                "a kernel cannot raise an exception at run time",
+                hint="use `assert`, or `raise tk.static_exception(...)` to stop the compilation",
+            )
+        message = exception.args[:1] if isinstance(exception, BaseException) else ()
+        if kind is not AssertionError:
+            message = message or (kind.__name__,)
+        self.trace.language.overrides[AssertionError](*message or [None])
+        self.trace.add(Unreachable())
+
+    # Branches
+
+    def trace_branch(self, block: BasicBlock) -> BasicBlock | None:
+        condition = truth(self.pop())
+        if isinstance(condition, bool):
+            return self.go_to(block, 0 if condition else 1)
+
+        # What follows an assertion stays out of its `If`, so that many in a row do not nest.
+        fails = [arm.ends_with(Opcode.RAISE) and arm not in self.labels for arm in block.successors]
+        passing = fails.index(False) if sum(fails) == 1 else None
+        state, location, progress = self.state, self.trace.location, self.trace.progress
+        arms = [Region([], [Yield()]), Region([], [Yield()])]
+        for side in range(2):
+            if side != passing:
+                arms[side] = self.trace_arm(block, side, state.copy())
+                self.trace.progress = progress
+        self.state, self.trace.location = state, location
+        self.trace.add(If(condition, then=arms[0], otherwise=arms[1]))
+        if passing is not None:
+            return self.go_to(block, passing)
+        self.trace.add(Unreachable())
+        return None
+
+    def trace_arm(self, block: BasicBlock, side: int, state: State) -> Region:
+        self.state = state
+        with self.trace.nested() as region:
+            self.trace_from(self.go_to(block, side))
+        return region
+
+    # Loops
+
+    def trace_loop(self, loop: SourceLoop) -> BasicBlock | None:
+        header = loop.header
+        self.locate(header.first)
+        if not header.ends_with(Opcode.FOR):
+            LoopTracer(self, loop).trace_while(lambda _: self.trace_iteration(header, header))
+            return None
+
+        iterable = self.pop()
+        in_comprehension = any(type(entry) in (list, dict) for entry in self.state.stack)
+        unrolled = in_comprehension or any(block.ends_with(Opcode.YIELD) for block in loop.cycle)
+        if isinstance(iterable, Generated) and not unrolled:
+            raise TileSyntaxError(
+                "a `for` statement cannot run a generator step by step",
+                hint="collect its items first, with `tuple(...)`",
+            )
+        self.push(None)  # `break` and `return` pop the iterator.
+        sequence = None if unrolled else _as_counted(iterable)
+        if sequence is None:
+            if not self.unroll(header, iterable):
+                return None
+        else:
+
+            def iteration(index: Value | None) -> State | None:
+                assert index
+                self.push(sequence.loop_variable(self.trace.language.wrap(index)))
+                return self.trace_iteration(header, header.successors[0])
+
+            bounds = sequence.bounds()
+            if isinstance(iterable, Stepper):
+                iterable.enter_loop()
+            self.state = LoopTracer(self, loop).trace_for(bounds, iteration)
+            if isinstance(iterable, Stepper):
+                iterable.use_up()
+        self.pop()
+        return self.go_to(header, 1)
+
+    def unroll(self, header: BasicBlock, iterable: object) -> bool:
+        """Give whether the loop can run to its end."""
+        items = iterable if isinstance(iterable, Stepper) else items_of(iterable)
+        if isinstance(items, tuple):
+            _check_unrolling(len(items))
+        try:
+            for count, item in enumerate(items, 1):
+                _check_unrolling(count)
+                self.push(item)
+                if self.trace_iteration(header, header.successors[0]) is None:
+                    return False
+        except PathEnded:  # In the function of a `map`, or in a generator.
+            return False
+        return True
+
+    def trace_iteration(self, header: BasicBlock, body: BasicBlock) -> State | None:
+        self.labels[header] = Label(self.trace)
+        self.trace_from(body, is_body=body is header)
+        return self.close(header)
+
+    # Instructions
+
+    def perform(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return self.trace.invoke(function, args, kwargs)
+
+    def define(self, function: Closure) -> object:
+        return function
+
+    def call(self, shape: CallShape) -> None:
+        stack = self.state.stack
+        positions = range(len(stack) - shape.arguments, len(stack) - len(shape.keywords))
+        self.argument_names = [self.spelling(position, stack[position]) for position in positions]
+        super().call(shape)
+        self.argument_names = []
+
+    def store(self, slot: int) -> None:
+        if isinstance(self.state.stack[-1], StaticItems):
+            raise TileSyntaxError("static_iter() can be used only as the iterable of a `for`")
+        super().store(slot)
+
+    def format(self, how: Formatting) -> None:
+        if not how.literal_spec:
+            raise TileSyntaxError("a format spec must be a literal string in a kernel")
+        spec = self.pop() if how.has_spec else ""
+        value = self.pop()
+        before = self.state.stack[-1] if self.state.stack else None
+        is_labelled = isinstance(before, str) and before.rstrip().endswith("=")  # As in f"{x=}".
+        if how.conversion and not (how.conversion is repr and is_labelled):
+            raise TileSyntaxError(
+                "f-strings in kernels cannot use the conversions !r, !s, !a",
+                hint="call `repr(x)` or `str(x)`",
+            )
+        if how.conversion:
+            value = self.perform(repr, [value], {})
+        self.push(self.perform(format, (value, spec), {}))

@@ -1,0 +1,1 @@
+"""What Python's operators and built-in functions mean in a kernel."""

@@ -1,0 +1,1 @@
+"""The ops of the IR, with a module for each family."""

@@ -1,0 +1,195 @@
+"""Ops on the memory behind pointers.
+
+`order` is "weak", "relaxed", "acquire", "release" or "acq_rel". `scope` is "block", "cluster",
+"device" or "system", and matters only when the order is not weak.
+
+`vector` is set by a pass: the index bits, lowest address first, that one instruction may cover.
+"""
+
+from __future__ import annotations
+
+from tilekit.ir.core import Access, Op, Value, op
+from tilekit.ir.ops.arithmetic import Number
+from tilekit.ir.types import DType, Shape, TileType, int64
+
+
+@op("advance", pure=True)
+class Advance(Op):
+    """The address `distance` bytes, an int64, past `pointer`."""
+
+    pointer: Value
+    distance: Value
+
+    def result_types(self) -> list[TileType]:
+        self.require(self.distance.type == TileType(int64), "an int64 distance")
+        return [self.pointer.type]
+
+
+@op("view", pure=True)
+class View(Op):
+    """A strided array in global memory. Extents and strides are integers that count elements.
+
+    Only loads and stores use the result: control flow carries the parts, never the view.
+    """
+
+    base: Value
+    extents: tuple[Value, ...]
+    strides: tuple[Value, ...]
+    dtype: DType
+
+    def result_types(self) -> list[TileType]:
+        self.require(len(self.extents) == len(self.strides), "a stride for each extent")
+        return [self.base.type]
+
+
+class TileAccess(Op):
+    """An op on the tile of `view` whose first element has the int32 or int64 coordinates `origin`.
+
+    When `checked`, elements outside the view are skipped.
+    """
+
+    view: Value
+    origin: tuple[Value, ...]
+    checked: bool
+    allow_tma: bool
+    vector: tuple[int, ...]
+
+    @property
+    def tile_type(self) -> TileType:
+        return (self.results or self.operands)[-1].type
+
+    @property
+    def array(self) -> View:
+        assert isinstance(self.view.producer, View)
+        return self.view.producer
+
+
+@op("load", removable=True)
+class Load(TileAccess):
+    """Read a tile. Skipped elements are `padding`, or anything if that is None."""
+
+    view: Value
+    origin: tuple[Value, ...]
+    shape: Shape
+    padding: Number | None = None
+    checked: bool = True
+    allow_tma: bool = True
+    order: str = "weak"
+    scope: str = "device"
+    vector: tuple[int, ...] = ()
+
+    def result_types(self) -> list[TileType]:
+        self.require(len(self.origin) == len(self.shape) == len(self.array.extents), "one rank")
+        return [TileType(self.array.dtype, self.shape)]
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.view, reads=True, order=self.order)]
+
+
+@op("store")
+class Store(TileAccess):
+    """Write a tile."""
+
+    view: Value
+    origin: tuple[Value, ...]
+    tile: Value
+    checked: bool = True
+    allow_tma: bool = True
+    order: str = "weak"
+    scope: str = "device"
+    vector: tuple[int, ...] = ()
+
+    def result_types(self) -> list[TileType]:
+        self.require(len(self.origin) == self.tile.type.rank == len(self.array.extents), "one rank")
+        self.require(self.tile.dtype == self.array.dtype, "a tile of the view's dtype")
+        return []
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.view, writes=True, order=self.order)]
+
+
+class IndexedAccess(Op):
+    """An op on the elements at `base[offsets]` where `mask` holds, or everywhere if it is None.
+
+    Offsets are int64 and count elements. All operands but `base` have one shape. A `raw` access
+    addresses an allocation, which may be longer than the array in it.
+    """
+
+    base: Value
+    offsets: Value
+    mask: Value | None
+    vector: tuple[int, ...]
+    raw: bool
+
+    def require_one_shape(self) -> None:
+        self.require(self.offsets.dtype == int64, "int64 offsets")
+        self.require(len({x.shape for x in self.operands[1:]}) == 1, "operands of one shape")
+
+
+@op("gather", removable=True)
+class Gather(IndexedAccess):
+    """Read elements. Masked ones come from `fill`, which also gives the dtype."""
+
+    base: Value
+    offsets: Value
+    mask: Value | None
+    fill: Value
+    order: str = "weak"
+    scope: str = "device"
+    vector: tuple[int, ...] = ()
+    raw: bool = False
+
+    def result_types(self) -> list[TileType]:
+        self.require_one_shape()
+        return [self.fill.type]
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.base, reads=True, order=self.order)]
+
+
+@op("scatter")
+class Scatter(IndexedAccess):
+    """Write elements."""
+
+    base: Value
+    offsets: Value
+    mask: Value | None
+    values: Value
+    order: str = "weak"
+    scope: str = "device"
+    vector: tuple[int, ...] = ()
+    raw: bool = False
+
+    def result_types(self) -> list[TileType]:
+        self.require_one_shape()
+        return []
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.base, writes=True, order=self.order)]
+
+
+@op("atomic")
+class Atomic(IndexedAccess):
+    """Update elements atomically, and give their old values (zero where masked).
+
+    `function` is `add`, `min`, `max`, `and`, `or`, `xor`, `xchg`, or `cas`, which alone has
+    `expected`.
+    """
+
+    function: str
+    base: Value
+    offsets: Value
+    mask: Value | None
+    values: Value
+    expected: Value | None = None
+    order: str = "acq_rel"
+    scope: str = "device"
+    vector: tuple[int, ...] = ()
+    raw: bool = False
+
+    def result_types(self) -> list[TileType]:
+        self.require_one_shape()
+        return [self.values.type]
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.base, reads=True, writes=True, order=self.order)]

@@ -1,0 +1,229 @@
+"""Ops that overlap the loading of tiles with the work on them.
+
+A `Ring` is a queue of shared-memory slots. A `Fill` or a `Copy` starts to load the next free slot,
+`Acquire` gives the oldest slot not yet taken, and `Release` frees the oldest one taken. Each counts
+its own calls, so passes can move them between iterations and warps without threading any state.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from tilekit.ir.core import Access, Op, Region, Value, op
+from tilekit.ir.ops.hardware import BUFFER
+from tilekit.ir.ops.memory import TileAccess
+from tilekit.ir.types import BoxFormat, Shape, TileType, int32
+from tilekit.layout.linear import Layout, LinearMap
+
+MBARRIER_BYTES = 8
+MBARRIERS_PER_SLOT = 3
+
+
+class Boxes(NamedTuple):
+    """How TMA moves a tile: as boxes of one format."""
+
+    tensor_map: int | None  # In `Kernel.tensor_maps`. With None the kernel writes its own.
+    format: BoxFormat
+    axes: tuple[int, ...]  # The view's axes in the map's order.
+    bits: tuple[int, ...]  # The tile's index bits that tell boxes apart.
+
+    @property
+    def nbytes(self) -> int:
+        """Of one box."""
+        return math.prod(self.format.box) * self.format.dtype.itemsize
+
+
+@op("ring", removable=True)
+class Ring(Op):
+    """`stages` slots. With `mbarriers`, a producer fills them by TMA.
+
+    Each slot then has three: "full", "empty", and "free in the partner block" for multicast.
+    Without them the readers `Copy` into it, and `AwaitCopies` and barriers order the two.
+    """
+
+    slots: Value
+    mbarriers: Value | None
+    slot_bytes: int
+    stages: int
+
+    def result_types(self) -> list[TileType]:
+        return [BUFFER]
+
+    def accesses(self) -> list[Access]:
+        return [] if self.mbarriers else [Access(self.slots, writes=True)]
+
+
+class RingOp(Op):
+    ring: Value
+
+    @property
+    def queue(self) -> Ring:
+        assert isinstance(self.ring.producer, Ring)
+        return self.ring.producer
+
+
+@op("fill")
+class Fill(RingOp, TileAccess):
+    """Start to load a tile by TMA, padded with zeros.
+
+    Where `paired` holds, the other block of the cluster wants the same tile, and one load serves
+    both.
+    """
+
+    ring: Value
+    view: Value
+    origin: tuple[Value, ...]
+    shape: Shape
+    boxes: Boxes
+    paired: Value | None = None
+
+    @property
+    def tile_type(self) -> TileType:
+        return TileType(self.array.dtype, self.shape)
+
+
+class Copy(RingOp):
+    """Start to load a tile by `cp.async`, padded with zeros. Each thread loads its own elements.
+
+    Where `wanted` does not hold, nothing is read.
+    """
+
+    type: TileType
+    layout: Layout
+    placement: LinearMap
+    vector: tuple[int, ...]
+    wanted: Value | None
+
+
+@op("copy_tile")
+class CopyTile(Copy, TileAccess):
+    """The `Copy` that stands for a `Load`."""
+
+    ring: Value
+    view: Value
+    origin: tuple[Value, ...]
+    checked: bool
+    type: TileType
+    layout: Layout
+    placement: LinearMap
+    vector: tuple[int, ...]
+    wanted: Value | None = None
+
+    @property
+    def tile_type(self) -> TileType:
+        return self.type
+
+
+@op("copy_gathered")
+class CopyGathered(Copy):
+    """The `Copy` that stands for a `Gather`."""
+
+    ring: Value
+    base: Value
+    offsets: Value
+    mask: Value | None
+    type: TileType
+    layout: Layout
+    placement: LinearMap
+    vector: tuple[int, ...]
+    wanted: Value | None = None
+
+
+@op("acquire")
+class Acquire(RingOp):
+    """Wait for the next slot to be full, and give it as a buffer."""
+
+    ring: Value
+
+    def result_types(self) -> list[TileType]:
+        return [BUFFER]
+
+
+@op("release")
+class Release(RingOp):
+    """Free the oldest slot held. With `keep`, 0 or 1, do so only if more than that are held."""
+
+    ring: Value
+    keep: int | None = None
+
+
+@op("commit_copies")
+class CommitCopies(Op):
+    """Close a group of the copies started so far."""
+
+
+@op("await_copies")
+class AwaitCopies(Op):
+    """Wait for all but the `pending` latest groups. Until then `buffers` may be written."""
+
+    buffers: tuple[Value, ...]
+    pending: int
+    fenced: bool = False  # For wgmma, which reads through the async proxy.
+
+    def accesses(self) -> list[Access]:
+        return [Access(buffer, writes=True) for buffer in self.buffers]
+
+
+@op("store_boxes")
+class StoreBoxes(TileAccess):
+    """A `Store` by TMA. Each warp sends its own boxes, through its `slots` slots of `staging`."""
+
+    staging: Value
+    view: Value
+    origin: tuple[Value, ...]
+    tile: Value
+    placement: LinearMap  # Within one box.
+    boxes: Boxes
+    slots: int = 1
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.view, writes=True)]
+
+
+@op("roles")
+class Roles(Op):
+    """The first `consumers` threads run `consumer`, and the rest `producer`, at the same time.
+
+    `buffers` are in use for as long as either runs.
+    """
+
+    buffers: tuple[Value, ...]
+    producer: Region
+    consumer: Region
+    consumers: int
+
+
+@op("take_turn")
+class TakeTurn(Op):
+    """Wait until the other consumer warpgroup has passed the turn on."""
+
+
+@op("pass_turn")
+class PassTurn(Op):
+    """Let the other consumer warpgroup take its turn."""
+
+
+@op("pin", elementwise=True)
+class Pin(RingOp):
+    """`x`, computed before anything that follows. The ring must have a slot held.
+
+    ptxas lifts a wgmma wait to the top of its basic block, above the very work that should run
+    meanwhile. Waiting again for the slot costs almost nothing, and starts a new block.
+    """
+
+    x: Value
+    ring: Value
+
+    def result_types(self) -> list[TileType]:
+        return [self.x.type]
+
+
+@op("user_grid", pure=True)
+class UserGrid(Op):
+    """An extent of the grid that the user launched a persistent kernel on."""
+
+    axis: int
+
+    def result_types(self) -> list[TileType]:
+        return [TileType(int32)]

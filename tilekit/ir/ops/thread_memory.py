@@ -1,0 +1,159 @@
+"""Ops of the thread language that make arrays and reach their elements, in any address space."""
+
+from __future__ import annotations
+
+from tilekit.ir.core import Access, Op, Value, op
+from tilekit.ir.ops.memory import Advance
+from tilekit.ir.types import (
+    DType,
+    TileType,
+    constant_pointer,
+    generic_pointer,
+    int32,
+    int64,
+    shared_pointer,
+)
+
+ARRAY_ALIGNMENT = 16  # Of the arrays that these ops make: enough for any view and any vector.
+
+# An array argument has int32 extents and strides only if neither they nor the bytes that it spans
+# are above this, so that an offset plus a little still fits int32.
+SMALL_ARRAY = 2**30
+
+
+@op("shared_array", removable=True)
+class SharedArray(Op):
+    """`size` bytes that the block shares. With none, the dynamic memory that follows all others."""
+
+    size: int
+    offset: int | None = None  # A pass chooses it.
+
+    def result_types(self) -> list[TileType]:
+        return [TileType(shared_pointer)]
+
+
+@op("dynamic_shared_bytes", pure=True)
+class DynamicSharedBytes(Op):
+    """The bytes of shared memory that the launch asked for."""
+
+    def result_types(self) -> list[TileType]:
+        return [TileType(int32)]
+
+
+@op("local_array", removable=True)
+class LocalArray(Op):
+    """`size` bytes of the thread's own."""
+
+    size: int
+
+    def result_types(self) -> list[TileType]:
+        return [TileType(generic_pointer)]
+
+
+def is_local(pointer: Value) -> bool:
+    """Whether `pointer` is known to lead into a `LocalArray`."""
+    while isinstance(pointer.producer, Advance):
+        pointer = pointer.producer.pointer
+    return isinstance(pointer.producer, LocalArray)
+
+
+@op("constant_array", pure=True)
+class ConstantArray(Op):
+    """Bytes that are compiled into the kernel."""
+
+    data: bytes
+
+    def result_types(self) -> list[TileType]:
+        return [TileType(constant_pointer)]
+
+
+@op("promise")
+class Promise(Op):
+    """Tell the optimizer what `Parameter` says about an integer or a pointer."""
+
+    x: Value
+    divisor: int = 1
+    minimum: int | None = None
+
+
+@op("check_index")
+class CheckIndex(Op):
+    """On the CPU target, end the launch with an error unless `in_bounds`. A GPU does nothing."""
+
+    in_bounds: Value
+    indices: tuple[Value, ...]
+    extents: tuple[Value, ...]
+    array: str
+
+
+class ElementAccess(Op):
+    """An op on the element at `indices` of an array. Indices and strides are int64.
+
+    The element must be inside the array, so that its offset cannot overflow.
+    """
+
+    base: Value
+    indices: tuple[Value, ...]
+    strides: tuple[Value, ...]
+
+    def require_int64_axes(self) -> None:
+        self.require(len(self.indices) == len(self.strides), "a stride for each index")
+        self.require(all(x.dtype is int64 for x in self.indices + self.strides), "int64 axes")
+
+
+@op("read_element", removable=True)
+class ReadElement(ElementAccess):
+    """Read an element. A pass sets `invariant` if nothing in the kernel can write it."""
+
+    base: Value
+    indices: tuple[Value, ...]
+    strides: tuple[Value, ...]
+    dtype: DType
+    invariant: bool = False
+
+    def result_types(self) -> list[TileType]:
+        self.require_int64_axes()
+        return [TileType(self.dtype)]
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.base, reads=True)]
+
+
+@op("write_element")
+class WriteElement(ElementAccess):
+    """Write an element."""
+
+    base: Value
+    indices: tuple[Value, ...]
+    strides: tuple[Value, ...]
+    value: Value
+
+    def result_types(self) -> list[TileType]:
+        self.require_int64_axes()
+        return []
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.base, writes=True)]
+
+
+@op("update_element")
+class UpdateElement(ElementAccess):
+    """Update an element atomically, in no particular order, and give its old value.
+
+    `function` is one of those of `Atomic`, or `min_nan` or `max_nan`, or else `inc` or `dec`, which
+    count round from zero to the unsigned `value`.
+    """
+
+    function: str
+    base: Value
+    indices: tuple[Value, ...]
+    strides: tuple[Value, ...]
+    value: Value
+    expected: Value | None = None
+
+    def result_types(self) -> list[TileType]:
+        self.require_int64_axes()
+        return [self.value.type]
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.base, reads=True, writes=True, order="relaxed")]

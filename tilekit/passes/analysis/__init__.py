@@ -1,0 +1,1 @@
+"""Questions that passes ask about a kernel, and the means to rewrite one."""

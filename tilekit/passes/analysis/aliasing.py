@@ -1,0 +1,92 @@
+"""Which of the kernel's arguments each pointer can reach."""
+
+from __future__ import annotations
+
+from tilekit.ir.core import Access, Kernel, Parameter, Value
+from tilekit.ir.ops.memory import Advance, View
+from tilekit.ir.ops.variables import VariableAddress
+from tilekit.ir.types import generic_pointer, global_pointer
+from tilekit.passes.analysis.liveness import Flow
+
+
+class Aliasing:
+    def __init__(self, kernel: Kernel, flow: Flow | None = None):
+        self.flow = flow or Flow(kernel.body)
+        self.parameters = {parameter.value: parameter for parameter in kernel.parameters}
+        if kernel.variables:
+            self._add_variables(list(kernel.variables))
+        self.accesses = [access for op in self.flow.parent for access in op.accesses()]
+        self._roots: dict[Value, list[Parameter]] = {}
+
+    def _add_variables(self, names: list[str]) -> None:
+        """Count each device variable as a parameter with no name, which overlaps no other."""
+        for op in self.flow.parent:
+            if isinstance(op, VariableAddress):
+                group = -1 - names.index(op.variable)
+                self.parameters[op.result] = Parameter("", op.result, alias_group=group)
+
+    def roots(self, pointer: Value) -> list[Parameter]:
+        """The pointer parameters behind `pointer`. One read from a table counts as the table."""
+        if pointer not in self._roots:
+            seen, pending = set(), [pointer]
+            while pending:
+                if (value := pending.pop()) not in seen:
+                    seen.add(value)
+                    pending += self._origins(value)
+            self._roots[pointer] = [
+                parameter
+                for value, parameter in self.parameters.items()
+                if value in seen and value.dtype.kind == "pointer"
+            ]
+        return self._roots[pointer]
+
+    def _origins(self, value: Value) -> list[Value]:
+        producer = value.producer
+        if value in self.flow.sources or producer is None:
+            return self.flow.sources.get(value, [])
+        if isinstance(producer, Advance | View):
+            return producer.operands[:1]
+        return [access.memory for access in producer.accesses()] or producer.operands
+
+    def may_overlap(self, first: Value, second: Value) -> bool:
+        """Whether two global pointers can reach the same bytes."""
+        groups = [{root.alias_group for root in self.roots(p)} or {None} for p in (first, second)]
+        return None in groups[0] | groups[1] or not groups[0].isdisjoint(groups[1])
+
+    def overlapping(self, pointer: Value) -> list[Access]:
+        """Every access of the kernel to global memory that `pointer` can reach."""
+        return [
+            access
+            for access in self.accesses
+            if is_global(access) and self.may_overlap(pointer, access.memory)
+        ]
+
+    def is_constant(self, pointer: Value) -> bool:
+        """Whether the kernel leaves the memory behind `pointer` as it is."""
+        writes = [access.memory for access in self.overlapping(pointer) if access.writes]
+        return all(self._is_listed_in(written, pointer) for written in writes)
+
+    def _is_listed_in(self, array: Value, table: Value) -> bool:
+        """The arrays that a table lists have it as their root, but are not the table itself."""
+        was_read = self._is_direct(table) and not self._is_direct(array)
+        return was_read and self.roots(array) == self.roots(table)
+
+    def _is_direct(self, pointer: Value) -> bool:
+        """Whether on some path `pointer` derives from a parameter, and is not read from memory."""
+        seen, pending = set(), [pointer]
+        while pending:
+            if (value := pending.pop()) not in seen and value.dtype.kind == "pointer":
+                seen.add(value)
+                pending += self._origins(value)
+        return not seen.isdisjoint(self.parameters)
+
+
+def is_global(access: Access) -> bool:
+    return access.memory.dtype in (global_pointer, generic_pointer)
+
+
+def written_parameters(kernel: Kernel) -> set[str]:
+    """The names of the pointer parameters that the kernel may write through."""
+    aliasing = Aliasing(kernel)
+    written = (access.memory for access in aliasing.accesses if access.writes)
+    return {root.name for pointer in written for root in aliasing.roots(pointer) if root.name}

@@ -1,0 +1,29 @@
+"""Rough cycle counts for one iteration of a loop on a Hopper multiprocessor."""
+
+from __future__ import annotations
+
+from tilekit.ir.core import Op, Region
+from tilekit.ir.ops.arithmetic import Unary
+from tilekit.ir.ops.hardware import Product, WarpReduce
+from tilekit.ir.ops.tiles import Reduce
+
+_PRODUCT_BYTES_PER_CYCLE = 4096  # Multiply-adds, times the bytes in one operand.
+_ELEMENTS_PER_CYCLE = 128
+_SPECIAL_ELEMENTS_PER_CYCLE = 16
+
+
+def tensor_cycles(body: Region) -> int:
+    products = [op for op in body.ops if isinstance(op, Product)]
+    return sum(op.a_type.nbytes * op.type.shape[-1] for op in products) // _PRODUCT_BYTES_PER_CYCLE
+
+
+def vector_cycles(body: Region) -> int:
+    return sum(map(_vector_cycles, body.ops))
+
+
+def _vector_cycles(op: Op) -> int:
+    if not (op.pure and (op.elementwise or isinstance(op, Reduce | WarpReduce))):
+        return 0
+    is_special = isinstance(op, Unary) and op.function not in ("neg", "not", "abs")
+    rate = _SPECIAL_ELEMENTS_PER_CYCLE if is_special else _ELEMENTS_PER_CYCLE
+    return op.operands[0].type.size // rate

@@ -1,0 +1,118 @@
+"""Whether a load may run ahead of the code around it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tilekit.ir.builder import Builder
+from tilekit.ir.core import Op, Region, Value
+from tilekit.ir.ops.arithmetic import Select
+from tilekit.ir.ops.control import AwaitPriorGrid, Exit, For, Yield
+from tilekit.ir.ops.hardware import Product
+from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.types import int64
+from tilekit.passes.analysis.aliasing import Aliasing, is_global
+from tilekit.passes.analysis.liveness import Flow, Slice
+from tilekit.passes.analysis.tensor_maps import Refusal
+
+_DEPENDS_ON_WORK = "whether or where it reads depends on what the block computes"
+
+
+def check_producer_can_load(load: Load | Gather, aliasing: Aliasing) -> None:
+    """Refuse unless another warp can work out, from scalars alone, when and where to load."""
+    flow = aliasing.flow
+    _check_unordered(load, aliasing)
+    ops = flow.region[load].ops
+    multiplying = [n for n, op in enumerate(ops) if any(isinstance(o, Product) for o in op.walk())]
+    while_held = ops[ops.index(load) : max(multiplying, default=0) + 1]
+    if flow.loops(load) and any(_can_leave(op, flow) for op in while_held):
+        raise Refusal("the code between it and its mma can leave the iteration early")
+    _check_scalar(Slice(flow, [load]).ops - {load}, aliasing)
+
+
+def check_loop_can_prefetch(load: Load | Gather, aliasing: Aliasing) -> None:
+    """Refuse unless one iteration of the load's loop can work out where a later one loads."""
+    flow = aliasing.flow
+    _check_unordered(load, aliasing)
+    loop = flow.parent[load]
+    if not isinstance(loop, For) or any(_can_leave(op, flow) for op in loop.body.ops):
+        raise Refusal("it does not run in every iteration of a for loop")
+    if loop.body.find(AwaitPriorGrid):
+        raise Refusal("its loop waits for the previous launch")
+    needed = Slice(flow, [load])
+    if not needed.values.isdisjoint(loop.carried):
+        raise Refusal("its index depends on the previous iteration")
+    if not all(_is_repeatable(op, aliasing) for op in loop.body.walk() if op in needed.ops):
+        raise Refusal(_DEPENDS_ON_WORK)
+
+
+def can_prefetch(load: Load | Gather, aliasing: Aliasing) -> bool:
+    try:
+        check_loop_can_prefetch(load, aliasing)
+    except Refusal:
+        return False
+    return True
+
+
+def repeat_for(loop: For, index: Value, loads: Sequence[Op]) -> tuple[list[Op], list[Op]]:
+    """The ops of another iteration that its `loads` need, and those loads among them."""
+    copies = {loop.index: index}
+    twins = {op: op.clone(copies) for op in loop.body.ops[:-1]}
+    region, roots = Region(ops=[*twins.values(), Yield()]), [twins[load] for load in loads]
+    Slice(Flow(region), roots).prune(region)
+    return region.ops[:-1], roots
+
+
+def iteration_after(
+    builder: Builder, loop: For, index: Value, distance: int
+) -> tuple[Value, Value]:
+    """The loop's index `distance` iterations after `index`, and whether the loop gets there."""
+    stop, step = builder.cast(loop.stop, int64), builder.cast(loop.step, int64)
+    ahead = builder.binary("add", builder.cast(index, int64), builder.binary("mul", step, distance))
+    before, after = (builder.compare(predicate, ahead, stop) for predicate in ("lt", "gt"))
+    falls = builder.binary("and", builder.compare("lt", step, 0), after)
+    exists = builder.emit(Select(builder.compare("gt", step, 0), before, falls))
+    return builder.cast(ahead, index.dtype), exists
+
+
+def _may_follow_other_blocks(load: Load | Gather, flow: Flow) -> bool:
+    """Whether the block may have waited for other blocks by the time that it gets to `load`.
+
+    That takes an acquire, and a look at what an ordered access read. Adding to a sum is not enough.
+    """
+    outermost = [load, *flow.loops(load)][-1]
+    *_, last = outermost.walk()
+    ops = list(flow.parent)
+    ordered = [op for op in ops[: ops.index(last) + 1] if op.is_ordered]
+    acquires = any(access.acquires for op in ordered for access in op.accesses())
+    return acquires and any(flow.users[result] for op in ordered for result in op.results)
+
+
+def _check_unordered(load: Load | Gather, aliasing: Aliasing) -> None:
+    if load.is_ordered or _may_follow_other_blocks(load, aliasing.flow):
+        raise Refusal("it is ordered against other blocks")
+    if not all(map(is_global, load.accesses())):
+        raise Refusal("it reads constant memory")
+    if not _is_repeatable(load, aliasing):
+        raise Refusal("the kernel also writes to its array")
+
+
+def _is_repeatable(op: Op, aliasing: Aliasing) -> bool:
+    """Whether running `op` earlier, or twice, changes nothing."""
+    if op.is_ordered or not (op.removable or op.terminator):
+        return False
+    return all(is_global(each) and aliasing.is_constant(each.memory) for each in op.accesses())
+
+
+def _check_scalar(ops: set[Op], aliasing: Aliasing) -> None:
+    for op in ops:
+        # Control flow may carry tiles that are not needed. One that is needed has its op here.
+        makes_tile = not op.regions and any(result.type.size > 1 for result in op.results)
+        if makes_tile or not _is_repeatable(op, aliasing):
+            raise Refusal(_DEPENDS_ON_WORK)
+
+
+def _can_leave(op: Op, flow: Flow) -> bool:
+    """Whether `op` can jump out of its own region."""
+    inside = set(op.walk())
+    return any(isinstance(inner, Exit) and flow.target[inner] not in inside for inner in inside)

@@ -1,0 +1,114 @@
+"""Finds what some ops depend on, through data and control flow, and drops everything else."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from tilekit.ir.core import Kernel, Op, Region, Value
+from tilekit.ir.ops.control import Block, Exit, For, If, Loop, Yield
+from tilekit.passes.analysis.rewriting import Structure
+
+
+class Flow(Structure):
+    """Adds the edges along which control flow passes values."""
+
+    def __init__(self, body: Region):
+        super().__init__(body)
+        self.exits: defaultdict[Op, list[Exit]] = defaultdict(list)
+        self.sources: defaultdict[Value, list[Value]] = defaultdict(list)
+        self.target: dict[Op, Op] = {}  # The op whose values a terminator gives.
+        for op, parent in self.parent.items():
+            if isinstance(op, Exit):
+                blocks = (outer for outer in self.ancestors(op) if isinstance(outer, Block))
+                self.target[op] = next(block for block in blocks if block.label == op.label)
+                self.exits[self.target[op]].append(op)
+            elif isinstance(op, Yield) and isinstance(parent, If | Block | For | Loop):
+                self.target[op] = parent
+            elif isinstance(op, For | Loop):
+                self._connect(op.carried, op.initial)
+                self._connect(op.results, op.carried)
+        for terminator, target in self.target.items():
+            self._connect(merged_values(target), terminator.operands)
+
+    def _connect(self, targets: Iterable[Value], sources: Iterable[Value]) -> None:
+        for target, source in zip(targets, sources):
+            self.sources[target].append(source)
+
+
+def merged_values(op: Op) -> list[Value]:
+    """The values that the terminators of a control-flow op feed."""
+    return op.carried if isinstance(op, For | Loop) else list(op.results)
+
+
+class Slice:
+    """The ops and values without which `roots` could not run as they do."""
+
+    def __init__(self, flow: Flow, roots: Iterable[Op | Value]):
+        self.flow = flow
+        self.ops: set[Op] = set()
+        self.values: set[Value] = set()
+        pending = list(roots)
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Value) and item not in self.values:
+                self.values.add(item)
+                pending += flow.sources.get(item, ())
+                pending += filter(None, [item.producer or flow.owner.get(item)])
+            elif isinstance(item, Op) and item in flow.parent and item not in self.ops:
+                self.ops.add(item)
+                pending += filter(None, [flow.parent[item]])
+                pending += self._needs(item)
+
+    def _needs(self, op: Op) -> Iterable[Op | Value]:
+        if isinstance(op, For):
+            return op.start, op.stop, op.step
+        if isinstance(op, Block):
+            return self.flow.exits[op]
+        if isinstance(op, Loop) or op in self.flow.target:
+            return ()
+        if isinstance(op, If):
+            return [op.condition]
+        return [*op.operands, *(region.ops[-1] for region in op.regions)]
+
+    def prune(self, region: Region) -> None:
+        """Remove all else from a region, unused results and carried values included."""
+        *ops, terminator = region.ops
+        region.ops = [op for op in ops if op in self.ops] + [terminator]
+        for op in region.ops[:-1]:
+            for inner in op.regions:
+                self.prune(inner)
+            if isinstance(op, If | Block | For | Loop):
+                self._prune_merged(op)
+
+    def _prune_merged(self, op: If | Block | For | Loop) -> None:
+        kept = [n for n, value in enumerate(merged_values(op)) if value in self.values]
+        if len(kept) == len(merged_values(op)):
+            return
+
+        def keep(values: Iterable[Value]) -> tuple[Value, ...]:
+            return tuple(value for n, value in enumerate(values) if n in kept)
+
+        yields = [region.ops[-1] for region in op.regions if isinstance(region.ops[-1], Yield)]
+        for terminator in [*self.flow.exits[op], *yields]:
+            assert isinstance(terminator, Yield | Exit)
+            terminator.values = keep(terminator.values)
+        op.results = keep(op.results)
+        if isinstance(op, For | Loop):
+            index = [op.index] if isinstance(op, For) else []
+            op.initial, op.body.arguments = keep(op.initial), [*index, *keep(op.carried)]
+        else:
+            op.types = tuple(result.type for result in op.results)
+
+
+def remove_dead_code(kernel: Kernel) -> None:
+    keep_effects(kernel.body)
+
+
+def keep_effects(region: Region) -> None:
+    flow = Flow(region)
+    Slice(flow, [op for op in flow.parent if _has_effect(op)]).prune(region)
+
+
+def _has_effect(op: Op) -> bool:
+    return op.is_ordered if op.removable else not op.terminator

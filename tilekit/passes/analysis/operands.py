@@ -1,0 +1,82 @@
+"""Where the operands of products come from, and what happens to them on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tilekit.ir import types
+from tilekit.ir.core import Op, Value
+from tilekit.ir.ops.arithmetic import Cast
+from tilekit.ir.ops.control import Block, For, If, Yield
+from tilekit.ir.ops.hardware import Product
+from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.tiles import Broadcast, Mma, Permute, Reshape
+from tilekit.layout.linear import LinearMap, axis_bits
+from tilekit.passes.analysis.coalescing import contiguous_axis
+from tilekit.passes.analysis.rewriting import Structure
+
+
+def origins(tile: Value, *, broadcasts: bool = False) -> Iterator[tuple[Value, LinearMap]]:
+    """`tile` and the tiles that it is an elementwise function of, with the map to their indices.
+
+    With `broadcasts`, also the smaller tiles that those repeat.
+    """
+    seen, pending = set(), [(tile, LinearMap.identity(tile.type.size))]
+    while pending:
+        value, indices = pending.pop()
+        if value in seen or value.type.size != sum(indices) + 1:
+            continue
+        seen.add(value)
+        yield value, indices
+        op = value.producer
+        if isinstance(op, Permute):
+            pending.append((op.x, indices.then(LinearMap.permutation(op.x.shape, op.axes))))
+        elif isinstance(op, Broadcast) and broadcasts:
+            pending.append((op.x, indices.then(LinearMap.projection(op.shape, op.x.shape))))
+        elif op and (op.elementwise or isinstance(op, Reshape)):
+            pending += [(operand, indices) for operand in reversed(op.operands)]
+        elif isinstance(op, If | Block | For):
+            position = op.results.index(value)
+            yields = (inner.ops[-1] for inner in op.regions)
+            pending += [(y.values[position], indices) for y in yields if isinstance(y, Yield)]
+
+
+def follows_product(tile: Value) -> bool:
+    return any(isinstance(value.producer, Mma | Product) for value, _ in origins(tile))
+
+
+def rounds_as_tma_does(op: Op) -> bool:
+    if not isinstance(op, Cast) or op.rounding not in (None, "rn"):
+        return False
+    return (op.x.dtype, op.dtype) == (types.float32, types.tfloat32)
+
+
+class Source:
+    """The largest load behind an operand, if there is one."""
+
+    def __init__(self, operand: Value):
+        self.itemsize, self.inner_axis = operand.dtype.itemsize, -1
+        loaded = [
+            (value, indices, axis)
+            for value, indices in origins(operand, broadcasts=True)
+            if isinstance(value.producer, Load | Gather)
+            and (axis := contiguous_axis(value.producer)) is not None
+        ]
+        if loaded:
+            value, indices, axis = max(loaded, key=lambda each: each[0].type.size)
+            next_row = list(map(indices, axis_bits(operand.shape, -2)[:1]))
+            self.itemsize = value.dtype.itemsize
+            self.inner_axis = -2 if next_row == axis_bits(value.shape, axis)[:1] else -1
+
+
+def passes_through_registers(op: Mma, depth_axis: int, structure: Structure) -> bool:
+    """Whether each iteration loads an operand, and must compute on it or transpose it for wgmma."""
+    operand = op.a if depth_axis == -1 else op.b
+    sources = [value.producer for value, _ in origins(operand, broadcasts=True) if value.producer]
+    local = [source for source in sources if structure.region.get(source) is structure.region[op]]
+    loads = [source for source in local if source.accesses()]
+    if not (structure.loops(op) and loads and all(isinstance(x, Load | Gather) for x in loads)):
+        return False
+    if operand.dtype.itemsize != 2 and Source(operand).inner_axis != depth_axis:
+        return True
+    return any(source.elementwise and not rounds_as_tma_does(source) for source in local)

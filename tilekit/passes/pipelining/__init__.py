@@ -1,0 +1,1 @@
+"""Moves loads and products earlier or later, so that they overlap."""

@@ -1,0 +1,89 @@
+"""Unrolls a short loop, and issues the loads of several iterations together.
+
+A recurrence that reads a few words in each step would otherwise wait for memory in every one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tilekit.ir.builder import Builder
+from tilekit.ir.core import Kernel, Op, Value
+from tilekit.ir.ops.arithmetic import constant_of
+from tilekit.ir.ops.control import For, Loop, Yield
+from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.types import int32, int64
+from tilekit.passes.analysis.aliasing import Aliasing
+from tilekit.passes.analysis.early_loads import can_prefetch, repeat_for
+from tilekit.passes.analysis.liveness import remove_dead_code
+from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.pipelining.load_ahead import STREAMING_REGISTERS, registers
+from tilekit.passes.prepare.code_size import thread_operations
+
+_BATCH_SIZES = (8, 4)
+_MOST_OPERATIONS = 1024  # In a thread's code for one batch.
+_MOST_LOOPS = 16
+
+
+def batch_loads(kernel: Kernel, threads: int) -> None:
+    if not 0 < len(loops := kernel.body.find(For)) <= _MOST_LOOPS:
+        return
+    aliasing = Aliasing(kernel)
+    plans = {loop: _plan(loop, aliasing, threads) for loop in loops}
+
+    def unroll(loop: Op, builder: Builder) -> Sequence[Value] | None:
+        if not isinstance(loop, For) or not (plan := plans[loop]):
+            return None
+        loads, size = plan
+        for load in loads:
+            kernel.remark(load, f"this load runs for {size} iterations at a time")
+        batches = _batches(loop, loads, size, builder)
+        loop.start, loop.initial = batches.stop, batches.results  # It does what is left over.
+        return None
+
+    rewrite(kernel.body, unroll)
+    remove_dead_code(kernel)
+
+
+def _plan(loop: For, aliasing: Aliasing, threads: int) -> tuple[list[Op], int] | None:
+    """The loads to issue together, and for how many iterations."""
+    step = constant_of(loop.step) or 0
+    if loop.index.dtype is not int32 or not 0 < step <= int32.bounds[1] // max(_BATCH_SIZES):
+        return None
+    if any(isinstance(op, For | Loop) or op.foreign or op.is_ordered for op in loop.body.walk()):
+        return None
+    work = thread_operations(loop.body, threads).total()
+    if not (sizes := [size for size in _BATCH_SIZES if size * work <= _MOST_OPERATIONS]):
+        return None
+    loads: list[Op] = [
+        op for op in loop.body.ops if isinstance(op, Load | Gather) and can_prefetch(op, aliasing)
+    ]
+    cost = sum(max(1, registers(load.result, threads)) for load in loads)
+    return next(((loads, size) for size in sizes if 0 < size * cost <= STREAMING_REGISTERS), None)
+
+
+def _batches(loop: For, loads: list[Op], size: int, builder: Builder) -> For:
+    """Add a loop over as many whole batches as there are."""
+    stride = builder.binary("mul", loop.step, size)
+    start, stop, span = (builder.cast(x, int64) for x in (loop.start, loop.stop, stride))
+    count = builder.binary("floordiv", builder.binary("sub", stop, start), span)
+    distance = builder.binary("mul", builder.binary("max", count, 0), span)
+    last = builder.cast(builder.binary("add", start, distance), int32)
+
+    with builder.region(*(argument.type for argument in loop.body.arguments)) as body:
+        first, *carried = body.arguments
+        indices = [
+            builder.binary("add", first, builder.binary("mul", loop.step, n)) for n in range(size)
+        ]
+        loaded = []
+        for index in indices:
+            ops, twins = repeat_for(loop, index, loads)
+            body.ops += ops
+            loaded.append({load.result: twin.result for load, twin in zip(loads, twins)})
+        for index, copies in zip(indices, loaded):
+            copies.update(zip(loop.body.arguments, [index, *carried]))
+            *ops, end = (op.clone(copies) for op in loop.body.ops if op not in loads)
+            body.ops += ops
+            carried = end.operands
+        builder.add(Yield(tuple(carried)))
+    return builder.add(For(loop.start, last, stride, loop.initial, body))

@@ -1,0 +1,63 @@
+"""Rings that a loop fills for itself by `cp.async`, which can also gather."""
+
+from __future__ import annotations
+
+from tilekit.ir.builder import Builder
+from tilekit.ir.core import Kernel
+from tilekit.ir.ops.hardware import Allocate
+from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.rings import Copy, CopyGathered, CopyTile, Ring
+from tilekit.layout.linear import powers
+from tilekit.layout.registers import coalesced
+from tilekit.passes.analysis.early_loads import check_loop_can_prefetch
+from tilekit.passes.analysis.liveness import remove_dead_code
+from tilekit.passes.analysis.tensor_maps import Refusal
+from tilekit.passes.pipelining.rings import Destination, RingMaker
+from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
+
+_LEAST_COPY_BYTES = 4
+
+
+def copy_by_threads(kernel: Kernel, threads: int, room: int) -> None:
+    """Each copy still stands just before its use. `prefetch` moves it to an earlier iteration."""
+    maker = _CopyRings(kernel)
+    for load, destination in maker.choose(room).items():
+        maker.replace(load, destination, threads)
+    remove_dead_code(kernel)
+
+
+class _CopyRings(RingMaker):
+    means = "cp.async"
+
+    def applies_to(self, load: Load | Gather) -> bool:
+        return self.is_in_innermost_loop(load)
+
+    def check_timing(self, load: Load | Gather) -> None:
+        check_loop_can_prefetch(load, self.aliasing)
+
+    def fitted(self, load: Load | Gather, destination: Destination) -> Destination:
+        dtype, vector = load.result.dtype, list(load.vector)
+        if dtype.itemsize << len(vector) < _LEAST_COPY_BYTES:
+            raise Refusal("its rows are not aligned")
+        if destination.dtype != dtype or destination.order[: len(vector)] != vector:
+            raise Refusal("cp.async can neither round nor transpose")
+        return destination
+
+    def replace(self, load: Load | Gather, destination: Destination, threads: int) -> None:
+        loop, builder = self.flow.loops(load)[0], Builder(location=load.location)
+        slots = builder.emit(Allocate(destination.slot_bytes, SWIZZLE_ALIGNMENT))
+        ring = builder.emit(Ring(slots, None, destination.slot_bytes, stages=1))
+        ops = self.flow.region[loop].ops
+        ops[ops.index(loop) : ops.index(loop)] = builder.ops
+
+        tile, placement = load.result.type, destination.placement
+        # Neighbouring threads copy neighbouring vectors of the slot, and each holds whole ones.
+        vectors = sorted(set(powers(1, tile.size)) - set(load.vector), key=placement)
+        layout = coalesced(vectors, 0, threads)._replace(size=tile.size)
+        how = tile, layout, placement, load.vector
+        copy: Copy
+        if isinstance(load, Load):
+            copy = CopyTile(ring, load.view, load.origin, load.checked, *how)
+        else:
+            copy = CopyGathered(ring, load.base, load.offsets, load.mask, *how)
+        self.substitute(load, destination, copy)

@@ -1,0 +1,119 @@
+"""Loads into registers one iteration early, so that memory is busy while the loop computes.
+
+This serves loops that stream through an array, and operands that no asynchronous copy can fetch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tilekit.ir.builder import Builder
+from tilekit.ir.core import Kernel, Op, Region, Value
+from tilekit.ir.ops.control import For, If, Loop, Yield
+from tilekit.ir.ops.hardware import Product, WriteShared
+from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.rings import Copy
+from tilekit.passes.analysis.aliasing import Aliasing
+from tilekit.passes.analysis.early_loads import can_prefetch, iteration_after, repeat_for
+from tilekit.passes.analysis.liveness import Slice, remove_dead_code
+from tilekit.passes.analysis.operands import origins
+from tilekit.passes.analysis.rewriting import replace_uses, rewrite
+
+_REGISTER_BYTES = 4
+_REGISTERS_PER_BLOCK = 65536
+_REGISTERS_FOR_ADDRESSES = 12
+_REGISTERS_BESIDE_PRODUCT = 48
+STREAMING_REGISTERS = 16  # More would cost resident blocks, which hide latency just as well.
+
+
+class _Plan(NamedTuple):
+    """Loads to move to just before `anchor`."""
+
+    anchor: Op
+    loads: list[Op]
+
+
+def load_ahead(kernel: Kernel, threads: int) -> None:
+    aliasing = Aliasing(kernel)
+    # All are planned first, since rewriting an inner loop outdates the analysis of an outer one.
+    plans = {loop: _plan(loop, aliasing, threads) for loop in kernel.body.find(For)}
+
+    def pipeline(loop: Op, builder: Builder) -> Sequence[Value] | None:
+        if not isinstance(loop, For) or not (plan := plans[loop]):
+            return None
+        for load in plan.loads:
+            kernel.remark(load, "this load runs one iteration ahead, into registers")
+        return _rotate(loop, plan, builder)
+
+    rewrite(kernel.body, pipeline)
+    remove_dead_code(kernel)
+
+
+def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
+    ops = loop.body.ops
+    # Narrower vectors would be packed into words as they arrive, which means waiting for them.
+    loads = [
+        op
+        for op in ops
+        if isinstance(op, Load | Gather)
+        and op.result.dtype.itemsize << len(op.vector) >= _REGISTER_BYTES
+        and op.result.type.size >= threads
+    ]
+    if product := next((op for op in ops if isinstance(op, Product)), None):
+        writes = (op for op in ops[: ops.index(product)] if isinstance(op, WriteShared))
+        staged = {tile for write in writes for tile, _ in origins(write.tile)}
+        # Copies run further ahead, so what says where they read cannot be carried.
+        indices = Slice(aliasing.flow, [op for op in ops if isinstance(op, Copy)]).ops
+        loads = [load for load in loads if load.result in staged and load not in indices]
+        room = _REGISTERS_BESIDE_PRODUCT
+    elif any(isinstance(op, For | Loop | Product) for op in loop.body.walk()):
+        return None
+    else:
+        room = min(STREAMING_REGISTERS, _spare_registers(ops, loads, threads))
+    if not loads:
+        return None
+
+    plan = _Plan(product or loads[0], [])
+    for load in loads:
+        cost = registers(load.result, threads)
+        if cost <= room and can_prefetch(load, aliasing):
+            plan.loads.append(load)
+            room -= cost
+    return plan if plan.loads else None
+
+
+def registers(tile: Value, threads: int) -> int:
+    return tile.type.nbytes // _REGISTER_BYTES // threads
+
+
+def _spare_registers(ops: Sequence[Op], loads: Sequence[Op], threads: int) -> int:
+    """What a thread has left beside the loop's loads, one computed tile, and its addresses."""
+    computed = [value for op in ops for value in op.results if value.dtype.is_float]
+    largest = max((registers(value, threads) for value in computed), default=0)
+    loaded = sum(registers(load.result, threads) for load in loads)
+    return _REGISTERS_PER_BLOCK // threads - largest - loaded - _REGISTERS_FOR_ADDRESSES
+
+
+def _rotate(loop: For, plan: _Plan, builder: Builder) -> Sequence[Value]:
+    types = tuple(load.result.type for load in plan.loads)
+
+    def load_for(index: Value, distance: int) -> tuple[Value, ...]:
+        ahead, exists = iteration_after(builder, loop, index, distance)
+        ops, loads = repeat_for(loop, ahead, plan.loads)
+        loading = Region(ops=[*ops, Yield(tuple(load.result for load in loads))])
+        with builder.region() as nothing:
+            builder.add(Yield(tuple(builder.constant(0, *type) for type in types)))
+        return builder.add(If(exists, loading, nothing, types)).results
+
+    initial = load_for(loop.start, 0)
+    with builder.region() as early:
+        loaded = load_for(loop.index, 1)
+    carried = [Value(type) for type in types]
+    replace_uses(loop.body, {load.result: tile for load, tile in zip(plan.loads, carried)})
+    *ops, last = loop.body.ops
+    position = ops.index(plan.anchor)
+    ops[position:position] = early.ops
+    body = Region(loop.body.arguments + carried, [*ops, Yield((*last.operands, *loaded))])
+    rotated = builder.add(For(loop.start, loop.stop, loop.step, loop.initial + initial, body))
+    return rotated.results[: len(loop.results)]

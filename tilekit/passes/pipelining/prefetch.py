@@ -1,0 +1,71 @@
+"""Pipelines a loop whose own threads fill its rings: each iteration copies for a later one."""
+
+from __future__ import annotations
+
+from tilekit.ir.builder import Builder
+from tilekit.ir.core import Kernel, Op, Region, Value
+from tilekit.ir.ops.control import For, If, Yield
+from tilekit.ir.ops.hardware import Barrier, WriteShared
+from tilekit.ir.ops.rings import AwaitCopies, CommitCopies, Copy, Fill
+from tilekit.passes.analysis.early_loads import iteration_after, repeat_for
+from tilekit.passes.analysis.liveness import remove_dead_code
+from tilekit.passes.analysis.rewriting import Structure, rewrite
+from tilekit.passes.pipelining.rings import resize
+from tilekit.passes.pipelining.waits import asynchronous_products, sums_in_flight
+
+_MOST_STAGES = 4
+_ENOUGH_STAGES = 3  # More are not worth a block that could share the multiprocessor.
+
+
+def prefetch(kernel: Kernel, room: int) -> None:
+    """`room` is the shared memory, in bytes, for all rings and staged operands."""
+    if not (all_copies := kernel.body.find(Copy)):
+        return
+    structure, fills = Structure(kernel.body), kernel.body.find(Fill)
+    staged = sum(write.tile.type.nbytes for write in kernel.body.find(WriteShared))
+
+    def pipeline(loop: Op, builder: Builder) -> tuple[Value, ...] | None:
+        copies = [copy for copy in all_copies if structure.parent[copy] is loop]
+        if not isinstance(loop, For) or not copies:
+            return None
+        loads = [op for op in loop.body.walk() if isinstance(op, Copy | Fill)]
+        stage_bytes = sum(load.queue.slot_bytes for load in loads)
+        taken = staged + sum(fill.queue.slot_bytes for fill in fills if fill not in loads)
+        fitting, sharing = ((size - taken) // stage_bytes for size in (room, room // 2))
+        # A wgmma may outlast its iteration, and then holds one more slot.
+        spare = 1 if asynchronous_products(loop) else 0
+        stages = max(2, min(_ENOUGH_STAGES + spare, fitting), min(_MOST_STAGES + spare, sharing))
+        for copy in copies:
+            resize(copy.queue, stages)
+        held = 2 if sums_in_flight(loop, structure) else 1
+        _copy_ahead(loop, copies, stages - held, builder)
+        return loop.results
+
+    rewrite(kernel.body, pipeline)
+    remove_dead_code(kernel)
+
+
+def _copy_ahead(loop: For, copies: list[Copy], distance: int, builder: Builder) -> None:
+    def start_copies(index: Value, distance: int) -> None:
+        """Those of the iteration `distance` after that of `index`, if there is one."""
+        ahead, exists = iteration_after(builder, loop, index, distance)
+        ops, _ = repeat_for(loop, ahead, copies)
+        if all(op.pure or isinstance(op, Copy) for op in ops):
+            # With no branch, ptxas can spread the copies among the products.
+            for op in map(builder.add, ops):
+                if isinstance(op, Copy):
+                    op.wanted = exists
+        else:
+            builder.add(If(exists, Region(ops=[*ops, Yield()]), Region(ops=[Yield()])))
+        builder.add(CommitCopies())
+
+    for iteration in range(distance):
+        start_copies(loop.start, iteration)
+    with builder.region() as head:
+        builder.add(AwaitCopies((), distance - 1, fenced=bool(asynchronous_products(loop))))
+        # It publishes this iteration's slots, and frees those that earlier ones have read.
+        builder.add(Barrier())
+        start_copies(loop.index, distance)
+    loop.body.ops = head.ops + [op for op in loop.body.ops if op not in copies]
+    builder.add(loop)
+    builder.add(AwaitCopies(tuple(copy.queue.slots for copy in copies), 0))

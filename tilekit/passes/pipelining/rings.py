@@ -1,0 +1,233 @@
+"""Turns the loads that feed products into asynchronous copies through rings.
+
+A load that is only reshaped or transposed on its way to a product is copied straight into the
+arrangement that the product reads. Any other user reads the slot into registers.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Container, Iterable
+from typing import NamedTuple
+
+from tilekit.ir.builder import Builder
+from tilekit.ir.core import Kernel, Op, Value
+from tilekit.ir.ops.arithmetic import Number, constant_of
+from tilekit.ir.ops.control import For
+from tilekit.ir.ops.hardware import Allocate, Product, ReadShared, WriteShared
+from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.rings import Acquire, Boxes, Fill, Ring, RingOp
+from tilekit.ir.ops.tiles import Permute, Reshape
+from tilekit.ir.types import DType
+from tilekit.layout.linear import LinearMap
+from tilekit.layout.shared import Swizzled
+from tilekit.passes.analysis.aliasing import Aliasing
+from tilekit.passes.analysis.coalescing import contiguous_axis
+from tilekit.passes.analysis.liveness import Flow, Slice
+from tilekit.passes.analysis.operands import origins, rounds_as_tma_does
+from tilekit.passes.analysis.rewriting import replace_uses
+from tilekit.passes.analysis.tensor_maps import Refusal
+from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
+
+MOST_STAGES = 8
+_ROOMY_STAGES = 3  # Side loads must leave room for this many.
+_MOST_SIDE_LOADS = 4
+_LEAST_SIDE_BYTES = 64  # A smaller load is not worth a slot.
+_MOST_RINGS = 64  # Planning each one looks at the whole kernel.
+_DETOUR = ", but passes through registers on its way to mma"
+
+
+class Destination(NamedTuple):
+    """How a load's elements should lie in a slot."""
+
+    swizzled: Swizzled
+    indices: LinearMap  # From the swizzled tile's index to the load's.
+    dtype: DType
+    buffers: tuple[Value, ...] = ()  # The operand buffers that the slot takes the place of.
+    boxes: Boxes | None = None  # How TMA gets them there.
+
+    @property
+    def slot_bytes(self) -> int:
+        return max(self.swizzled.nbytes, SWIZZLE_ALIGNMENT)
+
+    @property
+    def order(self) -> list[int]:
+        return [self.indices(bit) for bit in self.swizzled.order]
+
+    @property
+    def placement(self) -> LinearMap:
+        return self.indices.inverse().then(self.swizzled.placement)
+
+    def holds_the_same_as(self, other: Destination) -> bool:
+        return (self.placement, self.dtype) == (other.placement, other.dtype)
+
+
+def stage_bytes(loads: Iterable[Op], flow: Flow) -> int:
+    """The most that one iteration of a loop loads, not counting its inner loops."""
+    totals: Counter[Op] = Counter()
+    for load in loads:
+        if loops := flow.loops(load):
+            totals[loops[0]] += load.result.type.nbytes
+    return max(totals.values(), default=0)
+
+
+def _pads_with_zeros(load: Load | Gather) -> bool:
+    if isinstance(load, Gather):
+        return load.mask is None or _is_zero(constant_of(load.fill))
+    return not load.checked or load.padding is None or _is_zero(load.padding)
+
+
+def _is_zero(number: Number | None) -> bool:
+    return number is not None and repr(float(number)) == "0.0"  # Unlike -0.0.
+
+
+class RingMaker(ABC):
+    """What the two ways of filling a ring have in common."""
+
+    means: str
+
+    def __init__(self, kernel: Kernel):
+        self.kernel, self.flow = kernel, Flow(kernel.body)
+        self.aliasing = Aliasing(kernel, self.flow)
+        self.products = kernel.body.find(Product)
+        self.staged = {
+            buffer: swizzled
+            for op in self.products
+            for buffer, swizzled in ((op.a, op.a_in_shared), (op.b, op.b_in_shared))
+            if swizzled
+        }
+        addresses = [x for load in self.loads() for x in load.operands]
+        self.indices = Slice(self.flow, [*addresses, *kernel.body.find(Fill)]).ops
+
+    @abstractmethod
+    def applies_to(self, load: Load | Gather) -> bool:
+        """Whether this means is worth considering, and a refusal worth a remark."""
+
+    @abstractmethod
+    def check_timing(self, load: Load | Gather) -> None:
+        """Refuse unless the load can start early."""
+
+    @abstractmethod
+    def fitted(self, load: Load | Gather, destination: Destination) -> Destination:
+        """Work out how the elements get to `destination`, or refuse."""
+
+    def feeding_loads(self) -> list[Load | Gather]:
+        writes = [op for op in self.kernel.body.find(WriteShared) if op.buffer in self.staged]
+        operands = [write.tile for write in writes]
+        # Such as a bias that is added to attention's scores.
+        operands += [op.a for op in self.products if op.is_asynchronous and not op.a_in_shared]
+        tiles = {value for operand in operands for value, _ in origins(operand)}
+        return [load for load in self.loads() if load.result in tiles]
+
+    def loads(self) -> list[Load | Gather]:
+        return [op for op in self.flow.parent if isinstance(op, Load | Gather)]
+
+    def is_in_innermost_loop(self, load: Op) -> bool:
+        """Whether its loop has products, and no inner loop that has."""
+        loops = self.flow.loops(load)[:1]
+        inside = [op for op in self.products if loops and loops[0] in self.flow.loops(op)]
+        return bool(inside) and all(self.flow.loops(op)[:1] == loops for op in inside)
+
+    def choose(self, room: int) -> dict[Load | Gather, Destination]:
+        """The loads that feed products, and others that their loops would stall on."""
+        feeding = self.feeding_loads()
+        if len(feeding) > _MOST_RINGS:
+            raise Refusal(f"more than {_MOST_RINGS} loads feed its products")
+        chosen = {}
+        for load in filter(self.applies_to, feeding):
+            try:
+                destination = chosen[load] = self._plan(load)
+            except Refusal as refusal:
+                self.kernel.remark(load, f"this load is not pipelined by {self.means}", refusal)
+            else:
+                detour = "" if destination.buffers else _DETOUR
+                self.kernel.remark(load, f"this load is pipelined by {self.means}{detour}")
+        self._add_side_loads(chosen, feeding, room)
+        return chosen
+
+    def _add_side_loads(
+        self, chosen: dict[Load | Gather, Destination], feeding: Container[Op], room: int
+    ) -> None:
+        """Such as scales. They work without a ring, so a refusal needs no remark."""
+        looped = {self.flow.parent[load] for load in chosen if self.is_in_innermost_loop(load)}
+        beside = [op for op in self.loads() if self.flow.parent[op] in looped and op not in feeding]
+        large = [op for op in beside if op.result.type.nbytes >= _LEAST_SIDE_BYTES]
+        for load in list(filter(self.applies_to, large))[:_MOST_SIDE_LOADS]:
+            if _ROOMY_STAGES * stage_bytes([*chosen, load], self.flow) <= room:
+                with contextlib.suppress(Refusal):
+                    chosen[load] = self._plan(load)
+                    self.kernel.remark(load, f"this load is pipelined by {self.means}")
+
+    def _plan(self, load: Load | Gather) -> Destination:
+        self.check_timing(load)
+        if load in self.indices:  # Its slot would be read too late for that.
+            raise Refusal("it says where another load goes")
+        axis, (dtype, shape) = contiguous_axis(load), load.result.type
+        if axis is None and isinstance(load, Gather):
+            raise Refusal("its elements are not known to be aligned neighbours")
+        if axis is None:
+            raise Refusal("the array has no axis of stride 1")
+        if not _pads_with_zeros(load):
+            raise Refusal("it pads with something other than zero")
+        if direct := self._direct(load):
+            with contextlib.suppress(Refusal):
+                return self.fitted(load, direct)
+        unchanged = LinearMap.identity(load.result.type.size)
+        own = Destination(Swizzled(shape, dtype.itemsize, axis), unchanged, dtype)
+        return self.fitted(load, own)
+
+    def _direct(self, load: Load | Gather) -> Destination | None:
+        """The arrangement that the first product to read the load as it is wants."""
+        wanted, pending, has_other_users = [], [load.result], False
+        while pending:
+            for user in self.flow.users[pending.pop()]:
+                if rounds_as_tma_does(user) or isinstance(user, Reshape | Permute):
+                    pending.append(user.result)
+                elif isinstance(user, WriteShared) and user.buffer in self.staged:
+                    indices = dict(origins(user.tile))[load.result]
+                    swizzled = self.staged[user.buffer]
+                    wanted.append(Destination(swizzled, indices, user.tile.dtype, (user.buffer,)))
+                else:
+                    has_other_users = True
+        if not wanted:
+            return None
+        first = wanted[0]
+        alike = [each for each in wanted if each.holds_the_same_as(first)]
+        if first.dtype != load.result.dtype and (has_other_users or len(alike) < len(wanted)):
+            return None  # The others need the elements as they were before rounding.
+        return first._replace(buffers=tuple(each.buffers[0] for each in alike))
+
+    def substitute(self, load: Op, destination: Destination, start: RingOp) -> list[Op]:
+        """Replace `load` with `start`, and a wait for it. Gives the ops that read the slot."""
+        flow, region, builder = self.flow, self.flow.region[load], Builder(location=load.location)
+        builder.add(start)
+        slot = builder.emit(Acquire(start.ring))
+        read = builder.add(ReadShared(slot, None, load.result.type, destination.placement))
+        position = region.ops.index(load)
+        region.ops[position : position + 1] = builder.ops
+
+        users = [user for buffer in destination.buffers for user in flow.users[buffer]]
+        for write in (user for user in users if isinstance(user, WriteShared)):
+            flow.region[write].ops.remove(write)
+        replace_uses(region, {load.result: read.result, **dict.fromkeys(destination.buffers, slot)})
+        return [read, *filter(None, (flow.within(region, user) for user in users))]
+
+
+def reads_slots_only(product: Product, loop: For) -> bool:
+    """Whether it is a wgmma in every iteration, on buffers that the next one leaves alone."""
+    rewritten = loop.body.local_values().intersection(product.buffers)
+    is_stable = all(isinstance(buffer.producer, Acquire) for buffer in rewritten)
+    return is_stable and product.is_asynchronous and product in loop.body.ops
+
+
+def loads_take_turns(loop: For) -> bool:
+    """Whether one iteration takes several slots of a ring, and so must free each one promptly."""
+    rings = [acquire.ring for acquire in loop.body.find(Acquire)]
+    return len(set(rings)) < len(rings)
+
+
+def resize(ring: Ring, stages: int) -> None:
+    assert isinstance(ring.slots.producer, Allocate) and stages <= MOST_STAGES
+    ring.stages, ring.slots.producer.size = stages, stages * ring.slot_bytes

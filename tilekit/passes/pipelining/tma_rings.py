@@ -1,0 +1,80 @@
+"""Rings that a producer warp fills by TMA. Loops that run one after the other share them."""
+
+from __future__ import annotations
+
+from tilekit.ir.builder import Builder
+from tilekit.ir.core import Kernel
+from tilekit.ir.ops.hardware import Allocate
+from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.rings import MBARRIER_BYTES, MBARRIERS_PER_SLOT, Fill, Release, Ring
+from tilekit.passes.analysis.early_loads import check_producer_can_load
+from tilekit.passes.analysis.facts import Facts
+from tilekit.passes.analysis.liveness import remove_dead_code
+from tilekit.passes.analysis.tensor_maps import TensorMaps
+from tilekit.passes.pipelining.rings import MOST_STAGES, Destination, RingMaker, stage_bytes
+from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
+
+
+def fill_by_tma(kernel: Kernel, room: int) -> None:
+    """If two stages for each load exceed `room` bytes, an iteration's loads share rings too."""
+    maker = _TmaRings(kernel)
+    chosen = maker.choose(room)
+    is_crowded = 2 * stage_bytes(chosen, maker.flow) > room
+    for load in kernel.body.find(Load):
+        if load in chosen:
+            maker.replace(load, chosen[load], is_crowded)
+    remove_dead_code(kernel)
+
+
+class _TmaRings(RingMaker):
+    means = "TMA"
+
+    def __init__(self, kernel: Kernel):
+        super().__init__(kernel)
+        self.tensor_maps = TensorMaps(kernel, Facts(kernel, self.flow))
+        self.rings: dict[Ring, list[Load]] = {}
+        self.releases: dict[Load, Release] = {}
+
+    def applies_to(self, load: Load | Gather) -> bool:
+        return isinstance(load, Load)
+
+    def check_timing(self, load: Load | Gather) -> None:
+        check_producer_can_load(load, self.aliasing)
+
+    def fitted(self, load: Load | Gather, destination: Destination) -> Destination:
+        assert isinstance(load, Load)
+        dtype, order, width = destination.dtype, destination.order, destination.swizzled.width
+        return destination._replace(boxes=self.tensor_maps.boxes(load, dtype, order, width))
+
+    def replace(self, load: Load, destination: Destination, is_crowded: bool) -> None:
+        assert destination.boxes is not None
+        ring = self._ring_for(load, destination.slot_bytes, is_crowded)
+        self.rings.setdefault(ring, []).append(load)
+        fill = Fill(ring.result, load.view, load.origin, load.shape, destination.boxes)
+        readers, ops = self.substitute(load, destination, fill), self.flow.region[load].ops
+        if self.flow.loops(load):
+            release = self.releases[load] = Release(ring.result)
+            release.location = load.location
+            ops.insert(max(n for n, op in enumerate(ops) if op in readers) + 1, release)
+
+    def _ring_for(self, load: Load, slot_bytes: int, is_crowded: bool) -> Ring:
+        for ring, loads in self.rings.items():
+            is_idle = all(self._is_freed_before(earlier, load, is_crowded) for earlier in loads)
+            if is_idle and ring.slot_bytes == slot_bytes:
+                return ring
+        builder = Builder(location=load.location)
+        slots = builder.emit(Allocate(slot_bytes, SWIZZLE_ALIGNMENT))
+        mbarriers = builder.emit(Allocate(MBARRIER_BYTES * MBARRIERS_PER_SLOT * MOST_STAGES))
+        ring = builder.add(Ring(slots, mbarriers, slot_bytes, stages=1))
+        self.kernel.body.ops[:0] = builder.ops
+        return ring
+
+    def _is_freed_before(self, earlier: Load, later: Load, is_crowded: bool) -> bool:
+        """Whether `earlier` never holds a slot while `later` wants one."""
+        if earlier not in self.releases or not self.flow.loops(later):
+            return False
+        ours, theirs = self.flow.loops(earlier), self.flow.loops(later)
+        if ours[0] not in theirs and theirs[0] not in ours:
+            return True
+        ops, release = self.flow.region[later].ops, self.releases[earlier]
+        return is_crowded and release in ops[: ops.index(later)]

@@ -1,0 +1,1 @@
+"""Decides where each tile lives: in which registers, and where in shared memory."""

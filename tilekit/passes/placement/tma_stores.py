@@ -1,0 +1,87 @@
+"""Hands the storing of products' results to TMA, so that the warps can go on to the next tile."""
+
+from __future__ import annotations
+
+from tilekit.arch import WARP
+from tilekit.ir.builder import Builder
+from tilekit.ir.core import Kernel, Op, Value
+from tilekit.ir.ops.hardware import Allocate, Convert, Product
+from tilekit.ir.ops.memory import Store
+from tilekit.ir.ops.rings import StoreBoxes
+from tilekit.ir.ops.tiles import Permute
+from tilekit.layout.linear import Layout, LinearMap, axis_bits, leading, log2, powers
+from tilekit.layout.shared import ROW_BYTES, VECTOR_BYTES, Swizzled
+from tilekit.passes.analysis.aliasing import Aliasing
+from tilekit.passes.analysis.coalescing import is_on_grid, unit_axis
+from tilekit.passes.analysis.facts import Facts
+from tilekit.passes.analysis.liveness import remove_dead_code
+from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.analysis.tensor_maps import Refusal, TensorMaps
+from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
+
+_BOX_BYTES = 2048
+
+
+def store_by_tma(kernel: Kernel, consumers: int) -> None:
+    planner = _Planner(kernel, consumers)
+
+    def replace(op: Op, builder: Builder) -> tuple[()] | None:
+        if not isinstance(op, Store):
+            return None
+        tile = op.tile.producer.x if isinstance(op.tile.producer, Convert) else op.tile
+        if not planner.is_accumulator(tile.layout):
+            return None
+        try:
+            builder.add(planner.plan(op, tile))
+        except Refusal as refusal:
+            kernel.remark(op, "this store cannot use TMA", because=refusal)
+            return None
+        return ()
+
+    rewrite(kernel.body, replace)
+    kernel.body.ops[:0] = planner.staging.ops
+    remove_dead_code(kernel)
+
+
+class _Planner:
+    def __init__(self, kernel: Kernel, consumers: int):
+        self.aliasing, self.warps = Aliasing(kernel), consumers // WARP
+        self.facts = Facts(kernel, self.aliasing.flow)
+        self.tensor_maps = TensorMaps(kernel, self.facts)
+        self.lanes = {op.layout.lanes for op in kernel.body.find(Product) if op.is_asynchronous}
+        turned = (op for op in kernel.body.find(Permute) if op.x.layout.lanes in self.lanes)
+        self.lanes |= {op.result.layout.lanes for op in turned}
+        self.is_watched = any(op.is_ordered for op in kernel.body.walk())
+        self.staging = Builder()
+
+    def is_accumulator(self, layout: Layout) -> bool:
+        return layout.lanes in self.lanes and not layout.replica_mask
+
+    def plan(self, op: Store, tile: Value) -> StoreBoxes:
+        (dtype, shape), layout = tile.type, tile.layout
+        inner = self._check_array(op)
+        within_warp = set(powers(1, layout.size)).difference(layout.warps)
+        along = axis_bits(shape, inner)
+        row = leading(along, within_warp)[: log2(ROW_BYTES // dtype.itemsize)]
+        rows = leading((bit for bit in powers(1, layout.size) if bit not in along), within_warp)
+        order = (row + rows)[: log2(_BOX_BYTES // dtype.itemsize)]
+        box = Swizzled((1 << len(order) - len(row), 1 << len(row)), dtype.itemsize, inner=1)
+
+        has_all_lanes = set(layout.lanes) <= set(order)
+        boxes = self.tensor_maps.boxes(op, dtype, order, box.width) if has_all_lanes else None
+        if boxes is None or boxes.nbytes < box.nbytes:
+            raise Refusal("a warp's part of the tile is not a box")
+        staging = self.staging.emit(Allocate(self.warps * boxes.nbytes, SWIZZLE_ALIGNMENT))
+        placement = LinearMap.selection(layout.size, order).then(box.placement)
+        return StoreBoxes(staging, op.view, op.origin, tile, placement, boxes)
+
+    def _check_array(self, op: Store) -> int:
+        """Give the contiguous axis."""
+        if self.is_watched or len(self.aliasing.overlapping(op.view)) > 1:
+            raise Refusal("other accesses must be ordered with it")
+        inner = unit_axis(op.array, op.tile.shape)
+        if inner is None or op.tile.dtype.itemsize << len(op.vector) < VECTOR_BYTES:
+            raise Refusal("its rows are not aligned")
+        if not is_on_grid(op, self.facts):
+            raise Refusal("its tiles may overlap")
+        return inner

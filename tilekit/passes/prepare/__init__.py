@@ -1,0 +1,1 @@
+"""Passes that check and simplify a kernel before its schedule is chosen."""

@@ -1,0 +1,61 @@
+"""Computes from a loop's index the integers that it would otherwise carry and add to.
+
+    for k in range(steps):              for k in range(steps):
+        tile = gather(x, offsets)           tile = gather(x, offsets + k * stride)
+        offsets += stride
+
+Any iteration can then say where a later one loads, and so load for it.
+"""
+
+from __future__ import annotations
+
+from tilekit.ir.builder import Builder
+from tilekit.ir.core import Kernel, Value
+from tilekit.ir.ops.arithmetic import Binary
+from tilekit.ir.ops.control import For, Yield
+from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.tiles import Broadcast
+from tilekit.ir.types import int32, int64
+from tilekit.passes.analysis.liveness import Flow, Slice, remove_dead_code
+from tilekit.passes.analysis.rewriting import replace_uses
+
+
+def solve_counters(kernel: Kernel) -> None:
+    """Invariants must have been hoisted."""
+    counters = {loop: found for loop in kernel.body.find(For) if (found := _counters(loop))}
+    if not counters:
+        return
+    flow = Flow(kernel.body)
+    addresses = Slice(flow, [op for op in flow.parent if isinstance(op, Load | Gather)]).values
+    for loop in counters:
+        # Solving an outer loop has replaced some of the values that this one adds.
+        if increments := {x: step for x, step in _counters(loop).items() if x in addresses}:
+            _solve(loop, increments)
+    remove_dead_code(kernel)
+
+
+def _counters(loop: For) -> dict[Value, Value]:
+    """The carried integers that every iteration adds the same to, with what it adds."""
+    last, local = loop.body.ops[-1], loop.body.local_values()
+    if not isinstance(last, Yield) or loop.index.dtype is not int32:
+        return {}
+    return {
+        counter: increment
+        for counter, following in zip(loop.carried, last.values)
+        if isinstance(addition := following.producer, Binary) and addition.function == "add"
+        for own, increment in ((addition.x, addition.y), (addition.y, addition.x))
+        if own is counter and counter.dtype.is_integer and increment not in local
+    }
+
+
+def _solve(loop: For, increments: dict[Value, Value]) -> None:
+    builder, solved = Builder(location=loop.location), {}
+    index, start, step = (builder.cast(x, int64) for x in (loop.index, loop.start, loop.step))
+    done = builder.binary("floordiv", builder.binary("sub", index, start), step)
+    for counter, initial in zip(loop.carried, loop.initial):
+        if counter in increments:
+            count = builder.emit(Broadcast(builder.cast(done, counter.dtype), counter.shape))
+            distance = builder.binary("mul", increments[counter], count)
+            solved[counter] = builder.binary("add", initial, distance)
+    replace_uses(loop.body, solved)
+    loop.body.ops[:0] = builder.ops

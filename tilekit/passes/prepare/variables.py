@@ -1,0 +1,43 @@
+"""Checks what a kernel does with constant memory."""
+
+from __future__ import annotations
+
+from tilekit.errors import TileTypeError, TileValueError
+from tilekit.ir.core import Kernel, Op
+from tilekit.ir.ops.memory import Atomic, Gather, Load, Scatter, Store
+from tilekit.ir.ops.thread_memory import ConstantArray
+from tilekit.ir.ops.variables import VARIABLE_ALIGNMENT, VariableAddress
+from tilekit.ir.types import constant_pointer
+
+_CONSTANT_LIMIT = 64 * 1024
+
+
+def check_constant_accesses(kernel: Kernel) -> None:
+    """Refuse writes. Reads then need no order, and PTX has none for them."""
+    for op in kernel.body.walk():
+        if any(access.memory.dtype is constant_pointer for access in op.accesses()):
+            if isinstance(op, Store | Scatter | Atomic):
+                hint = "give it values with .set() on the host, or use global_memory()"
+                raise TileTypeError("constant memory is read-only in kernels", op.location, hint)
+            if isinstance(op, Load | Gather):
+                op.order = "weak"
+
+
+def check_constant_size(kernel: Kernel) -> None:
+    """Variables share the module's constant bank with the arrays that are compiled in."""
+    arrays: dict[str | bytes, tuple[int, Op]] = {}
+    for op in kernel.body.walk():
+        if isinstance(op, VariableAddress) and op.space == "constant":
+            arrays.setdefault(op.variable, (op.size, op))
+        elif isinstance(op, ConstantArray):
+            arrays.setdefault(op.data, (len(op.data), op))
+    total = 0
+    for size, op in arrays.values():
+        total += size + -size % VARIABLE_ALIGNMENT
+        if total > _CONSTANT_LIMIT:
+            raise TileValueError(
+                f"this array brings the kernel's constant memory to {total:,} bytes, "
+                f"and the limit is {_CONSTANT_LIMIT:,} (64 KB)",
+                op.location,
+                hint="pass an array as an argument instead, or use global_memory()",
+            )

@@ -1,0 +1,1 @@
+"""Chooses the unit that runs each matrix product, and the threads of a block."""

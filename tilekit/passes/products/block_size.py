@@ -1,0 +1,59 @@
+"""Chooses how many threads work on a block's tiles."""
+
+from __future__ import annotations
+
+from tilekit.arch import MOST_THREADS, WARP, WARPGROUP
+from tilekit.ir.core import Kernel
+from tilekit.ir.ops.tiles import Mma
+from tilekit.passes.prepare.code_size import fits_code_limit
+from tilekit.passes.products.choose import adds_outside_wgmma, fits_mma_sync, fits_wgmma
+
+_MOST_MMA_THREADS = 256  # With more, a thread could not have the registers for an accumulator.
+_ELEMENTS_PER_THREAD = 16
+_LEAST_ELEMENTS_PER_THREAD = 4
+_ACCUMULATORS_PER_THREAD = 128
+_MOST_HINTED_ELEMENTS = 1024
+_MOST_ACCUMULATORS_PER_THREAD = 160
+
+
+def _clamp(count: int, least: int, most: int) -> int:
+    """The power of two at or above `count`, within limits."""
+    return max(least, min(most, 1 << max(0, count - 1).bit_length()))
+
+
+def block_threads(kernel: Kernel) -> int:
+    """Few enough that each thread has several loads in flight, and enough that none spills."""
+    largest = _largest_tile(kernel)
+    # A hint is ignored where it would make the kernel too large to compile.
+    hinted = (kernel.options.num_worker_warps or 0) * WARP
+    if largest <= hinted * _MOST_HINTED_ELEMENTS and fits_code_limit(kernel, hinted):
+        return hinted
+    least = _clamp(largest // _LEAST_ELEMENTS_PER_THREAD, WARP, WARPGROUP)
+    products = kernel.body.find(Mma)
+    if not products:
+        return _clamp(largest // _ELEMENTS_PER_THREAD, least, MOST_THREADS)
+    # Without tensor cores, operands need about as many registers as the accumulator.
+    sizes = [op.result.type.nbytes // 4 * (1 if fits_mma_sync(op) else 2) for op in products]
+    live = sum(sorted(sizes)[-2:])
+    return _clamp(live // _ACCUMULATORS_PER_THREAD, least, _MOST_MMA_THREADS)
+
+
+def fills_multiprocessor(kernel: Kernel) -> bool:
+    """Whether one tile alone takes so many registers that no second block can be resident."""
+    return _largest_tile(kernel) > MOST_THREADS * _ELEMENTS_PER_THREAD
+
+
+def _largest_tile(kernel: Kernel) -> int:
+    return max((r.type.size for op in kernel.body.walk() for r in op.results), default=1)
+
+
+def consumer_threads(kernel: Kernel) -> int:
+    """Two warpgroups where there are rows for both, or too many accumulators for one."""
+    products = [op for op in kernel.body.find(Mma) if fits_wgmma(op)]
+    sizes = [op.result.type.size * (2 if adds_outside_wgmma(op) else 1) for op in products]
+    live = sum(sorted(sizes)[-2:]) // WARPGROUP
+    expects_company = (kernel.options.occupancy or 1) > 1
+    if expects_company and len(products) == 1 and live <= _ACCUMULATORS_PER_THREAD:
+        return WARPGROUP  # The author counts on a second block, and it can have the other's place.
+    is_tall = any(op.result.shape[-2] >= WARPGROUP for op in products)
+    return 2 * WARPGROUP if is_tall or live > _MOST_ACCUMULATORS_PER_THREAD else WARPGROUP

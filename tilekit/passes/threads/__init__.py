@@ -1,0 +1,1 @@
+"""Passes for kernels that are written for single threads."""

@@ -1,0 +1,1 @@
+"""Gives the warps and blocks of a kernel different jobs."""

@@ -1,0 +1,102 @@
+"""Splits a kernel into a producer, which fills the rings, and consumers, which do all the rest.
+
+The producer is the program slice of the fills: a copy of just the control flow and scalar
+arithmetic that they depend on. So it runs ahead of the consumers as far as the rings allow.
+"""
+
+from __future__ import annotations
+
+from tilekit.arch import WARP, WARPGROUP
+from tilekit.ir.core import Kernel, Region
+from tilekit.ir.ops.control import AwaitPriorGrid, Yield
+from tilekit.ir.ops.hardware import Allocate, Product
+from tilekit.ir.ops.rings import Acquire, Fill, Release, Ring, Roles, StoreBoxes
+from tilekit.passes.analysis.liveness import Flow, Slice, keep_effects
+from tilekit.passes.analysis.rewriting import Structure, rewrite
+from tilekit.passes.pipelining.rings import resize
+from tilekit.passes.placement.allocation import allocate_shared
+
+_RESERVED_BYTES = 512  # Each further block takes 1 KiB for the system.
+_MOST_STAGES = {WARPGROUP: 4, 2 * WARPGROUP: 6}
+_MOST_STORE_SLOTS = 4
+_MOST_PRODUCERS = 4  # On one multiprocessor. With more, TMA loads take up to three times as long.
+
+
+def split_roles(kernel: Kernel, consumers: int) -> None:
+    rings = [ring for ring in kernel.body.find(Ring) if ring.mbarriers]
+    buffers = [buffer for ring in rings for buffer in ring.operands]
+    buffers += [store.staging for store in kernel.body.find(StoreBoxes)]
+    setup = [*(buffer.producer for buffer in buffers if buffer.producer), *rings]
+    consumer = Region(ops=[op for op in kernel.body.ops if op not in setup])
+    producer = consumer.clone({})
+    fills = producer.find(Fill)
+
+    Slice(Flow(producer), [*fills, *producer.find(AwaitPriorGrid)]).prune(producer)
+    rewrite(consumer, lambda op, _: () if isinstance(op, Fill) else None)
+    keep_effects(consumer)
+    kernel.body.ops = [*setup, Roles(tuple(buffers), producer, consumer, consumers), Yield()]
+
+    # Registers move only between whole warpgroups, and two consumers need the producer's.
+    kernel.resident_blocks = int(consumers > WARPGROUP)
+    kernel.threads = consumers + (WARP if consumers == WARPGROUP else WARPGROUP)
+
+
+def limit_residency(kernel: Kernel, shared_limit: int) -> None:
+    """Claim enough shared memory to keep too many small blocks from running at once."""
+    if kernel.body.find(Fill):
+        kernel.shared_bytes = max(kernel.shared_bytes, shared_limit // (_MOST_PRODUCERS + 1))
+
+
+def _shrink_to_fit(kernel: Kernel, rings: set[Ring], shared_limit: int) -> int:
+    """Leave some of `rings` with one stage, if need be. Gives the bytes that the kernel needs."""
+    slots = {buffer.producer for op in kernel.body.find(Product) for buffer in op.buffers}
+    multiplied = {slot.queue for slot in slots if isinstance(slot, Acquire)}
+    # A slot that is only copied to registers is soon free, so it misses a second stage least.
+    for losers in (rings - multiplied, rings):
+        if (needed := allocate_shared(kernel)) <= shared_limit:
+            return needed
+        for ring in losers:
+            resize(ring, 1)
+    return allocate_shared(kernel)
+
+
+def deepen_rings(kernel: Kernel, consumers: int, shared_limit: int) -> None:
+    """Spend the shared memory that is left, on what gains most from it first."""
+    structure, depths = Structure(kernel.body), dict[Ring, int]()
+    for fill in kernel.body.find(Fill):
+        depths[fill.queue] = max(depths.get(fill.queue, 0), len(structure.loops(fill)))
+    inner = [ring for ring, depth in depths.items() if depth == max(depths.values()) > 0]
+    outer = [ring for ring, depth in depths.items() if depth and ring not in inner]
+    # Products that stay in flight hold two slots of a ring, however little memory there is.
+    held_twice = {release.queue for release in kernel.body.find(Release) if release.keep}
+    for ring in depths:
+        resize(ring, 2 if ring in inner or ring in held_twice else 1)
+    needed = _shrink_to_fit(kernel, depths.keys() - held_twice, shared_limit)
+    # Room for a second block is worth more to a small block than loads further ahead.
+    enough = needed + (sum(ring.slot_bytes for ring in inner) if held_twice else 0)
+    half = shared_limit // 2 - _RESERVED_BYTES
+    left = (half if consumers == WARPGROUP and enough <= half else shared_limit) - needed
+
+    def deepen(rings: list[Ring], most: int) -> None:
+        nonlocal left
+        rings = [ring for ring in rings if ring.stages < most]
+        while rings and rings[0].stages < most and left >= sum(r.slot_bytes for r in rings):
+            for ring in rings:
+                resize(ring, ring.stages + 1)
+                left -= ring.slot_bytes
+
+    def widen_stores(most: int) -> None:
+        nonlocal left
+        for store in kernel.body.find(StoreBoxes):
+            staging = store.staging.producer
+            assert isinstance(staging, Allocate)
+            per_warp = sum(bit not in store.tile.layout.warps for bit in store.boxes.bits)
+            while store.slots < min(most, 1 << per_warp) and left >= staging.size:
+                left -= staging.size
+                store.slots, staging.size = 2 * store.slots, 2 * staging.size
+
+    deepen(inner, 4)
+    widen_stores(2)
+    deepen(outer, 2)
+    deepen(inner, _MOST_STAGES[consumers])
+    widen_stores(_MOST_STORE_SLOTS)

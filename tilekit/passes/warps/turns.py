@@ -1,0 +1,47 @@
+"""Keeps two warpgroups out of step, so that one multiplies while the other does vector work.
+
+Left alone they fall into step, and then compete first for the tensor cores and then for the rest.
+"""
+
+from __future__ import annotations
+
+from tilekit.arch import WARPGROUP
+from tilekit.ir.core import Kernel, Op
+from tilekit.ir.ops.control import Exit, For, Loop
+from tilekit.ir.ops.hardware import AwaitProducts, Barrier, Product
+from tilekit.ir.ops.rings import PassTurn, Pin, Roles, TakeTurn
+from tilekit.passes.pipelining.rings import loads_take_turns
+
+
+def alternate_warpgroups(kernel: Kernel) -> None:
+    """Barriers must have been placed: a warpgroup that holds the turn cannot wait at one."""
+    for roles in kernel.body.find(Roles):
+        for loop in roles.consumer.find(For) if roles.consumers > WARPGROUP else ():
+            ops = loop.body.ops
+            if any(isinstance(op, Pin) for op in ops):  # `overlap_products` has chosen its turn.
+                _drop_blocked_turn(ops)
+            elif _runs_straight(loop) and (turn := _exclusive_part(ops)):
+                ops[turn] = [TakeTurn(), *ops[turn], PassTurn()]
+
+
+def _drop_blocked_turn(ops: list[Op]) -> None:
+    ends = [n for n, op in enumerate(ops) if isinstance(op, TakeTurn | PassTurn)]
+    if ends and any(isinstance(op, Barrier) for op in ops[ends[0] : ends[1]]):
+        del ops[ends[1]], ops[ends[0]]
+
+
+def _runs_straight(loop: For) -> bool:
+    is_broken = any(isinstance(op, Barrier | Exit | For | Loop) for op in loop.body.walk())
+    return not is_broken and not loads_take_turns(loop)
+
+
+def _exclusive_part(ops: list[Op]) -> slice | None:
+    """The vector work between products, or else a lone product that is awaited at once."""
+    products = [n for n, op in enumerate(ops) if isinstance(op, Product) and op.is_asynchronous]
+    waits = [n for n, op in enumerate(ops) if isinstance(op, AwaitProducts) and op.products]
+    if products and waits and waits[0] < products[-1]:
+        return slice(waits[0] + 1, products[-1])
+    match [ops[n] for n in products]:
+        case [Product() as only] if waits and only.a_in_shared:
+            return slice(products[0], products[0] + 1)
+    return None

@@ -1,0 +1,1 @@
+"""Builds, links and caches a `Program`. Nothing here loads or launches one."""

@@ -1,0 +1,153 @@
+"""One kernel's code for each back end, made when first needed: from the disk cache, or anew."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from tilekit.arch import Arch
+from tilekit.errors import TileError
+from tilekit.ir.core import Kernel
+from tilekit.ir.printer import format_kernel
+from tilekit.programs import cache, container, dump
+from tilekit.programs.program import Program
+from tilekit.programs.timeout import within_timeout
+from tilekit.runtime.gpu.driver import Device
+from tilekit.runtime.launch.modules import DeviceExecutable
+from tilekit.runtime.launch.site import Executable
+from tilekit.runtime.target import CPU, CUDA
+from tilekit.targets.nvptx.libdevice_file import libdevice_digest
+from tilekit.usage_errors import LaunchError
+
+if TYPE_CHECKING:
+    from tilekit.programs.compile import Lowered
+    from tilekit.runtime.variables import Variable
+
+
+class Code:
+    """A kernel's programs, and their loaded copies on each device."""
+
+    def __init__(self, name: str, tile_ir: str, programs: Iterable[Program] = ()):
+        self.name, self.tile_ir = name, tile_ir
+        self.variables: dict[str, Variable] = {}  # By name. The programs may use only some.
+        self._programs = {program.target.backend: program for program in programs}
+        self._executables: dict[Device | None, Executable] = {}
+
+    def program(self, backend: str) -> Program:
+        if backend not in self._programs:
+            self._programs[backend] = self._make(backend)
+        return self._programs[backend]
+
+    def is_loaded(self, device: Device | None) -> bool:
+        return device in self._executables
+
+    def executable(self, device: Device | None) -> Executable:
+        """The code loaded on `device`, whose context is current, or on the host for None."""
+        if device not in self._executables:
+            self._executables.setdefault(device, self._load(device))
+        return self._executables[device]
+
+    def _load(self, device: Device | None) -> Executable:
+        executable = self._load_program(device)
+        for name, symbol in executable.program.variables.items():
+            self.variables[name].attach(executable, symbol, device)
+        return executable
+
+    def _load_program(self, device: Device | None) -> Executable:
+        if device is None:
+            from tilekit.runtime.launch.host_site import HostExecutable
+
+            return HostExecutable(self.program(CPU))
+        return DeviceExecutable(self.program(CUDA), device)
+
+    def lowered_ir(self) -> str:
+        raise TileError(f"{self.name} was deserialized, and has only its front-end tile IR")
+
+    def _make(self, backend: str) -> Program:
+        raise LaunchError(f"{self.name} was not serialized for the {backend} target")
+
+
+class Build(Code):
+    """Code that is compiled from a traced kernel."""
+
+    def __init__(self, kernel: Kernel, arch: Arch, constants: Sequence[str] = ()):
+        """Kernels with other `constants` never share code, even where their IR is the same."""
+        super().__init__(kernel.name, format_kernel(kernel))
+        # Remarks, failed assertions and line tables name places in the source.
+        places = dict.fromkeys(op.location for op in kernel.body.walk())
+        numbers = {place: number for number, place in enumerate(places)}
+        lines = [numbers[op.location] for op in kernel.body.walk()], list(places)
+        self.variables, self._sources = kernel.variables, list(kernel.sources.values())
+        details = repr((lines, self._sources, constants))
+        self.identity = self.tile_ir, details, repr(kernel.options), str(arch)
+        self.compiled: set[str] = set()  # The back ends that the disk cache could not serve.
+        self._kernel, self._arch = kernel, arch
+        self._lowered: Lowered | None = None
+        self._lock = threading.RLock()
+
+    def lowered_ir(self) -> str:
+        return format_kernel(self._lower().kernel)
+
+    def _make(self, backend: str) -> Program:
+        key = cache.make_key(*self.identity, backend, self._fingerprint(backend))
+        if (entry := cache.read(key)) is not None:
+            self._log(f"found the {backend} code in the disk cache")
+            return Program.from_sections(container.unpack(entry))
+        return within_timeout(self.name, functools.partial(self._compile, backend, key))
+
+    def _fingerprint(self, backend: str) -> str:
+        """The tools other than tilekit on which the code depends."""
+        if backend == CPU:
+            return host_fingerprint()
+        if not any(source.kind == "cu" for source in self._sources):
+            return libdevice_digest()
+        from tilekit.programs import nvrtc
+
+        return libdevice_digest() + nvrtc.fingerprint()
+
+    def _compile(self, backend: str, key: str) -> Program:
+        with self._lock:
+            if backend in self._programs:  # Another thread has made it meanwhile.
+                return self._programs[backend]
+            start = time.perf_counter()
+            lowered = self._lower()
+            middle = time.perf_counter()
+            program = self._programs[backend] = lowered.compile(backend)
+            self.compiled.add(backend)
+        passes, rest = 1000 * (middle - start), 1000 * (time.perf_counter() - middle)
+        self._log(f"passes {passes:.0f} ms, {backend} code {rest:.0f} ms", *program.remarks)
+        cache.write(key, container.pack(program.to_sections()))
+        return program
+
+    def _lower(self) -> Lowered:
+        from tilekit.programs.compile import Lowered
+
+        with self._lock:
+            if self._lowered is None:
+                self._lowered = Lowered(self._kernel, self._arch)
+            return self._lowered
+
+    def _log(self, *lines: str) -> None:
+        if dump.wants("log"):
+            dump.show("log", self.name, "\n".join(lines))
+
+
+def describe_entry(entry: cache.Entry) -> str:
+    """The kernel and the target whose code is in a file of the disk cache."""
+    try:
+        program = Program.from_sections(container.unpack(cache.read_file(entry.path) or b""))
+    except TileError:
+        return "(not a kernel)"
+    except (LookupError, TypeError, ValueError):
+        return "(from another version of tilekit)"
+    return f"{program.symbol} for {program.target}"
+
+
+def host_fingerprint() -> str:
+    """The processor and the LLVM version, on which code for the CPU target depends."""
+    from tilekit.targets.host.jit import fingerprint
+
+    return fingerprint()

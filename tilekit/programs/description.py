@@ -1,0 +1,33 @@
+"""All that the runtime keeps of a kernel's messages, in a form that JSON can hold."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tilekit.ir.core import Kernel
+from tilekit.ir.ops.output import Fail, Print, raises_failures
+from tilekit.programs.records import message_to_json
+
+Description = dict[str, Any]
+
+
+def describe_output(kernel: Kernel) -> Description | None:
+    """None means that the kernel can neither print nor fail."""
+    prints, failures = kernel.body.find(Print), kernel.body.find(Fail)
+    if not prints and not failures:
+        return None
+    return {
+        "name": kernel.name,
+        "raises": raises_failures(kernel),
+        "has_state": not kernel.options.plain_launch,
+        "first_print": list(prints[0].message.location[:3]) if prints else None,
+        "prints": {str(op.message.key): message_to_json(op.message) for op in prints},
+        "failures": {
+            str(op.message.key): [op.kind, message_to_json(op.message)] for op in failures
+        },
+    }
+
+
+def portable_output(description: Description) -> Description:
+    """What a serialized kernel keeps. It prints through `vprintf` alone."""
+    return description | {"prints": {}}

@@ -1,0 +1,1 @@
+"""Loads a program on a device, and launches it there."""

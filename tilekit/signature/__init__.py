@@ -1,0 +1,1 @@
+"""What a kernel assumes about its arguments, and how that becomes IR parameters."""

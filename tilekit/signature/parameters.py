@@ -1,0 +1,92 @@
+"""Turns a signature into a kernel's IR parameters, and into the arguments that its code sees."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tilekit.frontend.staging import current
+from tilekit.frontend.values.aggregates import make_record
+from tilekit.ir.core import Parameter, Value
+from tilekit.ir.types import DType, TileType, global_pointer, int32
+from tilekit.language.loose_floats import LooseFloat
+from tilekit.signature.types import (
+    ArgumentType,
+    ArrayType,
+    ConstantType,
+    GroupType,
+    ListType,
+    ScalarType,
+    extent_name,
+    length_name,
+    stride_name,
+)
+from tilekit.tiles.memory.array_list import ArrayList, Known, ListItem
+
+
+def declare_arguments(fields: Iterable[tuple[str, ArgumentType]]) -> dict[str, Any]:
+    """Add parameters to the kernel being traced, and give the value of each named argument."""
+    return {name: _declare(name, type) for name, type in fields}
+
+
+def _declare(path: str, type: ArgumentType) -> Any:
+    match type:
+        case ConstantType():
+            return type.value
+        case ScalarType(loose=True):
+            return LooseFloat.of(_parameter(path, type.dtype))
+        case ScalarType():
+            return current().language.wrap(_parameter(path, type.dtype, type.divisor))
+        case ArrayType():
+            return _declare_array(path, type)
+        case ListType():
+            return _declare_list(path, type.item)
+        case GroupType():
+            return _declare_group(path, type)
+
+
+def _declare_array(path: str, type: ArrayType) -> Any:
+    def declare_axes(name: Callable[[str, int], str], axes: Iterable[Known]) -> tuple[Value, ...]:
+        values = []
+        for axis, known in enumerate(axes):
+            # A constant is passed too, so that the calling convention depends on the rank alone.
+            value = _parameter(name(path, axis), type.index_dtype, known.divisor, known.minimum)
+            if known.constant is not None:
+                value = current().constant(known.constant, type.index_dtype)
+            values.append(value)
+        return tuple(values)
+
+    base = _parameter(path, global_pointer, type.alignment, alias_group=type.alias_group)
+    extents = declare_axes(extent_name, type.extents)
+    strides = declare_axes(stride_name, type.strides)
+    return current().language.array_type(base, extents, strides, type.dtype, path)
+
+
+def _declare_list(path: str, item: ArrayType) -> ArrayList:
+    # A pointer loaded from the table counts as the table, which so takes the arrays' alias group.
+    table = _parameter(path, global_pointer, 8, alias_group=item.alias_group)
+    length = _parameter(length_name(path), int32, minimum=0)
+    facts = ListItem(path, item.dtype, item.index_dtype, item.alignment, item.extents, item.strides)
+    return ArrayList(table, length, facts)
+
+
+def _declare_group(path: str, type: GroupType) -> Any:
+    values = {key: _declare(f"{path}.{key}", field) for key, field in type.fields}
+    if type.cls is tuple:
+        return tuple(values.values())
+    assert type.cls is not None
+    if issubclass(type.cls, tuple):
+        return tuple.__new__(type.cls, values.values())
+    return make_record(type.cls, values)  # The caller has already run `__post_init__`.
+
+
+def _parameter(
+    name: str,
+    dtype: DType,
+    divisor: int = 1,
+    minimum: int | None = None,
+    alias_group: int | None = None,
+) -> Value:
+    value = Value(TileType(dtype))
+    current().kernel.parameters.append(Parameter(name, value, divisor, minimum, alias_group))
+    return value

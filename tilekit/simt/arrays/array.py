@@ -1,0 +1,131 @@
+"""Arrays as a thread sees them, in global, shared, local or constant memory."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self
+
+from tilekit.errors import TileTypeError, TileValueError
+from tilekit.frontend.staging import Staged, current
+from tilekit.ir.core import Value
+from tilekit.ir.ops.arithmetic import constant_of
+from tilekit.ir.types import DType, int64
+from tilekit.language.arguments import constant_ints
+from tilekit.language.operands import converted, literal
+from tilekit.language.printing.checks import assert_
+from tilekit.simt.numbers.scalars import Scalar
+
+
+class Array(Staged):
+    """A strided array. Extents and strides are int64, and strides count elements."""
+
+    iterable = True
+
+    # The language's overrides implement these.
+    __getitem__: Callable[..., Any]
+    __setitem__: Callable[..., None]
+
+    def __init__(
+        self,
+        base: Value,
+        extents: Sequence[Value],
+        strides: Sequence[Value],
+        dtype: DType,
+        name: str,
+    ):
+        self.base, self.dtype, self.name = base, dtype, name
+        self.extents = tuple(converted(extent, int64) for extent in extents)
+        self.element_strides = tuple(converted(stride, int64) for stride in strides)
+
+    @classmethod
+    def row_major(cls, base: Value, extents: Sequence[Value], dtype: DType, name: str) -> Self:
+        strides = [product(extents[axis + 1 :]) for axis in range(len(extents))]
+        return cls(base, extents, strides, dtype, name)
+
+    def flatten(self) -> Sequence[Value]:
+        return (self.base, *self.extents, *self.element_strides)
+
+    def rebuild(self, values: Sequence[Value]) -> Self:
+        base, *axes = values
+        return type(self)(base, axes[: self.ndim], axes[self.ndim :], self.dtype, self.name)
+
+    def structure(self) -> Hashable:
+        return self.dtype
+
+    def assigned_to(self, name: str) -> None:
+        """An array that the kernel declares takes the name of its first variable."""
+        if self.name.startswith("("):
+            self.name = name
+
+    def __repr__(self) -> str:
+        return f"<array[{self.dtype}, {self.ndim}-d] {self.name}>"
+
+    @property
+    def ndim(self) -> int:
+        return len(self.extents)
+
+    @property
+    def shape(self) -> tuple[Scalar, ...]:
+        return tuple(map(Scalar, self.extents))
+
+    @property
+    def size(self) -> Scalar:
+        return Scalar(product(self.extents))
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> Scalar:
+        return self._in_bytes(product(self.extents))
+
+    @property
+    def strides(self) -> tuple[Scalar, ...]:
+        """How many bytes apart the neighbours along each axis are, as in NumPy."""
+        return tuple(map(self._in_bytes, self.element_strides))
+
+    @property
+    def T(self) -> Array:  # noqa: N802
+        return Array(
+            self.base, self.extents[::-1], self.element_strides[::-1], self.dtype, self.name
+        )
+
+    def transpose(self, *axes: Any) -> Array:
+        """The same memory with its axes in the order `axes`, by default reversed."""
+        if not axes:
+            return self.T
+        given = constant_ints(axes[0] if len(axes) == 1 else axes, "`axes`")
+        order = [axis + self.ndim if axis < 0 else axis for axis in given]
+        if sorted(order) != list(range(self.ndim)):
+            raise TileValueError(f"{given} does not reorder the {self.ndim} axes of `{self.name}`")
+        extents = [self.extents[axis] for axis in order]
+        strides = [self.element_strides[axis] for axis in order]
+        return Array(self.base, extents, strides, self.dtype, self.name)
+
+    def length(self) -> Scalar:
+        if not self.extents:
+            raise TileTypeError(f"`{self.name}` has no axes, so it has no len()")
+        return Scalar(self.extents[0])
+
+    def unpack(self, count: int) -> tuple[object, ...]:
+        fits = current().compare("eq", self.length().value, count)
+        problem = f"`{self.name}` and the {count} variables that it is assigned to differ in length"
+        if constant_of(fits) is False:
+            raise TileValueError(problem)
+        assert_(Scalar(fits), problem)
+        return tuple(current().call(operator.getitem, self, index) for index in range(count))
+
+    def _in_bytes(self, count: Value) -> Scalar:
+        return Scalar(current().binary("mul", count, self.itemsize))
+
+    # Attached by the module that defines them, with `method_of`.
+    ravel: Callable[..., Any]
+    reshape: Callable[..., Any]
+    view: Callable[..., Any]
+
+
+def product(factors: Sequence[Value]) -> Value:
+    return functools.reduce(functools.partial(current().binary, "mul"), factors, literal(1, int64))

@@ -1,0 +1,126 @@
+"""Assigning to all of an array, as `x[1:] = y` and `np.add(x, y, out)` do, with NumPy's result.
+
+Shapes are checked before anything is written, and each operand is read as it was at the start.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tilekit.frontend.staging import current
+from tilekit.ir.core import Value
+from tilekit.ir.ops.arithmetic import constant_of
+from tilekit.ir.ops.control import For, If, Yield
+from tilekit.ir.ops.thread_memory import LocalArray, ReadElement, WriteElement
+from tilekit.ir.types import TileType, int64
+from tilekit.language.operands import literal
+from tilekit.language.printing.checks import check_view
+from tilekit.simt.arrays import overlaps
+from tilekit.simt.arrays.array import Array, product
+from tilekit.simt.arrays.memory import frozen
+from tilekit.simt.arrays.overlaps import Indices
+from tilekit.simt.arrays.views import require
+from tilekit.simt.numbers.scalars import cast, emitted
+from tilekit.tiles.compute.comparisons import select
+
+# The driver sets local memory aside for every thread that the GPU can hold, even if none uses it.
+_BUFFER_BYTES = 1024
+
+
+def assign(target: Array, source: object) -> None:
+    """Assign a number, a tuple or an array to each element."""
+    if isinstance(source, tuple) and len(source) == 1:
+        assign(target, source[0])
+    elif isinstance(source, tuple) and target.ndim:
+        fits = current().compare("eq", target.extents[-1], len(source))
+        require(fits, f"`{target.name}` and the tuple that it is assigned differ in length")
+
+        def assign_row(row: Indices) -> None:
+            for position, item in enumerate(source):
+                _write(target, (*row, literal(position, int64)), item)
+
+        _for_each(target.extents[:-1], assign_row)
+    else:
+        assign_each(target, lambda element: element, source)
+
+
+def assign_each(target: Array, function: Callable[..., object], *operands: object) -> None:
+    """Set each element to a function of numbers and arrays, which broadcast."""
+    operands = tuple(frozen(x) if isinstance(x, np.ndarray) else x for x in operands)
+    sources = [_broadcast(x, target) for x in operands if isinstance(x, Array)]
+
+    def compute(result: Array, *arrays: Array) -> None:
+        def compute_element(indices: Indices) -> None:
+            elements = (_read(array, indices) for array in arrays)
+            numbers = [next(elements) if isinstance(x, Array) else x for x in operands]
+            _write(result, indices, function(*numbers))
+
+        _for_each(result.extents, compute_element)
+
+    if not target.ndim or not any(overlaps.may_overlap(target, x) for x in sources):
+        compute(target, *sources)
+        return
+
+    trace, ordered = current(), overlaps.in_address_order([target, *sources])
+    reads_below, reads_above = overlaps.hazards(ordered[0], ordered[1:])
+    is_tangled = trace.binary("and", reads_below, reads_above)
+    with trace.region() as through_buffer:
+        buffer = _buffer_like(target)
+        compute(buffer, *sources)
+        _for_each(target.extents, lambda indices: _write(target, indices, _read(buffer, indices)))
+        trace.add(Yield())
+    with trace.region() as in_place:
+        compute(*(overlaps.flipped(x, [reads_below] * x.ndim) for x in ordered))
+        trace.add(Yield())
+    trace.add(If(is_tangled, through_buffer, in_place))
+
+
+def _broadcast(source: Array, target: Array) -> Array:
+    """`source` with the shape of `target`. Along an axis that repeats, the stride is zero."""
+    trace, zero, one = current(), literal(0, int64), literal(1, int64)
+    wanted = [one] * (source.ndim - target.ndim) + [*target.extents]
+    missing = len(wanted) - source.ndim
+    strides = [zero] * missing
+    for extent, stride, length in zip(source.extents, source.element_strides, wanted[missing:]):
+        matches, is_single = trace.compare("eq", extent, length), trace.compare("eq", extent, 1)
+        problem = f"`{source.name}` cannot be assigned to `{target.name}`: they differ in length"
+        require(trace.binary("or", matches, is_single), problem)
+        strides.append(select(matches, stride, zero))
+    strides = strides[len(strides) - target.ndim :]
+    return Array(source.base, target.extents, strides, source.dtype, source.name)
+
+
+def _buffer_like(target: Array) -> Array:
+    trace, size, capacity = current(), product(target.extents), _BUFFER_BYTES // target.itemsize
+    problem = (
+        f"`{target.name}` overlaps what it is assigned, so that no order of copying is right, and "
+        f"it has more than the {capacity} elements that a thread sets aside: use a second array"
+    )
+    check_view(trace.compare("le", size, capacity), problem)
+    count = min(int(constant_of(size) or capacity), capacity)
+    base = trace.emit(LocalArray(count * target.itemsize))
+    return Array.row_major(base, target.extents, target.dtype, target.name)
+
+
+def _read(array: Array, indices: Indices) -> object:
+    return emitted(ReadElement(array.base, indices, array.element_strides, array.dtype))
+
+
+def _write(array: Array, indices: Indices, number: object) -> None:
+    element = cast(number, array.dtype, f"an element of `{array.name}`")
+    current().add(WriteElement(array.base, indices, array.element_strides, element))
+
+
+def _for_each(
+    extents: Sequence[Value], action: Callable[[Indices], None], outer: Indices = ()
+) -> None:
+    if not extents:
+        action(outer)
+        return
+    trace = current()
+    with trace.region(TileType(int64)) as body:
+        _for_each(extents[1:], action, (*outer, body.arguments[0]))
+        trace.add(Yield())
+    trace.add(For(literal(0, int64), extents[0], literal(1, int64), (), body))

@@ -1,0 +1,1 @@
+"""What a thread program calls on the host: devices, streams and device arrays."""

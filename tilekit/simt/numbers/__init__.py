@@ -1,0 +1,1 @@
+"""Numbers in a thread kernel: their types and their arithmetic."""

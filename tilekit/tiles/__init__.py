@@ -1,0 +1,1 @@
+"""The tile language, whose public names are those of `tilekit` itself."""

@@ -1,0 +1,1 @@
+"""Arrays, and the functions that move tiles to and from them."""
