@@ -32,9 +32,9 @@ def swizzled(array, span):
 class Program(HostTarget):
     """A kernel whose parameters point to `arrays`."""
 
-    def __init__(self, *arrays, language="tile"):
+    def __init__(self, *arrays, model="tile"):
         pointers = [Parameter(f"p{n}", Value(TileType(global_pointer))) for n in range(len(arrays))]
-        super().__init__(Kernel("test", Options(), language, pointers), Arch(90))
+        super().__init__(Kernel("test", Options(), model, pointers), Arch(90))
         self.arrays = arrays
         self.tid = self.threads.special("tid")
 

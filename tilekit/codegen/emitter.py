@@ -130,7 +130,7 @@ class Emitter:
 
     def is_owner(self, layout: Layout) -> Reg:
         """Whether this thread is the first of those that hold the same elements."""
-        if self.kernel.language == "thread" or not layout.replica_mask:
+        if self.kernel.model == "thread" or not layout.replica_mask:
             return TRUE
         return self.code.icmp("eq", self.code.and_(self.thread, layout.replica_mask), 0)
 

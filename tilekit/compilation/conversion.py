@@ -19,6 +19,7 @@ from tilekit.ir.types import float32
 from tilekit.signature.types import (
     ArgumentType,
     ArrayType,
+    AxisFacts,
     ConstantType,
     GroupType,
     ListType,
@@ -26,7 +27,6 @@ from tilekit.signature.types import (
     Signature,
     alias_groups,
 )
-from tilekit.tiles.memory.array_list import Known
 
 
 def signature_of(constraints: Sequence[ParameterConstraint]) -> Signature:
@@ -83,8 +83,10 @@ def _array_type(array: ArrayConstraint, alias_group: int) -> ArrayType:
         array.dtype,
         array.index_dtype,
         max(_power_of_two(array.base_addr_divisible_by), array.dtype.itemsize),
-        tuple(Known(constant, divisor, 0) for constant, divisor in extents),
-        tuple(map(Known, array.stride_constant, stride_divisors, array.stride_lower_bound_incl)),
+        tuple(AxisFacts(constant, divisor, 0) for constant, divisor in extents),
+        tuple(
+            map(AxisFacts, array.stride_constant, stride_divisors, array.stride_lower_bound_incl)
+        ),
         alias_group,
     )
 

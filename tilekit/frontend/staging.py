@@ -63,7 +63,12 @@ class Stageable:
 class Language(ABC):
     """A language's typing policy, and its meaning for Python's own syntax and functions."""
 
-    name: Literal["tile", "thread"]
+    # What messages call the language, as in "a tile kernel".
+    name: str
+
+    # What runs the kernel's body: a whole block on tiles, or each thread on scalars. The IR, and so
+    # the rest of the compiler, knows only this.
+    model: Literal["tile", "thread"]
 
     # Replacements for functions such as `min`, `print` and `math.sqrt`, and for the `operator`
     # functions, which is how the front end performs all arithmetic, comparison and subscripting.
@@ -72,6 +77,9 @@ class Language(ABC):
 
     # Makes an array from its base, extents, strides, dtype and name.
     array_type: Callable[..., Staged]
+
+    # Makes a list of arrays from its table, length, `ArrayType` and name. None refuses lists.
+    list_type: Callable[..., Staged] | None = None
 
     # Whether a variable that only some paths assign may be read. On the others it is arbitrary.
     allows_unassigned = False
@@ -88,6 +96,10 @@ class Language(ABC):
     @abstractmethod
     def wrap(self, value: Value) -> Staged:
         """The object that users see for an IR value."""
+
+    def wrap_loose_float(self, value: Value) -> Staged:
+        """The object that users see for an argument that is a Python float, passed as float64."""
+        return self.wrap(value)
 
     @abstractmethod
     def condition(self, value: object) -> bool | Value:

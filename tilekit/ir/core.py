@@ -240,7 +240,7 @@ class Source(NamedTuple):
 class Kernel:
     """A whole kernel, with every call inlined.
 
-    In the tile language a scalar is the same in all threads of a block. In the thread language
+    In the tile `model` a scalar is the same in all threads of a block. In the thread `model`
     every value is a scalar, and each thread has its own.
 
     The launcher passes `parameters`, then `tensor_maps`. A `persistent` kernel also takes the
@@ -249,14 +249,14 @@ class Kernel:
 
     name: str
     options: Options
-    language: Literal["tile", "thread"] = "tile"
+    model: Literal["tile", "thread"] = "tile"
     parameters: list[Parameter] = field(default_factory=list)
     body: Region = field(default_factory=Region)
     variables: dict[str, Any] = field(default_factory=dict)  # The runtime's objects, by name.
     sources: dict[Any, Source] = field(default_factory=dict)  # By what the user gave as `link`.
 
     # What the passes decide.
-    threads: int = 0  # Stays 0 in the thread language, where the launch chooses.
+    threads: int = 0  # Stays 0 in the thread model, where the launch chooses.
     shared_bytes: int = 0
     tensor_maps: list[TensorMap] = field(default_factory=list)
     persistent: bool = False

@@ -49,7 +49,7 @@ class _Printer:
         return f"  %{parameter.name}: {parameter.value.type}{''.join(facts)}"
 
     def kernel(self, kernel: Kernel) -> Iterator[str]:
-        yield f"{kernel.language} kernel {kernel.name}("
+        yield f"{kernel.model} kernel {kernel.name}("
         yield from map(self.parameter, kernel.parameters)
         yield "):"
         yield from self.region(kernel.body, "  ")

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.limits import check_integer_result
+from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
+from tilekit.ir.ops.arithmetic import Select
 from tilekit.ir.types import DType, float32
 from tilekit.language.arguments import constant_bool, constant_enum
 from tilekit.language.broadcasting import broadcast_together
@@ -85,3 +87,8 @@ def require_arithmetic(dtype: DType) -> None:
             f"there is no arithmetic on {dtype}: it can be moved, compared, cast and fed to mma()",
             hint="convert it first, with astype()",
         )
+
+
+def select(condition: Value, x: Value, y: Value) -> Value:
+    """`x` where `condition` holds and `y` elsewhere. They broadcast, but no dtype is converted."""
+    return current().emit(Select(*broadcast_together(condition, x, y)))

@@ -8,7 +8,7 @@ from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
 from tilekit.ir.numerics import represent
-from tilekit.ir.ops.arithmetic import Number
+from tilekit.ir.ops.arithmetic import Bitcast, Number
 from tilekit.ir.types import DType, Shape, float32, float64
 from tilekit.language.arguments import as_items, describe
 from tilekit.language.loose_floats import LooseFloat
@@ -58,6 +58,11 @@ def converted(x: LooseOperand, dtype: DType) -> Value:
     if not isinstance(x, Value):
         return literal(x, dtype)
     return x if x.dtype is dtype else current().cast(x, dtype)
+
+
+def reinterpreted(x: Value, dtype: DType) -> Value:
+    """The bits of `x` as a `dtype` of the same width."""
+    return x if x.dtype is dtype else current().emit(Bitcast(x, dtype))
 
 
 def loosened(x: LooseOperand) -> LooseFloat:

@@ -62,7 +62,7 @@ def run_passes(kernel: Kernel, arch: Arch) -> None:
     check_constant_size(kernel)
     accumulate_in_products(kernel)
     fuse_multiply_adds(kernel)
-    if kernel.language == "thread":
+    if kernel.model == "thread":
         prepare_thread_kernel(kernel, arch)
         return
 

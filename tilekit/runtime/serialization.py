@@ -23,6 +23,7 @@ from tilekit.signature.parameter_list import ParameterList
 from tilekit.signature.types import (
     ArgumentType,
     ArrayType,
+    AxisFacts,
     ConstantType,
     GroupType,
     ListType,
@@ -30,7 +31,6 @@ from tilekit.signature.types import (
     Signature,
     parameter_names,
 )
-from tilekit.tiles.memory.array_list import Known
 from tilekit.version import __version__
 
 _SECTIONS_PER_PROGRAM = 3
@@ -237,9 +237,9 @@ def _decode_array(encoded: dict[str, Any]) -> ArrayType:
     )
 
 
-def _decode_known(constant: Any, divisor: Any, minimum: Any) -> Known:
+def _decode_known(constant: Any, divisor: Any, minimum: Any) -> AxisFacts:
     constant, minimum = (None if number is None else int(number) for number in (constant, minimum))
-    return Known(constant, _positive(divisor), minimum)
+    return AxisFacts(constant, _positive(divisor), minimum)
 
 
 def _positive(number: Any) -> int:

@@ -8,8 +8,7 @@ import math
 from tilekit.ir.types import DType, Shape
 from tilekit.layout.shared import VECTOR_BYTES
 from tilekit.signature.annotations import ArrayAnnotation
-from tilekit.signature.types import ArrayType
-from tilekit.tiles.memory.array_list import Known
+from tilekit.signature.types import ArrayType, AxisFacts
 from tilekit.usage_errors import UsageOverflowError, UsageTypeError, UsageValueError
 
 ROUND_NUMBER = 16  # Extents and integer arguments are checked for being multiples of this.
@@ -39,26 +38,26 @@ def array_type(
         stride_facts = [_stride_facts(stride, lanes) for stride in strides]
     else:
         alignment = dtype.itemsize
-        extent_facts, stride_facts = [Known(minimum=0)] * len(shape), [Known()] * len(shape)
+        extent_facts, stride_facts = [AxisFacts(minimum=0)] * len(shape), [AxisFacts()] * len(shape)
     for axis in _static_axes(annotation, "static_shape_dims", len(shape)):
-        extent_facts[axis] = Known(constant=shape[axis])
+        extent_facts[axis] = AxisFacts(constant=shape[axis])
     for axis in _static_axes(annotation, "static_stride_dims", len(shape)):
-        stride_facts[axis] = Known(constant=strides[axis])
+        stride_facts[axis] = AxisFacts(constant=strides[axis])
     index_dtype = annotation.index_dtype
     return ArrayType(dtype, index_dtype, alignment, tuple(extent_facts), tuple(stride_facts))
 
 
-def _extent_facts(extent: int, lanes: int) -> Known:
+def _extent_facts(extent: int, lanes: int) -> AxisFacts:
     if extent == 1:
-        return Known(constant=1)
+        return AxisFacts(constant=1)
     divisor = next(n for n in (ROUND_NUMBER, lanes, 1) if extent % n == 0)
-    return Known(divisor=divisor, minimum=min(extent, 1))
+    return AxisFacts(divisor=divisor, minimum=min(extent, 1))
 
 
-def _stride_facts(stride: int, lanes: int) -> Known:
+def _stride_facts(stride: int, lanes: int) -> AxisFacts:
     if stride == 1:
-        return Known(constant=1)
-    return Known(divisor=1 if stride % lanes else lanes, minimum=1 if stride > 0 else None)
+        return AxisFacts(constant=1)
+    return AxisFacts(divisor=1 if stride % lanes else lanes, minimum=1 if stride > 0 else None)
 
 
 def _static_axes(annotation: ArrayAnnotation, field: str, rank: int) -> list[int]:
@@ -93,18 +92,18 @@ def common_type(first: ArrayType, second: ArrayType, annotation: ArrayAnnotation
     return common
 
 
-def _common_facts(first: Known, second: Known) -> Known:
+def _common_facts(first: AxisFacts, second: AxisFacts) -> AxisFacts:
     if first == second:
         return first
     first, second = as_bounds(first), as_bounds(second)
     divisor = math.gcd(first.divisor, second.divisor)
     if first.minimum is None or second.minimum is None:
-        return Known(divisor=divisor)
-    return Known(divisor=divisor, minimum=min(first.minimum, second.minimum))
+        return AxisFacts(divisor=divisor)
+    return AxisFacts(divisor=divisor, minimum=min(first.minimum, second.minimum))
 
 
-def as_bounds(known: Known) -> Known:
+def as_bounds(known: AxisFacts) -> AxisFacts:
     """`known`, with a constant restated as a divisor and a minimum."""
     if known.constant is None:
         return known
-    return Known(divisor=known.constant, minimum=known.constant)
+    return AxisFacts(divisor=known.constant, minimum=known.constant)

@@ -17,6 +17,7 @@ from tilekit.signature.parameter_list import Rule
 from tilekit.signature.types import (
     ArgumentType,
     ArrayType,
+    AxisFacts,
     ConstantType,
     GroupType,
     ListType,
@@ -24,7 +25,6 @@ from tilekit.signature.types import (
     Signature,
     alias_groups,
 )
-from tilekit.tiles.memory.array_list import Known
 
 
 def rule_for(type: ArgumentType) -> Rule:
@@ -43,7 +43,7 @@ def rule_for(type: ArgumentType) -> Rule:
 
 
 def _annotation_for(type: ArrayType) -> ArrayAnnotation:
-    def static(axes: Sequence[Known]) -> tuple[int, ...]:
+    def static(axes: Sequence[AxisFacts]) -> tuple[int, ...]:
         # A constant 1 is found without being asked for.
         return tuple(axis for axis, known in enumerate(axes) if known.constant not in (None, 1))
 
@@ -123,7 +123,7 @@ def _array_mismatches(path: str, wanted: ArrayType, given: ArrayType) -> Iterato
                 yield f"stride {axis} of {path!r} must be {demand}"
 
 
-def _unmet_demand(wanted: Known, given: Known) -> str | None:
+def _unmet_demand(wanted: AxisFacts, given: AxisFacts) -> str | None:
     if wanted.constant is not None:
         return None if given.constant == wanted.constant else str(wanted.constant)
     given = as_bounds(given)

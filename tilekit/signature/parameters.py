@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tilekit.frontend.staging import current
+from tilekit.frontend.staging import Staged, current
 from tilekit.frontend.values.aggregates import make_record
 from tilekit.ir.core import Parameter, Value
 from tilekit.ir.types import DType, TileType, global_pointer, int32
-from tilekit.language.loose_floats import LooseFloat
 from tilekit.signature.types import (
     ArgumentType,
     ArrayType,
+    AxisFacts,
     ConstantType,
     GroupType,
     ListType,
@@ -21,7 +21,7 @@ from tilekit.signature.types import (
     length_name,
     stride_name,
 )
-from tilekit.tiles.memory.array_list import ArrayList, Known, ListItem
+from tilekit.usage_errors import UsageTypeError
 
 
 def declare_arguments(fields: Iterable[tuple[str, ArgumentType]]) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def _declare(path: str, type: ArgumentType) -> Any:
         case ConstantType():
             return type.value
         case ScalarType(loose=True):
-            return LooseFloat.of(_parameter(path, type.dtype))
+            return current().language.wrap_loose_float(_parameter(path, type.dtype))
         case ScalarType():
             return current().language.wrap(_parameter(path, type.dtype, type.divisor))
         case ArrayType():
@@ -46,7 +46,9 @@ def _declare(path: str, type: ArgumentType) -> Any:
 
 
 def _declare_array(path: str, type: ArrayType) -> Any:
-    def declare_axes(name: Callable[[str, int], str], axes: Iterable[Known]) -> tuple[Value, ...]:
+    def declare_axes(
+        name: Callable[[str, int], str], axes: Iterable[AxisFacts]
+    ) -> tuple[Value, ...]:
         values = []
         for axis, known in enumerate(axes):
             # A constant is passed too, so that the calling convention depends on the rank alone.
@@ -62,12 +64,16 @@ def _declare_array(path: str, type: ArrayType) -> Any:
     return current().language.array_type(base, extents, strides, type.dtype, path)
 
 
-def _declare_list(path: str, item: ArrayType) -> ArrayList:
-    # A pointer loaded from the table counts as the table, which so takes the arrays' alias group.
+def _declare_list(path: str, item: ArrayType) -> Staged:
+    language = current().language
+    if language.list_type is None:
+        message = f"argument {path!r} is a list, which a {language.name} kernel cannot take"
+        raise UsageTypeError(message, hint="pass a tuple")
+    # Alias analysis traces a pointer loaded from the table back to the table's parameter, so the
+    # table takes the alias group of the arrays.
     table = _parameter(path, global_pointer, 8, alias_group=item.alias_group)
     length = _parameter(length_name(path), int32, minimum=0)
-    facts = ListItem(path, item.dtype, item.index_dtype, item.alignment, item.extents, item.strides)
-    return ArrayList(table, length, facts)
+    return language.list_type(table, length, item, path)
 
 
 def _declare_group(path: str, type: GroupType) -> Any:

@@ -12,7 +12,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tilekit.ir.types import DType
-from tilekit.tiles.memory.array_list import Known
+
+
+class AxisFacts(NamedTuple):
+    """What is known at compile time about one extent or stride of an array."""
+
+    constant: int | None = None
+    divisor: int = 1
+    minimum: int | None = None
 
 
 class ScalarType(NamedTuple):
@@ -34,8 +41,8 @@ class ArrayType(NamedTuple):
     dtype: DType
     index_dtype: DType
     alignment: int
-    extents: tuple[Known, ...]
-    strides: tuple[Known, ...]
+    extents: tuple[AxisFacts, ...]
+    strides: tuple[AxisFacts, ...]
     alias_group: int = 0
 
     def __repr__(self) -> str:
@@ -149,7 +156,7 @@ def length_name(path: str) -> str:
     return f"{path}.length"
 
 
-def _brief(known: Known) -> str:
+def _brief(known: AxisFacts) -> str:
     """A constant, or a multiple of `n` (positive), `m` (zero or more) or `k` (any integer)."""
     if known.constant is not None:
         return str(known.constant)

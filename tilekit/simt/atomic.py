@@ -12,12 +12,12 @@ from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
 from tilekit.ir.ops.thread_memory import UpdateElement, is_local
 from tilekit.ir.types import uint32, uint64
+from tilekit.language.elementwise import select
 from tilekit.language.operands import literal
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.indexing import element_of, writable
 from tilekit.simt.numbers.arithmetic import unary
 from tilekit.simt.numbers.scalars import Scalar, cast, emitted, thread_builtin
-from tilekit.tiles.compute.comparisons import select
 
 
 @thread_builtin

@@ -21,13 +21,12 @@ from tilekit.ir.ops.threads import (
     SyncWarp,
 )
 from tilekit.ir.types import bool_, int32, uint32
-from tilekit.language.operands import converted, literal
+from tilekit.language.elementwise import select
+from tilekit.language.operands import converted, literal, reinterpreted
 from tilekit.signature.dtypes import unsigned_like
 from tilekit.simt.numbers.arithmetic import unary
 from tilekit.simt.numbers.scalars import Scalar, cast, emitted, integer, thread_builtin, typed
 from tilekit.simt.positions import laneid
-from tilekit.tiles.compute.casts import reinterpreted
-from tilekit.tiles.compute.comparisons import select
 
 _ALL_LANES = 0xFFFFFFFF
 

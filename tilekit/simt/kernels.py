@@ -16,7 +16,7 @@ from tilekit.options import check_options
 from tilekit.runtime import thread_launch
 from tilekit.runtime.arguments.reading import ScalarTyping
 from tilekit.runtime.dispatcher import Dialect, Dispatcher
-from tilekit.signature.types import ListType, Signature, leaves
+from tilekit.signature.types import Signature
 from tilekit.simt.policy import THREAD
 from tilekit.simt.signatures import DeclaredSignature, choose, parse_signatures
 from tilekit.usage_errors import UsageTypeError
@@ -69,10 +69,6 @@ class ThreadKernel(Dispatcher):
         return _call(self.py_func, self.declared, args, kwargs)
 
     def _declare_arguments(self, signature: Signature) -> dict[str, Any]:
-        for path, type in leaves(zip(self.parameters, signature)):
-            if isinstance(type, ListType):
-                message = f"argument {path!r} is a list, which a thread kernel cannot take"
-                raise UsageTypeError(message, hint="pass a tuple")
         arguments = super()._declare_arguments(signature)
         if not self.declared:
             return arguments

@@ -8,11 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
 
 from tilekit.runtime.arguments.reading import Arguments
-from tilekit.signature.types import ArgumentType, ArrayType, GroupType
+from tilekit.signature.types import ArgumentType, ArrayType, AxisFacts, GroupType
 from tilekit.simt.captures import Template, split_captures
 from tilekit.simt.kernels import ThreadKernel
 from tilekit.simt.positions import grid
-from tilekit.tiles.memory.array_list import Known
 from tilekit.usage_errors import UsageTypeError
 
 
@@ -64,9 +63,9 @@ def _for_any_size(type: ArgumentType) -> ArgumentType:
         return type._replace(fields=tuple((key, _for_any_size(t)) for key, t in type.fields))
     if not isinstance(type, ArrayType):
         return type
-    outer_strides = [Known() for _ in type.strides[:-1]]
+    outer_strides = [AxisFacts() for _ in type.strides[:-1]]
     return type._replace(
         alignment=type.dtype.itemsize,
-        extents=tuple(Known(minimum=0) for _ in type.extents),
-        strides=(*outer_strides, *(Known(last.constant) for last in type.strides[-1:])),
+        extents=tuple(AxisFacts(minimum=0) for _ in type.extents),
+        strides=(*outer_strides, *(AxisFacts(last.constant) for last in type.strides[-1:])),
     )

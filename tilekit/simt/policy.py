@@ -19,7 +19,7 @@ from tilekit.ir.types import DType, TileType, bool_, generic_pointer, int64, uin
 from tilekit.language.arguments import describe
 from tilekit.language.elementwise import evaluate
 from tilekit.language.methods import method_of
-from tilekit.language.operands import converted
+from tilekit.language.operands import converted, reinterpreted
 from tilekit.language.printing import functions as printing
 from tilekit.language.printing.checks import assert_
 from tilekit.language.promotion import Operand
@@ -43,7 +43,6 @@ from tilekit.simt.numbers.scalars import (
     unsupported,
 )
 from tilekit.simt.numbers.unsigned import LoopStart, may_be_unsigned
-from tilekit.tiles.compute.casts import reinterpreted
 
 
 def _construct(dtype: object, x: object = 0, /) -> Scalar:
@@ -101,6 +100,7 @@ class ThreadLanguage(Language):
     """A variable widens to hold whatever any path gives it."""
 
     name = "thread"
+    model = "thread"
     array_type = Array
     allows_unassigned = True
     allows_raise = True

@@ -14,6 +14,7 @@ from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.types import DType, TileType, bool_, float32, float64, int32, int64, uint64
 from tilekit.language.arguments import describe
+from tilekit.language.constructors import construct
 from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.operands import (
     assigned,
@@ -28,8 +29,8 @@ from tilekit.language.printing import functions as printing
 from tilekit.language.promotion import dtype_of, fits
 from tilekit.language.tile import Tile
 from tilekit.signature.dtypes import as_dtype, find_dtype
-from tilekit.tiles.compute.casts import construct
 from tilekit.tiles.memory.array import Array
+from tilekit.tiles.memory.array_list import ArrayList
 from tilekit.tiles.overrides import OVERRIDES
 
 
@@ -37,7 +38,9 @@ class TileLanguage(Language):
     """A variable has one type wherever paths meet: nothing widens."""
 
     name = "tile"
+    model = "tile"
     array_type = Array
+    list_type = ArrayList
     overrides = OVERRIDES | printing.OVERRIDES
 
     def override(self, function: Any) -> Callable[..., Any] | None:
@@ -49,6 +52,9 @@ class TileLanguage(Language):
 
     def wrap(self, value: Value) -> Tile:
         return Tile(value)
+
+    def wrap_loose_float(self, value: Value) -> LooseFloat:
+        return LooseFloat.of(value)
 
     def condition(self, value: object) -> bool | Value:
         if isinstance(value, LooseFloat):

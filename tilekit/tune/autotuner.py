@@ -28,7 +28,6 @@ from tilekit.runtime.launchable import Grid
 from tilekit.runtime.pickling import PickledByValue
 from tilekit.runtime.target import target_of
 from tilekit.signature.parameter_list import ParameterList
-from tilekit.tiles.policy import TILE
 from tilekit.tune import race
 from tilekit.tune.results import TuningResult
 from tilekit.usage_errors import UsageTypeError, UsageValueError
@@ -171,7 +170,7 @@ class AutotunedKernel(PickledByValue):
 def _check(kernel: Any, configs: list[Config]) -> None:
     if not isinstance(kernel, Dispatcher):
         raise UsageTypeError(f"{kernel!r} is not a kernel", hint="write @autotune above @kernel")
-    if kernel.dialect.language is not TILE:
+    if kernel.dialect.language.model != "tile":
         hint = "put the decorator above @kernel, not above @simt.jit"
         raise UsageTypeError(f"autotune takes a tile kernel, not {kernel!r}", hint=hint)
     if not configs:

@@ -105,7 +105,7 @@ def test_atomics(name):
 
 def test_threads_can_take_turns_through_a_shared_counter():
     order = np.zeros(64, np.int32)
-    p = Program(order, language="thread")
+    p = Program(order, model="thread")
     counter = p.own_word(i32(0))
     p.code.store(i32(0), counter)
     p.threads.barrier(i32(0))

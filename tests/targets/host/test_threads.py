@@ -24,7 +24,7 @@ def test_every_thread_of_a_3d_launch_knows_its_place():
 @pytest.mark.parametrize("synchronized", [True, False])
 def test_reading_another_warps_word_needs_a_barrier(synchronized):
     out = np.zeros(100, np.int32)
-    p = Program(out, language="thread")
+    p = Program(out, model="thread")
     p.code.store(p.tid, p.own_word())
     if synchronized:
         p.threads.barrier(i32(0))

@@ -48,7 +48,7 @@ def trace_kernel(
     """
     assert isinstance(function, FunctionType)
     code = function.__code__
-    tracer = Tracer(Kernel(function.__name__, options, language.name), language, arch)
+    tracer = Tracer(Kernel(function.__name__, options, language.model), language, arch)
     tracer.location = Location(code.co_filename, code.co_name, code.co_firstlineno)
     token = active_trace.set(tracer)
     try:

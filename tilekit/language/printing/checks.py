@@ -18,6 +18,7 @@ from tilekit.ir.types import Shape, bool_, int32
 from tilekit.language.arguments import describe, unwrap_constant
 from tilekit.language.broadcasting import broadcast, reshaped
 from tilekit.language.combining import reduced
+from tilekit.language.elementwise import select
 from tilekit.language.printing.text import (
     Part,
     assemble,
@@ -27,7 +28,6 @@ from tilekit.language.printing.text import (
     run_time_value,
     text_of,
 )
-from tilekit.tiles.compute.comparisons import select
 
 
 class Shaped(Protocol):
@@ -106,7 +106,7 @@ def _fail_assertion(message: object, where: list[Part]) -> None:
 def _fail(kind: str, text: list[Part]) -> None:
     block = block_indices()
     place = [f"{here()}: block ", *_tuple_text(block)]
-    if current().kernel.language == "thread":
+    if current().kernel.model == "thread":
         thread = [current().emit(SpecialRegister("tid", axis)) for axis in range(3)]
         place += [", thread ", *_tuple_text(thread)]
     parts = [*place, ": ", *text]

@@ -53,7 +53,7 @@ def printf(format: str, *args: object) -> Any:
             f"the format must be a constant string, not {describe(format)}", hint=hint
         )
     _write(fill_template(format, args))
-    return len(args) if current().kernel.language == "thread" else None
+    return len(args) if current().kernel.model == "thread" else None
 
 
 @builtin

@@ -79,7 +79,7 @@ class Ranges:
         for parameter in kernel.parameters:
             if parameter.minimum is not None:  # An extent or a stride.
                 dtype = parameter.value.dtype
-                is_small = dtype is int32 and kernel.language == "thread"
+                is_small = dtype is int32 and kernel.model == "thread"
                 greatest = SMALL_ARRAY if is_small else dtype.bounds[1]
                 self._defined[parameter.value] = Range(parameter.minimum, greatest)
         self._visit(kernel.body, {})

@@ -15,6 +15,7 @@ from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.control import For, If, Yield
 from tilekit.ir.ops.thread_memory import LocalArray, ReadElement, WriteElement
 from tilekit.ir.types import TileType, int64
+from tilekit.language.elementwise import select
 from tilekit.language.operands import literal
 from tilekit.language.printing.checks import check_view
 from tilekit.simt.arrays import overlaps
@@ -23,7 +24,6 @@ from tilekit.simt.arrays.memory import frozen
 from tilekit.simt.arrays.overlaps import Indices
 from tilekit.simt.arrays.views import require
 from tilekit.simt.numbers.scalars import cast, emitted
-from tilekit.tiles.compute.comparisons import select
 
 # The driver sets local memory aside for every thread that the GPU can hold, even if none uses it.
 _BUFFER_BYTES = 1024

@@ -17,13 +17,13 @@ from tilekit.ir.ops.memory import Advance
 from tilekit.ir.ops.thread_memory import CheckIndex, ReadElement, WriteElement
 from tilekit.ir.types import bool_, constant_pointer, int64, uint64
 from tilekit.language.arguments import describe
+from tilekit.language.elementwise import select
 from tilekit.language.operands import converted, literal
 from tilekit.language.printing.checks import Shaped, check_in_bounds
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.assignment import assign
 from tilekit.simt.arrays.memory import frozen
 from tilekit.simt.numbers.scalars import Scalar, cast, emitted, integer, operand, unify
-from tilekit.tiles.compute.comparisons import select
 
 
 class Element(NamedTuple):

@@ -17,11 +17,10 @@ from tilekit.ir.ops.memory import Advance
 from tilekit.ir.ops.thread_memory import LocalArray, SharedArray
 from tilekit.ir.ops.variables import VariableAddress
 from tilekit.ir.types import TileType, bool_, constant_pointer, generic_pointer, int64
-from tilekit.language.operands import literal
+from tilekit.language.elementwise import select
+from tilekit.language.operands import literal, reinterpreted
 from tilekit.simt.arrays.array import Array, product
 from tilekit.simt.numbers.arithmetic import unary
-from tilekit.tiles.compute.casts import reinterpreted
-from tilekit.tiles.compute.comparisons import select
 
 Indices = tuple[Value, ...]
 

@@ -13,7 +13,7 @@ from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
 from tilekit.ir.types import DType, bool_, float32, uint64
-from tilekit.language.elementwise import loose
+from tilekit.language.elementwise import loose, select
 from tilekit.language.operands import converted
 from tilekit.language.promotion import Operand
 from tilekit.simt.arrays.array import Array
@@ -30,7 +30,6 @@ from tilekit.simt.numbers.scalars import (
     operand,
     typed,
 )
-from tilekit.tiles.compute.comparisons import select
 
 _PYTHON = arithmetic.OVERRIDES | math_functions.OVERRIDES
 

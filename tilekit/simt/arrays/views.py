@@ -19,13 +19,13 @@ from tilekit.ir.ops.memory import Advance
 from tilekit.ir.ops.thread_memory import ARRAY_ALIGNMENT, ConstantArray, LocalArray, SharedArray
 from tilekit.ir.types import bool_, int64
 from tilekit.language.arguments import as_items
+from tilekit.language.elementwise import select
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted, literal
 from tilekit.language.printing.checks import check_view
 from tilekit.simt.arrays.array import Array, product
 from tilekit.simt.numbers.arithmetic import unary
 from tilekit.simt.numbers.scalars import element_dtype, integer
-from tilekit.tiles.compute.comparisons import select
 
 
 @method_of(Array)

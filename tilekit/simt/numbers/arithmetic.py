@@ -13,14 +13,13 @@ from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import Binary, Compare, Unary
 from tilekit.ir.types import DType, bool_, float32, float64, int64, uint64
-from tilekit.language.elementwise import evaluate, loose
+from tilekit.language.elementwise import evaluate, loose, select
 from tilekit.language.operands import converted
 from tilekit.language.promotion import Operand
 from tilekit.signature.dtypes import find_dtype
 from tilekit.simt.numbers.enums import as_member, enum_of
 from tilekit.simt.numbers.scalars import Scalar, dtype_of, operand, promote, unify, widened
 from tilekit.simt.numbers.unsigned import is_short
-from tilekit.tiles.compute.comparisons import select
 
 Function = Callable[..., Any]
 

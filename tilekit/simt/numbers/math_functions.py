@@ -12,6 +12,7 @@ from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import Fma
 from tilekit.ir.types import bool_, float32, float64, int32, int64
+from tilekit.language.elementwise import select
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted
 from tilekit.language.promotion import Operand
@@ -27,7 +28,6 @@ from tilekit.simt.numbers.scalars import (
     thread_builtin,
     unify,
 )
-from tilekit.tiles.compute.comparisons import select
 
 _UNARY = """
     acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor gamma lgamma

@@ -20,11 +20,10 @@ from tilekit.ir.ops.arithmetic import Unary, constant_of
 from tilekit.ir.types import DTYPES, DType, bool_, float32, float64, int32, int64, uint16, uint64
 from tilekit.language import operands
 from tilekit.language.arguments import describe
-from tilekit.language.operands import converted
+from tilekit.language.operands import converted, reinterpreted
 from tilekit.language.promotion import Operand, default_dtype
 from tilekit.language.tile import Tile
 from tilekit.signature.dtypes import as_dtype, find_dtype, is_numba_type, numpy_type
-from tilekit.tiles.compute.casts import reinterpreted
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -60,8 +59,9 @@ def thread_builtin(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
-        if current().kernel.language != "thread":
-            message = f"{function.__name__}() is for thread kernels, and this is a tile kernel"
+        if (language := current().language).model != "thread":
+            name = function.__name__
+            message = f"{name}() is for thread kernels, and this is a {language.name} kernel"
             raise TileTypeError(message, hint="decorate the kernel with @simt.jit")
         return function(*args, **kwargs)
 

@@ -35,7 +35,7 @@ class HostTarget(Target):
         self.output = HostOutput(self.code, arch)
         self.simt = HostSimt(self.code, arch)
         # A thread kernel's races are the user's, and many are harmless.
-        self.code.machine["finds_races"] = kernel.language == "tile"
+        self.code.machine["finds_races"] = kernel.model == "tile"
         self._parameters = self.code.machine["parameters"]
 
     @property

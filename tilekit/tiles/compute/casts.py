@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from tilekit.errors import TileTypeError
-from tilekit.frontend.staging import active_trace, builtin, current
+from tilekit.frontend.staging import builtin, current
 from tilekit.ir import types
 from tilekit.ir.core import Value
-from tilekit.ir.numerics import represent
-from tilekit.ir.ops.arithmetic import Bitcast, Cast
+from tilekit.ir.ops.arithmetic import Cast
 from tilekit.ir.types import DType, uint8
 from tilekit.language.arguments import constant_enum, describe
 from tilekit.language.broadcasting import broadcast_together, positions, reshaped
@@ -19,10 +16,10 @@ from tilekit.language.combining import reduced
 from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.methods import method_of
 from tilekit.language.modes import RoundingMode
-from tilekit.language.operands import converted, loose_operand, scalar, typed
+from tilekit.language.operands import converted, loose_operand, reinterpreted, typed
 from tilekit.language.promotion import dtype_of
 from tilekit.language.tile import Tile, TileLike
-from tilekit.signature.dtypes import as_dtype, numpy_type, unsigned_like
+from tilekit.signature.dtypes import as_dtype, unsigned_like
 
 
 def _roundings(source: DType, target: DType) -> list[str]:
@@ -70,28 +67,6 @@ def astype(x: TileLike, /, dtype: Any, *, rounding_mode: RoundingMode | None = N
             hint=f"set `rounding_mode` to one of {', '.join(allowed)}",
         )
     return Tile(current().emit(Cast(value, target, None if mode == "RN" else mode.lower())))
-
-
-@method_of(DType, "__call__")
-def construct(dtype: DType, x: Any = 0, /) -> Any:
-    """A scalar of this dtype, as in `float32(1)`. On the host it is a NumPy scalar."""
-    if dtype.bitwidth < 8:
-        raise TileTypeError(f"there are no {dtype} scalars", hint="make a tile, with full()")
-    if isinstance(x, str):
-        try:
-            x = float(x) if dtype.is_float else int(x)
-        except ValueError:
-            raise TileTypeError(f"{x!r} does not spell a {dtype}") from None
-    if active_trace.get() is not None:
-        return Tile(converted(scalar(x, f"the argument of {dtype}()"), dtype))
-    scalar_type = numpy_type(dtype)
-    if scalar_type is None:
-        raise TileTypeError(f"{dtype} scalars exist only inside a kernel")
-    return scalar_type(represent(x.item() if isinstance(x, np.generic) else x, dtype))
-
-
-def reinterpreted(x: Value, dtype: DType) -> Value:
-    return x if x.dtype is dtype else current().emit(Bitcast(x, dtype))
 
 
 def _require_bits(*dtypes: DType) -> None:

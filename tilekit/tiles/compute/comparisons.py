@@ -7,10 +7,8 @@ import operator
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import allowed_in_static_eval, builtin, current
 from tilekit.ir.core import Value
-from tilekit.ir.ops.arithmetic import Select
 from tilekit.ir.types import bool_, float32, float64
-from tilekit.language.broadcasting import broadcast_together
-from tilekit.language.elementwise import aligned, in_double, loose
+from tilekit.language.elementwise import aligned, in_double, loose, select
 from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.operands import converted, loose_operand, operand
 from tilekit.language.promotion import promote
@@ -89,8 +87,3 @@ def where(cond: TileLike, x: TileLike, y: TileLike, /) -> Tile:
     if dtype.is_float and not result.shape and in_double(chosen, other):  # As a branch would.
         return LooseFloat(result, select(condition, *aligned(float64, chosen, other)))
     return Tile(result)
-
-
-def select(condition: Value, x: Value, y: Value) -> Value:
-    """`where` on IR values that already have the right dtypes."""
-    return current().emit(Select(*broadcast_together(condition, x, y)))

@@ -10,11 +10,11 @@ from tilekit.ir.ops.arithmetic import Iota, constant_of
 from tilekit.ir.types import Shape
 from tilekit.language.arguments import checked_shape, constant_int
 from tilekit.language.broadcasting import broadcast, reshaped
+from tilekit.language.elementwise import select
 from tilekit.language.operands import converted, loose_operand, scalar
 from tilekit.language.tile import Scalar, Tile
 from tilekit.signature.dtypes import as_dtype
 from tilekit.tiles.compute.arithmetic import add, mul
-from tilekit.tiles.compute.comparisons import select
 
 
 @builtin

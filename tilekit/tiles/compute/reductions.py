@@ -21,11 +21,10 @@ from tilekit.language.combining import (
     reduced,
     rounded,
 )
-from tilekit.language.elementwise import Precision
+from tilekit.language.elementwise import Precision, select
 from tilekit.language.modes import RoundingMode
 from tilekit.language.tile import Tile, TileLike
 from tilekit.tiles.compute.arithmetic import extremum
-from tilekit.tiles.compute.comparisons import select
 
 Axes = int | tuple[int, ...] | None
 

@@ -17,11 +17,10 @@ from tilekit.ir.types import DType, Shape, bool_, float32, int32
 from tilekit.language.arguments import checked_axis, constant_bool
 from tilekit.language.broadcasting import broadcast, positions, reshaped
 from tilekit.language.combining import reduced
-from tilekit.language.operands import converted, literal, typed
+from tilekit.language.elementwise import select
+from tilekit.language.operands import converted, literal, reinterpreted, typed
 from tilekit.language.tile import Tile
 from tilekit.signature.dtypes import signed_like
-from tilekit.tiles.compute.casts import reinterpreted
-from tilekit.tiles.compute.comparisons import select
 
 
 def _comparable(x: Value) -> Value:

@@ -13,12 +13,11 @@ from tilekit.ir.types import Shape, bool_, int32
 from tilekit.language.arguments import checked_axis, describe, shape_of_rank
 from tilekit.language.broadcasting import broadcast_together, positions, reshaped
 from tilekit.language.combining import reduced
+from tilekit.language.elementwise import select
 from tilekit.language.methods import method_of
-from tilekit.language.operands import assigned, literal, tile_index, typed
+from tilekit.language.operands import assigned, literal, reinterpreted, tile_index, typed
 from tilekit.language.tile import Scalar, Tile, TileLike
 from tilekit.signature.dtypes import unsigned_like
-from tilekit.tiles.compute.casts import reinterpreted
-from tilekit.tiles.compute.comparisons import select
 from tilekit.tiles.memory.elements import coordinate
 
 

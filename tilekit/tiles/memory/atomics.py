@@ -8,9 +8,9 @@ from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.ops.memory import Atomic
 from tilekit.ir.types import bfloat16, float16, float32, float64, int32, int64, uint32, uint64
+from tilekit.language.elementwise import select
 from tilekit.language.modes import MemoryOrder, MemoryScope
 from tilekit.language.tile import Tile, TileLike
-from tilekit.tiles.compute.comparisons import select
 from tilekit.tiles.memory.access_options import ATOMIC_ORDERS, ordering
 from tilekit.tiles.memory.array import Array
 from tilekit.tiles.memory.elements import Elements, indexed

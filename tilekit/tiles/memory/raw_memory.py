@@ -9,12 +9,12 @@ from tilekit.frontend.staging import Staged, builtin, current
 from tilekit.ir.core import Value
 from tilekit.ir.types import DType, bool_, int64
 from tilekit.language.broadcasting import broadcast
+from tilekit.language.elementwise import select
 from tilekit.language.methods import method_of
 from tilekit.language.modes import MemoryOrder, MemoryScope
 from tilekit.language.operands import converted, literal
 from tilekit.language.printing.checks import check_access
 from tilekit.language.tile import Tile, TileLike
-from tilekit.tiles.compute.comparisons import select
 from tilekit.tiles.memory.access_options import check_latency
 from tilekit.tiles.memory.array import Array
 from tilekit.tiles.memory.atomics import update_atomically

@@ -58,7 +58,7 @@ def lower_fail(op: Fail, emit: Emitter) -> None:
         with code.forever() as stay_while:
             stay_while(code.icmp("eq", reported.get(), 0))
             emit.target.output.pause(i32(_NANOSECONDS_BETWEEN_LOOKS))
-    if emit.kernel.language == "tile":
+    if emit.kernel.model == "tile":
         emit.barrier()
     traps = TRUE
     if survey.raises_failures:

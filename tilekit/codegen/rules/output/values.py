@@ -70,7 +70,7 @@ class Values:
 def in_writing_thread(op: Report, emit: Emitter) -> Iterator[Values]:
     """Enclose code that one thread of the block runs, or every thread in the thread language."""
     code = emit.code
-    writes = TRUE if emit.kernel.language == "thread" else code.icmp("eq", emit.thread, 0)
+    writes = TRUE if emit.kernel.model == "thread" else code.icmp("eq", emit.thread, 0)
     if not any(map(_is_spread, op.values)):
         with code.when(writes):
             yield Values(op, emit)
