@@ -3,8 +3,9 @@ import random
 import pytest
 
 from tilekit.layout.linear import Layout, LinearMap, independent, powers
-from tilekit.layout.registers import coalesced, mma_operand, wgmma_accumulator
+from tilekit.layout.registers import coalesced, mma_operand
 from tilekit.layout.shared import Swizzled, conflict_degree, for_exchange
+from tilekit.units import WGMMA
 
 
 def random_layout(rng, size, threads):
@@ -61,6 +62,6 @@ def test_the_128_byte_swizzle_is_the_hardware_one():
 
 
 def test_an_accumulator_is_already_a_16_bit_left_operand():
-    scores = wgmma_accumulator((128, 64), 256)
-    output = wgmma_accumulator((128, 128), 256)
+    scores = WGMMA.accumulator((128, 64), 256)
+    output = WGMMA.accumulator((128, 128), 256)
     assert mma_operand(output, (128, 128), (128, 64), -1, 2) == scores

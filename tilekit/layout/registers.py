@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import permutations
+from collections.abc import Sequence
 
 from tilekit.layout.linear import LANE_BITS, Layout, LinearMap, axis_bits, log2
-
-STEP_BYTES = 32  # The depth that one tensor-core instruction covers.
 
 
 def coalesced(order: Sequence[int], vector: int, threads: int) -> Layout:
@@ -38,54 +35,10 @@ def coalesced_like(model: Layout, order: Sequence[int], vector: int) -> Layout:
     return Layout.spread(model.size, 1 << len(model.threads), threads)
 
 
-def _matrix_bits(shape: Sequence[int]) -> tuple[list[int], list[int], list[int]]:
+def matrix_bits(shape: Sequence[int]) -> tuple[list[int], list[int], list[int]]:
+    """The index bits of a matrix's batch, rows and columns."""
     batch = axis_bits(shape, 0) if len(shape) == 3 else []
     return batch, axis_bits(shape, -2), axis_bits(shape, -1)
-
-
-def _accumulator(shape: Sequence[int], warps: Sequence[int], threads: int) -> Layout:
-    """On tensor cores a lane holds two neighbouring columns, and four lanes share a row."""
-    _, rows, columns = _matrix_bits(shape)
-    return Layout.spread(math.prod(shape), threads, [*columns[1:3], *rows[:3], *warps])
-
-
-def wgmma_accumulator(shape: Sequence[int], threads: int) -> Layout:
-    """Each warp has 16 rows in 64. Warpgroups split the rows, or else the columns."""
-    _, rows, columns = _matrix_bits(shape)
-    return _accumulator(shape, rows[4:6] + rows[:5:-1] + columns[:2:-1], threads)
-
-
-def with_neighbouring_rows(shape: Sequence[int], threads: int, vector: int) -> Iterator[Layout]:
-    """wgmma accumulators in which a thread's rows are neighbours, for up to `vector` index bits.
-
-    Any order of the rows will do where the left operand is in registers, in the same order.
-    """
-    _, rows, columns = _matrix_bits(shape)
-    warp_bits = log2(threads) - LANE_BITS
-    spread = rows[min(vector, len(rows) - 3 - warp_bits) :]
-    for lanes in permutations(spread[:4], 3):
-        warps = [bit for bit in spread if bit not in lanes][-warp_bits:]
-        yield Layout.spread(math.prod(shape), threads, [*columns[1:3], *lanes, *warps])
-
-
-def mma_accumulator(shape: Sequence[int], threads: int, *, whole_rows: bool) -> Layout:
-    """Warps get square parts, which need the fewest operands, or else `whole_rows`."""
-    batch, rows, columns = _matrix_bits(shape)
-    warps = batch
-    while len(rows) > 4 or len(columns) > 3:
-        split_rows = len(rows) > 4 and (whole_rows or len(rows) >= len(columns))
-        warps.append((rows if split_rows else columns).pop())
-    return _accumulator(shape, warps, threads)
-
-
-def fma_accumulator(shape: Sequence[int], threads: int) -> Layout:
-    """Each thread gets a small square, so that it uses every operand that it loads many times."""
-    batch, rows, columns = _matrix_bits(shape)
-    held = max(0, log2(math.prod(shape)) - log2(threads))
-    columns = columns[min(2, (held + 1) // 2) :]
-    lanes = columns[:3] + rows[:2]
-    rest = batch + rows[2:3] + columns[3:4] + rows[3:] + columns[4:]
-    return Layout.spread(math.prod(shape), threads, lanes + rest)
 
 
 def operand_bits(accumulator: Sequence[int], operand: Sequence[int], depth_axis: int) -> LinearMap:

@@ -40,12 +40,13 @@ from tilekit.passes.prepare.simplify import (
 )
 from tilekit.passes.prepare.variables import check_constant_accesses, check_constant_size
 from tilekit.passes.products.block_size import block_threads, consumer_threads, fills_multiprocessor
-from tilekit.passes.products.choose import choose_units, fits_wgmma, stage_early
+from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units, stage_early
 from tilekit.passes.products.transposing import better_transposed, transpose_products
 from tilekit.passes.threads.kernels import prepare_thread_kernel
 from tilekit.passes.warps.multicast import pair_blocks
 from tilekit.passes.warps.roles import deepen_rings, limit_residency, split_roles
 from tilekit.passes.warps.turns import alternate_warpgroups
+from tilekit.units import WGMMA
 
 # The shared memory that one change of layout may use, alone and beside a deep pipeline.
 _EXCHANGE_BYTES = 32 * 1024
@@ -82,7 +83,7 @@ def run_passes(kernel: Kernel, arch: Arch) -> None:
 def _schedule(kernel: Kernel, arch: Arch) -> None:
     """Take the fastest schedule that applies and fits, trying each on a copy of the kernel."""
     products = kernel.body.find(Mma)
-    suits_wgmma = any(map(fits_wgmma, products)) or products and better_transposed(kernel)
+    suits_wgmma = any(map(WGMMA.fits, products)) or products and better_transposed(kernel)
     schedules = {"wgmma": _with_wgmma} if arch.has_wgmma and suits_wgmma else {}
     schedules |= {"pipelining": _with_prefetch} if products else {}
     for name, schedule in schedules.items():
@@ -98,7 +99,7 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
             vars(kernel).update(vars(attempt))
             return
     kernel.threads = block_threads(kernel)
-    choose_units(kernel, arch, kernel.threads, wgmma=False)
+    choose_units(kernel, arch, kernel.threads, PORTABLE_UNITS)
     if not products:  # Otherwise room is already short.
         batch_loads(kernel, kernel.threads)
         load_ahead(kernel, kernel.threads)
@@ -114,7 +115,7 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
         raise Refusal("it prints, asserts or calls linked code")
     transpose_products(kernel)
     consumers = consumer_threads(kernel)
-    choose_units(kernel, arch, consumers, wgmma=True)
+    choose_units(kernel, arch, consumers, (WGMMA, *PORTABLE_UNITS))
     stage_early(kernel)  # Before the persistent loop, across which operands should not be held.
     schedule_blocks(kernel)
     hoist_invariants(kernel)
@@ -141,7 +142,7 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
 def _with_prefetch(kernel: Kernel, arch: Arch) -> None:
     """All threads fill rings by `cp.async`, some iterations ahead of their `mma.sync`."""
     kernel.threads = block_threads(kernel)
-    choose_units(kernel, arch, kernel.threads, wgmma=False)
+    choose_units(kernel, arch, kernel.threads, PORTABLE_UNITS)
     hoist_invariants(kernel)
     stage_early(kernel)
     copy_by_threads(kernel, kernel.threads, arch.shared_limit)

@@ -5,16 +5,18 @@ A *buffer* is a value that holds a shared-memory address.
 
 from __future__ import annotations
 
-from typing import Literal
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import ClassVar
 
+from tilekit.arch import Arch
 from tilekit.ir.core import Access, Op, Region, Value, op
-from tilekit.ir.types import Shape, TileType, shared_pointer
+from tilekit.ir.ops.tiles import Mma
+from tilekit.ir.types import DType, Shape, TileType, shared_pointer
 from tilekit.layout.linear import Layout, LinearMap
 from tilekit.layout.shared import VECTOR_BYTES, Swizzled
 
 BUFFER = TileType(shared_pointer)
-
-Unit = Literal["wgmma", "mma.sync", "fma"]
 
 
 @op("convert", pure=True)
@@ -118,6 +120,57 @@ class PrependTotals(Op):
         return [x.type for x in self.inputs]
 
 
+class Unit(ABC):
+    """Hardware that multiplies matrices. Each module of `tilekit.units` makes one instance."""
+
+    by_name: ClassVar[dict[str, Unit]] = {}
+
+    name: ClassVar[str]
+    rate: ClassVar[int]  # Multiply-adds per cycle of a multiprocessor, times an operand's itemsize.
+    registers_per_sum: ClassVar[int] = 1  # For each 32 bits of accumulator, operands included.
+    is_asynchronous: ClassVar[bool] = False  # `AwaitProducts` must wait for its results.
+    uses_async_proxy: ClassVar[bool] = False  # Writes of its operands need `fence.proxy.async`.
+    prefers_computed_a_in_registers: ClassVar[bool] = False  # Rather than back in shared memory.
+
+    def __init__(self) -> None:
+        Unit.by_name[self.name] = self
+
+    def __repr__(self) -> str:
+        return self.name if self.name.isidentifier() else repr(self.name)
+
+    @abstractmethod
+    def fits(self, op: Mma) -> bool:
+        """Whether the unit can multiply tiles of these shapes and dtypes."""
+
+    @abstractmethod
+    def explain(self, op: Mma) -> str:
+        """The remark that tells the user that `op` runs on this unit."""
+
+    @abstractmethod
+    def operand_dtype(self, dtype: DType, accumulator: DType, arch: Arch) -> DType:
+        """The dtype to which an operand must be cast."""
+
+    @abstractmethod
+    def can_transpose(self, dtype: DType) -> bool:
+        """Whether an operand in shared memory may be contiguous along an axis other than depth."""
+
+    @abstractmethod
+    def accumulator(self, shape: Shape, threads: int, *, whole_rows: bool = False) -> Layout:
+        """The layout of the result. `whole_rows` asks that no row be split between warps."""
+
+    def reordered_accumulators(self, shape: Shape, threads: int, vector: int) -> Iterable[Layout]:
+        """Other layouts of the result, in which a thread's rows of `a` can be read as vectors."""
+        return ()
+
+    def can_chain(self, dtype: DType) -> bool:
+        """Whether a result, cast to `dtype`, is already in the layout of a left operand."""
+        return False
+
+    def adds_outside(self, op: Mma) -> bool:
+        """Whether the unit must start from zero, and a separate add take in the accumulator."""
+        return False
+
+
 @op("product", removable=True)
 class Product(Op):
     """An `Mma` on the chosen `unit`. No accumulator means zero.
@@ -143,7 +196,7 @@ class Product(Op):
 
     @property
     def is_asynchronous(self) -> bool:
-        return self.unit == "wgmma"
+        return self.unit.is_asynchronous
 
     @property
     def buffers(self) -> tuple[Value, ...]:

@@ -7,14 +7,13 @@ from tilekit.ir.ops.arithmetic import Unary
 from tilekit.ir.ops.hardware import Product, WarpReduce
 from tilekit.ir.ops.tiles import Reduce
 
-_PRODUCT_BYTES_PER_CYCLE = 4096  # Multiply-adds, times the bytes in one operand.
 _ELEMENTS_PER_CYCLE = 128
 _SPECIAL_ELEMENTS_PER_CYCLE = 16
 
 
 def tensor_cycles(body: Region) -> int:
     products = [op for op in body.ops if isinstance(op, Product)]
-    return sum(op.a_type.nbytes * op.type.shape[-1] for op in products) // _PRODUCT_BYTES_PER_CYCLE
+    return int(sum(op.a_type.nbytes * op.type.shape[-1] / op.unit.rate for op in products))
 
 
 def vector_cycles(body: Region) -> int:

@@ -6,7 +6,8 @@ from tilekit.arch import MOST_THREADS, WARP, WARPGROUP
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.tiles import Mma
 from tilekit.passes.prepare.code_size import fits_code_limit
-from tilekit.passes.products.choose import adds_outside_wgmma, fits_mma_sync, fits_wgmma
+from tilekit.passes.products.choose import PORTABLE_UNITS, first_that_fits
+from tilekit.units import WGMMA
 
 _MOST_MMA_THREADS = 256  # With more, a thread could not have the registers for an accumulator.
 _ELEMENTS_PER_THREAD = 16
@@ -32,8 +33,10 @@ def block_threads(kernel: Kernel) -> int:
     products = kernel.body.find(Mma)
     if not products:
         return _clamp(largest // _ELEMENTS_PER_THREAD, least, MOST_THREADS)
-    # Without tensor cores, operands need about as many registers as the accumulator.
-    sizes = [op.result.type.nbytes // 4 * (1 if fits_mma_sync(op) else 2) for op in products]
+    sizes = [
+        op.result.type.nbytes // 4 * first_that_fits(PORTABLE_UNITS, op).registers_per_sum
+        for op in products
+    ]
     live = sum(sorted(sizes)[-2:])
     return _clamp(live // _ACCUMULATORS_PER_THREAD, least, _MOST_MMA_THREADS)
 
@@ -49,8 +52,8 @@ def _largest_tile(kernel: Kernel) -> int:
 
 def consumer_threads(kernel: Kernel) -> int:
     """Two warpgroups where there are rows for both, or too many accumulators for one."""
-    products = [op for op in kernel.body.find(Mma) if fits_wgmma(op)]
-    sizes = [op.result.type.size * (2 if adds_outside_wgmma(op) else 1) for op in products]
+    products = [op for op in kernel.body.find(Mma) if WGMMA.fits(op)]
+    sizes = [op.result.type.size * (2 if WGMMA.adds_outside(op) else 1) for op in products]
     live = sum(sorted(sizes)[-2:]) // WARPGROUP
     expects_company = (kernel.options.occupancy or 1) > 1
     if expects_company and len(products) == 1 and live <= _ACCUMULATORS_PER_THREAD:

@@ -12,14 +12,14 @@ from tilekit.ir.ops.tiles import Mma, Permute
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.operands import follows_product, passes_through_registers
 from tilekit.passes.analysis.rewriting import Structure, rewrite
-from tilekit.passes.products.choose import fits_wgmma
+from tilekit.units import WGMMA
 
 
 def better_transposed(kernel: Kernel) -> list[Mma]:
     structure = Structure(kernel.body)
 
     def is_better(op: Mma) -> bool:
-        if op.result.type.rank > 2 or not fits_wgmma(_transposed(op, Builder())):
+        if op.result.type.rank > 2 or not WGMMA.fits(_transposed(op, Builder())):
             return False
         left, right = (passes_through_registers(op, axis, structure) for axis in (-1, -2))
         return right and not left

@@ -1,0 +1,32 @@
+"""Products by `mma.sync`, on operands that each warp first reads into registers."""
+
+from __future__ import annotations
+
+from tilekit.codegen.addressing import groups
+from tilekit.codegen.emitter import Emitter, Fragment
+from tilekit.codegen.rules.products.operands import initial_sums
+from tilekit.codegen.rules.products.registry import lowers_product
+from tilekit.codegen.rules.products.tensor_cores import (
+    TensorCoreOperand,
+    instruction_shape,
+    is_tall,
+)
+from tilekit.ir.ops.hardware import Product
+from tilekit.layout.linear import axis_bits, log2
+from tilekit.units import MMA_SYNC
+
+
+@lowers_product(MMA_SYNC)
+def lower_by_mma_sync(op: Product, emit: Emitter) -> Fragment:
+    a, b = TensorCoreOperand(op, emit, is_a=True), TensorCoreOperand(op, emit, is_a=False)
+    sums = initial_sums(op, emit)
+    shape = instruction_shape(op, 16 if is_tall(op, emit) else 8, 8)
+    bits = [1, *axis_bits(op.type.shape, -2)[3 : log2(shape.m)]]
+    instructions = list(groups(emit.keys(op.result), bits))
+    for across, down in zip(a.steps(), b.steps()):
+        rows, columns = a.at_depth(across), b.at_depth(down)
+        for keys in instructions:
+            operands = a.registers(rows, keys[0]), b.registers(columns, keys[0])
+            results = emit.target.tensor_cores.mma(shape, *operands, [sums[key] for key in keys])
+            sums.update(zip(keys, results))
+    return sums

@@ -1,0 +1,82 @@
+"""Products by `wgmma`, which finds its operands in shared memory through matrix descriptors."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from tilekit.codegen.addressing import groups
+from tilekit.codegen.emitter import Emitter, Fragment, lowers
+from tilekit.codegen.llvm import Reg, i32
+from tilekit.codegen.rules.products.operands import Operand
+from tilekit.codegen.rules.products.registry import lowers_product
+from tilekit.codegen.rules.products.tensor_cores import (
+    TensorCoreOperand,
+    instruction_shape,
+    lower_rows_bit,
+)
+from tilekit.ir.ops.hardware import AwaitProducts, Product
+from tilekit.layout.linear import LinearMap, axis_bits
+from tilekit.layout.shared import Swizzled
+from tilekit.units import WGMMA
+
+_SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}  # A descriptor's code for each width in bytes.
+
+
+class _Descriptors:
+    """Matrix descriptors for the parts of an operand that this warpgroup multiplies."""
+
+    def __init__(self, operand: Operand, swizzled: Swizzled, emit: Emitter):
+        self.code, self.offsets = emit.code, swizzled.unswizzled
+        self.transposed = swizzled.inner != 2 + operand.depth_axis
+        group = self.code.binary("lshr", emit.warp, 2)
+        own = emit.evaluate(LinearMap(map(self.offsets, operand.layout.warps[2:])), group)
+        address = self.code.and_(self.code.add(emit.scalar(operand.value), own), 0x3FFFF)
+        panel_bytes = swizzled.width * swizzled.shape[1 - swizzled.inner]
+        leading = (panel_bytes if self.transposed else 16) >> 4 & 0x3FFF
+        self.low = self.code.add(self.code.binary("lshr", address, 4), leading << 16)
+        self.high = i32(8 * swizzled.width >> 4 | _SWIZZLE_MODES[swizzled.width] << 30)
+
+    def __getitem__(self, index: int) -> Reg:
+        low = self.code.add(self.low, self.offsets(index) >> 4)
+        return self.code.bitcast(self.code.vector([low, self.high]), "i64")
+
+
+@lowers_product(WGMMA)
+def lower_by_wgmma(op: Product, emit: Emitter) -> Fragment:
+    cores = emit.target.tensor_cores
+    a, b = TensorCoreOperand(op, emit, is_a=True), TensorCoreOperand(op, emit, is_a=False)
+    columns = [bit for bit in axis_bits(op.type.shape, 1) if bit not in op.layout.warps][:8]
+    shape = instruction_shape(op, 64, 1 << len(columns))
+    instructions = list(
+        groups(emit.keys(op.result), [columns[0], lower_rows_bit(op), *columns[3:]])
+    )
+    right = _Descriptors(b, op.b_in_shared, emit)
+    left = _Descriptors(a, op.a_in_shared, emit) if op.a_in_shared else None
+
+    sums = dict(emit.fragments[op.accumulator]) if op.accumulator else {}
+    words: dict[tuple[int, int], list[Reg]] = {}
+    if left is None:
+        for depth, keys in itertools.product(a.steps(), instructions):
+            words[depth, keys[0]] = cores.pin(a.registers(a.at_depth(depth), keys[0]))
+    # Whatever computes the registers must come before the fence.
+    settled = cores.wgmma_fence([] if op.chained else list(sums.values()))
+    sums.update(zip(list(sums), settled))
+
+    transposed = bool(left and left.transposed), right.transposed
+    for across, down in zip(a.steps(), b.steps()):
+        for keys in instructions:
+            x = left[a.first_needed(keys[0]) | across] if left else words[across, keys[0]]
+            y = right[b.first_needed(keys[0]) | down]
+            accumulator = [sums[key] for key in keys] if keys[0] in sums else None
+            sums.update(zip(keys, cores.wgmma(shape, x, y, accumulator, transposed)))
+    cores.wgmma_commit()
+    return sums
+
+
+@lowers(AwaitProducts)
+def lower_await_products(op: AwaitProducts, emit: Emitter) -> Sequence[Fragment]:
+    fragments = [emit.fragments[product] for product in op.products]
+    registers = [register for fragment in fragments for register in fragment.values()]
+    finished = iter(emit.target.tensor_cores.wgmma_wait(op.pending, registers))
+    return [{key: next(finished) for key in fragment} for fragment in fragments]
