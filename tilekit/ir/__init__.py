@@ -1,1 +1,1 @@
-"""The tile IR: dtypes, ops by family, a builder, a printer and a verifier."""
+"""The tile IR: dtypes, ops by family, a builder, a printer, a parser and a verifier."""

@@ -143,6 +143,8 @@ class Op:
             yield from region.walk()
 
 
+OPS: dict[str, type[Op]] = {}  # Every op that has been declared, by name.
+
 _OPERAND_ANNOTATIONS = ("Value", "Value | None", "tuple[Value, ...]")
 
 
@@ -167,6 +169,7 @@ def op(
         cls.region_fields = tuple(n for n, type in fields.items() if type == "Region")
         structural = cls.operand_fields + cls.region_fields
         cls.attribute_fields = tuple(n for n in fields if n not in structural)
+        OPS[name] = cls
         return cls
 
     return declare

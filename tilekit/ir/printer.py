@@ -1,23 +1,65 @@
-"""The text form of the IR. It is complete and stable, so the disk cache hashes it."""
+"""The text form of the IR, which `parser` reads back and describes.
+
+It holds everything that a pass reads. It leaves out the ops' source locations, the remarks and the
+linked sources, so the disk cache hashes the locations and the sources beside it.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import math
+import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from tilekit.ir.core import Kernel, Op, Parameter, Region, Value
-from tilekit.ir.types import TileType
+from tilekit.ir.types import DTYPES, TileType
+from tilekit.options import Options
+
+KEYWORDS = {"None": None, "True": True, "False": False, "inf": math.inf, "nan": math.nan}
+
+# The fields of `Kernel` that follow its parameters, each with the value at which it is left out.
+KERNEL_ATTRIBUTES: dict[str, object] = {
+    "options": Options(),
+    "variables": (),
+    "threads": 0,
+    "shared_bytes": 0,
+    "persistent": False,
+    "cluster": 1,
+    "resident_blocks": 0,
+    "tensor_maps": (),
+}
+
+_PLAIN_NAME = re.compile(r"[^\W\d][\w.]*")
 
 
 def format_kernel(kernel: Kernel) -> str:
     return "\n".join(_Printer().kernel(kernel)) + "\n"
 
 
-def _attribute(value: object) -> str:
-    if type(value) is tuple:
+def _attribute(value: Any) -> str:
+    if isinstance(value, str):
+        # Quotes keep a user's text from being read as syntax, as a number or as a dtype.
+        is_word = value.isascii() and value.isidentifier()
+        return value if is_word and value not in KEYWORDS and value not in DTYPES else repr(value)
+    if isinstance(value, float) and math.isnan(value):
+        return "-nan" if math.copysign(1, value) < 0 else "nan"
+    if isinstance(value, TileType):
+        return str(value)
+    if fields := getattr(value, "__match_args__", None):  # A named tuple or a dataclass.
+        return f"{type(value).__name__}({','.join(_assignments(value, fields))})"
+    if isinstance(value, tuple):
         return f"({','.join(map(_attribute, value))})"
-    plain = isinstance(value, TileType) or isinstance(value, str) and value.isidentifier()
-    return str(value) if plain else repr(value)
+    return repr(value)
+
+
+def _assignments(record: object, fields: Iterable[str]) -> Iterator[str]:
+    """`name=value` for each of the fields that does not have its default value."""
+    defaults = getattr(record, "_field_defaults", {})
+    for name in fields:
+        value, default = getattr(record, name), defaults.get(name, getattr(type(record), name, ...))
+        if type(value) is not type(default) or value != default:
+            yield f"{name}={_attribute(value)}"
 
 
 class _Printer:
@@ -30,9 +72,12 @@ class _Printer:
         for value in values:
             self.names[value] = f"%{self.count}"
             self.count += 1
-            layout = f" {value.layout}" if value.layout.size > 1 else ""
-            texts.append(f"{self.names[value]}: {value.type}{layout}")
+            texts.append(self.typed(value))
         return ", ".join(texts)
+
+    def typed(self, value: Value) -> str:
+        layout = f" {value.layout}" if value.layout.size > 1 else ""
+        return f"{self.names[value]}: {value.type}{layout}"
 
     def use(self, held: Value | tuple[Value, ...] | None) -> str:
         if isinstance(held, tuple):
@@ -40,19 +85,25 @@ class _Printer:
         return "_" if held is None else self.names.get(held, "%undefined")
 
     def parameter(self, parameter: Parameter) -> str:
-        self.names[parameter.value] = f"%{parameter.name}"
-        facts = [
-            f" {field.name}={getattr(parameter, field.name)}"
-            for field in dataclasses.fields(parameter)[2:]
-            if getattr(parameter, field.name) != field.default
-        ]
-        return f"  %{parameter.name}: {parameter.value.type}{''.join(facts)}"
+        name = parameter.name
+        self.names[parameter.value] = f"%{name}" if _PLAIN_NAME.fullmatch(name) else f"%{name!r}"
+        facts = _assignments(parameter, [field.name for field in dataclasses.fields(parameter)[2:]])
+        return " ".join([self.typed(parameter.value), *facts])
 
     def kernel(self, kernel: Kernel) -> Iterator[str]:
-        yield f"{kernel.model} kernel {kernel.name}("
-        yield from map(self.parameter, kernel.parameters)
-        yield "):"
+        yield f"{kernel.model} kernel {_attribute(kernel.name)}("
+        yield from (f"  {self.parameter(parameter)}" for parameter in kernel.parameters)
+        yield " ".join([")", *self.kernel_attributes(kernel)]) + ":"
         yield from self.region(kernel.body, "  ")
+
+    def kernel_attributes(self, kernel: Kernel) -> Iterator[str]:
+        for name, default in KERNEL_ATTRIBUTES.items():
+            value = getattr(kernel, name)
+            if isinstance(value, list | dict):
+                if lines := [f"  {_attribute(item)}\n" for item in value]:
+                    yield f"{name}=(\n{''.join(lines)})"
+            elif value != default:
+                yield f"{name}={_attribute(value)}"
 
     def region(self, region: Region, indent: str) -> Iterator[str]:
         for op in region.ops:
@@ -60,11 +111,8 @@ class _Printer:
 
     def op(self, op: Op, indent: str) -> Iterator[str]:
         operands = ", ".join(self.use(getattr(op, name)) for name in op.operand_fields)
-        attributes = [
-            f"{name}={_attribute(value)}"
-            for name, value in op.attributes.items()
-            if name not in ("type", "types") and value is not getattr(type(op), name, ...)
-        ]
+        implied = ("type", "types") if op.results else ("types",)  # By the types of the results.
+        attributes = _assignments(op, [name for name in op.attribute_fields if name not in implied])
         results = f"{self.define(op.results)} =" if op.results else ""
         yield indent + " ".join(filter(None, [results, op.name, operands, *attributes]))
         for name, region in zip(op.region_fields, op.regions):

@@ -28,9 +28,6 @@ class Swizzled(NamedTuple):
     itemsize: int
     inner: int
 
-    def __repr__(self) -> str:
-        return f"swizzled[{','.join(map(str, self.shape))};inner={self.inner}]"
-
     @property
     def width(self) -> int:
         """The bytes in one row of a panel."""
