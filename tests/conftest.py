@@ -6,6 +6,8 @@ import pytest
 
 from support import assembly
 from support.devices import runs_on_gpu
+from tilekit.ir.verifier import verify
+from tilekit.passes import contracts
 from tilekit.programs.binaries import find_tool
 
 
@@ -31,6 +33,12 @@ def pytest_runtest_setup(item):
 def temporary_disk_cache(tmp_path_factory):
     """Keep the tests out of the user's cache, and the user's cache out of the tests."""
     os.environ["TILEKIT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def verified_passes():
+    """Verify the IR after every pass, so that a failure names the pass at fault."""
+    contracts.observers.append(lambda name, kernel: verify(kernel, f"the pass {name}"))
 
 
 @pytest.fixture(autouse=True)

@@ -266,6 +266,7 @@ class Kernel:
     cluster: int = 1  # Blocks in a cluster, along the first axis. More only if `persistent`.
     resident_blocks: int = 0  # Blocks that the registers must leave room for on one multiprocessor.
     remarks: list[Remark] = field(default_factory=list)
+    stages: frozenset[str] | None = None  # Those that it has reached. None outside the pipeline.
 
     def copy(self) -> Kernel:
         """A kernel with the same parameters, that can be rewritten without changing this one."""

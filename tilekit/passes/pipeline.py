@@ -9,9 +9,8 @@ from tilekit.ir.ops.hardware import Allocate
 from tilekit.ir.ops.rings import Ring
 from tilekit.ir.ops.tiles import Mma
 from tilekit.ir.verifier import verify
-from tilekit.passes.analysis.coalescing import vectorize
-from tilekit.passes.analysis.facts import Facts
-from tilekit.passes.analysis.tensor_maps import Refusal
+from tilekit.passes.analysis.refusal import Refusal
+from tilekit.passes.contracts import DECLARED_PASSES
 from tilekit.passes.pipelining.batching import batch_loads
 from tilekit.passes.pipelining.copy_rings import copy_by_threads
 from tilekit.passes.pipelining.early_products import start_products_early
@@ -39,6 +38,7 @@ from tilekit.passes.prepare.simplify import (
     simplify,
 )
 from tilekit.passes.prepare.variables import check_constant_accesses, check_constant_size
+from tilekit.passes.prepare.vectors import vectorize
 from tilekit.passes.products.block_size import block_threads, consumer_threads, fills_multiprocessor
 from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units, stage_early
 from tilekit.passes.products.transposing import better_transposed, transpose_products
@@ -53,9 +53,14 @@ _EXCHANGE_BYTES = 32 * 1024
 _EXCHANGE_BYTES_WITH_WGMMA = 16 * 1024
 
 
+def pass_names() -> list[str]:
+    return sorted(DECLARED_PASSES)
+
+
 def run_passes(kernel: Kernel, arch: Arch) -> None:
     """Rewrite what the front end emitted, in place, until it is ready to be lowered."""
     verify(kernel, "the front end")
+    kernel.stages = frozenset()
     stop_after_failures(kernel)
     simplify(kernel)
     if kernel.variables:
@@ -65,19 +70,22 @@ def run_passes(kernel: Kernel, arch: Arch) -> None:
     fuse_multiply_adds(kernel)
     if kernel.model == "thread":
         prepare_thread_kernel(kernel, arch)
-        return
+    else:
+        _prepare_tile_kernel(kernel, arch)
+    verify(kernel, "the passes")
 
+
+def _prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
     settle_comparisons(kernel)
     check_code_size(kernel, block_threads(kernel))
     guard_masks(kernel)
     hoist_invariants(kernel)
     solve_counters(kernel)
-    vectorize(kernel, Facts(kernel), arch)
+    vectorize(kernel, arch)
     _schedule(kernel, arch)
     _check_shared_memory(kernel, arch)
     place_barriers(kernel)
     alternate_warpgroups(kernel)
-    verify(kernel, "the passes")
 
 
 def _schedule(kernel: Kernel, arch: Arch) -> None:
@@ -135,7 +143,7 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
     split_roles(kernel, consumers)
     deepen_rings(kernel, consumers, arch.shared_limit)
     pair_blocks(kernel)
-    kernel.shared_bytes = allocate_shared(kernel)
+    allocate_shared(kernel)
     limit_residency(kernel, arch.shared_limit)
 
 
@@ -155,7 +163,7 @@ def _distribute(kernel: Kernel) -> None:
     assign_layouts(kernel, kernel.threads)
     rederive_conversions(kernel)
     expand_exchanges(kernel, _EXCHANGE_BYTES)
-    kernel.shared_bytes = allocate_shared(kernel)
+    allocate_shared(kernel)
 
 
 def _check_shared_memory(kernel: Kernel, arch: Arch) -> None:

@@ -95,6 +95,8 @@ class Build(Code):
         key = cache.make_key(*self.identity, backend, self._fingerprint(backend))
         if (entry := cache.read(key)) is not None:
             self._log(f"found the {backend} code in the disk cache")
+            if dump.wanted_passes():
+                self._lower()  # The passes run only to be shown.
             return Program.from_sections(container.unpack(entry))
         return within_timeout(self.name, functools.partial(self._compile, backend, key))
 

@@ -6,8 +6,11 @@ from tilekit.arch import Arch
 from tilekit.codegen.kernel import emit_kernel
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.variables import VariableAddress
+from tilekit.ir.printer import format_kernel
+from tilekit.passes import contracts
 from tilekit.passes.analysis.aliasing import written_parameters
 from tilekit.passes.pipeline import run_passes
+from tilekit.programs import dump
 from tilekit.programs.description import describe_output
 from tilekit.programs.linking import link_for_gpu, link_for_host
 from tilekit.programs.program import Linked, Program
@@ -15,6 +18,14 @@ from tilekit.runtime.target import CUDA, Target
 from tilekit.targets.nvptx.parameters import check_parameters, ptx_version_for_parameters
 
 _Code = tuple[str, str, bytes, tuple[Linked, ...]]  # The symbol, the LLVM IR, and what is loaded.
+
+
+def _dump_after_pass(name: str, kernel: Kernel) -> None:
+    if dump.wants(name):
+        dump.show("tile", f"{kernel.name}, after {name}", format_kernel(kernel))
+
+
+contracts.observers.append(_dump_after_pass)
 
 
 class Lowered:

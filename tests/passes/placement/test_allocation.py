@@ -10,7 +10,7 @@ from tilekit.ir.ops.hardware import Allocate, WriteShared
 from tilekit.ir.types import int32
 from tilekit.layout.linear import LinearMap
 from tilekit.options import Options
-from tilekit.passes.placement.allocation import allocate_shared
+from tilekit.passes.placement.allocation import assign_offsets
 
 
 def use(buffer):
@@ -18,7 +18,7 @@ def use(buffer):
 
 
 def allocate(*ops):
-    return allocate_shared(Kernel("test", Options(), body=Region(ops=[*ops, Yield()])))
+    return assign_offsets(Kernel("test", Options(), body=Region(ops=[*ops, Yield()])))
 
 
 def test_buffers_that_follow_each_other_share_their_bytes():

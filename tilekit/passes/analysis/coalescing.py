@@ -1,46 +1,20 @@
-"""How a tile's elements are ordered in global memory, and how many one instruction may move."""
+"""How a tile's elements are ordered in global memory."""
 
 from __future__ import annotations
 
-import math
-
-from tilekit.arch import Arch
-from tilekit.ir.core import Kernel, Value
+from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.memory import (
-    Atomic,
     Gather,
     IndexedAccess,
     Load,
-    Scatter,
-    Store,
     TileAccess,
     View,
 )
-from tilekit.ir.types import DType, bfloat16, float16, float32
 from tilekit.layout.linear import Layout, axis_bits, leading, log2, powers
-from tilekit.layout.shared import VECTOR_BYTES
 from tilekit.passes.analysis.facts import Facts
 
 SECTOR_BYTES = 32  # The unit in which global memory moves.
-
-
-def vectorize(kernel: Kernel, facts: Facts, arch: Arch) -> None:
-    """Give each access the widest vector that is allowed, aligned, and masked as a whole."""
-    for op in kernel.body.walk():
-        if isinstance(op, Load | Store) and not op.is_ordered:
-            op.vector = _tile_vector(op, facts)
-        elif isinstance(op, Gather | Scatter) and not op.is_ordered:
-            op.vector = _indexed_vector(op, facts)
-        elif isinstance(op, Atomic) and op.function == "add":
-            op.vector = _indexed_vector(op, facts)[: log2(_atomic_addends(op.result.dtype, arch))]
-
-
-def _atomic_addends(dtype: DType, arch: Arch) -> int:
-    """How many elements one instruction can add to."""
-    if arch.has_vector_atomics and dtype in (float16, bfloat16, float32):
-        return VECTOR_BYTES // dtype.itemsize
-    return 2 if dtype is float16 else 1
 
 
 def unit_axis(array: View, shape: tuple[int, ...]) -> int | None:
@@ -62,37 +36,8 @@ def is_on_grid(op: TileAccess, facts: Facts) -> bool:
     return all(facts[start].divisor >= n for start, n in zip(op.origin, op.tile_type.shape))
 
 
-def _tile_vector(op: TileAccess, facts: Facts) -> tuple[int, ...]:
-    array, (dtype, shape) = op.array, op.tile_type
-    axis = unit_axis(array, shape)
-    if axis is None:
-        return ()
-    multiples = [op.origin[axis], *([array.extents[axis]] if op.checked else [])]
-    multiples += [
-        stride
-        for other, (extent, stride) in enumerate(zip(array.extents, array.strides))
-        if other != axis and constant_of(extent) != 1
-    ]
-    aligned = math.gcd(facts[array.base].divisor, VECTOR_BYTES) // dtype.itemsize or 1
-    width = math.gcd(aligned, *(facts[value].divisor for value in multiples))
-    return tuple(axis_bits(shape, axis)[: log2(width)])
-
-
-def _indexed_vector(op: IndexedAccess, facts: Facts) -> tuple[int, ...]:
-    offsets, itemsize = facts[op.offsets], moved_tile(op).dtype.itemsize
-    aligned = math.gcd(facts[op.base].divisor, VECTOR_BYTES) // itemsize or 1
-    run = _run(offsets.steps)[: log2(aligned)]
-    while run:
-        others = [step for n, step in enumerate(offsets.steps) if step and 1 << n not in run]
-        whole = op.mask is None or all(facts[op.mask].steps[log2(bit)] == 0 for bit in run)
-        if whole and math.gcd(offsets.divisor, *others) >= 1 << len(run):
-            break
-        run.pop()
-    return tuple(run)
-
-
-def _run(steps: tuple[int | None, ...]) -> list[int]:
-    """The index bits whose steps are 1, 2, 4 and so on."""
+def contiguous_bits(steps: tuple[int | None, ...]) -> list[int]:
+    """The index bits that walk through neighbouring elements: their steps are 1, 2, 4..."""
     run: list[int] = []
     while 1 << len(run) in steps:
         run.append(1 << steps.index(1 << len(run)))
@@ -108,7 +53,7 @@ def address_order(op: TileAccess | IndexedAccess, facts: Facts) -> tuple[list[in
     """The tile's index bits by rising address, and how many of them are known to be contiguous."""
     tile = moved_tile(op).type
     if isinstance(op, IndexedAccess):
-        run = _run(facts[op.offsets].steps)
+        run = contiguous_bits(facts[op.offsets].steps)
     else:
         axis = unit_axis(op.array, tile.shape)
         run = [] if axis is None else axis_bits(tile.shape, axis)

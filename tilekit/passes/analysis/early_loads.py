@@ -13,7 +13,7 @@ from tilekit.ir.ops.memory import Gather, Load
 from tilekit.ir.types import int64
 from tilekit.passes.analysis.aliasing import Aliasing, is_global
 from tilekit.passes.analysis.liveness import Flow, Slice
-from tilekit.passes.analysis.tensor_maps import Refusal
+from tilekit.passes.analysis.refusal import Refusal
 
 _DEPENDS_ON_WORK = "whether or where it reads depends on what the block computes"
 

@@ -13,14 +13,11 @@ from tilekit.layout.linear import axis_bits, log2, powers
 from tilekit.layout.shared import ROW_BYTES, VECTOR_BYTES
 from tilekit.passes.analysis.coalescing import unit_axis
 from tilekit.passes.analysis.facts import Facts
+from tilekit.passes.analysis.refusal import Refusal
 
 _MOST_BOX_BITS = 8  # A box spans at most 256 elements along an axis.
 _MOST_BOXES = 64
 _NARROWEST_SWIZZLE = 32
-
-
-class Refusal(Exception):
-    """A fast path does not apply. The message completes the sentence "because ..."."""
 
 
 def _grow_box(shape: Shape, inner: int, row_bits: int, order: Sequence[int]) -> dict[int, int]:

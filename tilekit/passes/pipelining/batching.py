@@ -17,6 +17,7 @@ from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.early_loads import can_prefetch, repeat_for
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.load_ahead import STREAMING_REGISTERS, registers
 from tilekit.passes.prepare.code_size import thread_operations
 
@@ -25,6 +26,7 @@ _MOST_OPERATIONS = 1024  # In a thread's code for one batch.
 _MOST_LOOPS = 16
 
 
+@kernel_pass(before={Stage.LAYOUTS})
 def batch_loads(kernel: Kernel, threads: int) -> None:
     if not 0 < len(loops := kernel.body.find(For)) <= _MOST_LOOPS:
         return

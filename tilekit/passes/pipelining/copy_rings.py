@@ -11,13 +11,15 @@ from tilekit.layout.linear import powers
 from tilekit.layout.registers import coalesced
 from tilekit.passes.analysis.early_loads import check_loop_can_prefetch
 from tilekit.passes.analysis.liveness import remove_dead_code
-from tilekit.passes.analysis.tensor_maps import Refusal
+from tilekit.passes.analysis.refusal import Refusal
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import Destination, RingMaker
 from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
 
 _LEAST_COPY_BYTES = 4
 
 
+@kernel_pass(needs={Stage.VECTORS, Stage.UNITS}, gives={Stage.COPY_RINGS}, before={Stage.LAYOUTS})
 def copy_by_threads(kernel: Kernel, threads: int, room: int) -> None:
     """Each copy still stands just before its use. `prefetch` moves it to an earlier iteration."""
     maker = _CopyRings(kernel)

@@ -14,9 +14,11 @@ from tilekit.ir.ops.control import AwaitPriorGrid, For
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.rings import Acquire, Fill
 from tilekit.passes.analysis.operands import origins
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_take_turns, reads_slots_only
 
 
+@kernel_pass(needs={Stage.TMA_RINGS}, before={Stage.WAITS})
 def start_products_early(kernel: Kernel) -> None:
     for loop in kernel.body.find(For):
         if loads_take_turns(loop) or loop.body.find(AwaitPriorGrid):  # No load may overtake that.

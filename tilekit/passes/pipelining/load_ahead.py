@@ -19,6 +19,7 @@ from tilekit.passes.analysis.early_loads import can_prefetch, iteration_after, r
 from tilekit.passes.analysis.liveness import Slice, remove_dead_code
 from tilekit.passes.analysis.operands import origins
 from tilekit.passes.analysis.rewriting import replace_uses, rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 
 _REGISTER_BYTES = 4
 _REGISTERS_PER_BLOCK = 65536
@@ -34,6 +35,7 @@ class _Plan(NamedTuple):
     loads: list[Op]
 
 
+@kernel_pass(needs={Stage.VECTORS, Stage.UNITS}, before={Stage.LAYOUTS})
 def load_ahead(kernel: Kernel, threads: int) -> None:
     aliasing = Aliasing(kernel)
     # All are planned first, since rewriting an inner loop outdates the analysis of an outer one.

@@ -26,12 +26,14 @@ from tilekit.passes.analysis.costs import tensor_cycles, vector_cycles
 from tilekit.passes.analysis.early_loads import iteration_after
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.rewriting import Structure, rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_take_turns, reads_slots_only
 
 # What a consumer thread can spend on both accumulators and the second product's operand.
 _MOST_REGISTERS = 176
 
 
+@kernel_pass(needs={Stage.TMA_RINGS}, before={Stage.WAITS})
 def overlap_products(kernel: Kernel, consumers: int) -> None:
     structure = Structure(kernel.body)
 

@@ -10,6 +10,7 @@ from tilekit.ir.ops.rings import AwaitCopies, CommitCopies, Copy, Fill
 from tilekit.passes.analysis.early_loads import iteration_after, repeat_for
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.rewriting import Structure, rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import resize
 from tilekit.passes.pipelining.waits import asynchronous_products, sums_in_flight
 
@@ -17,6 +18,7 @@ _MOST_STAGES = 4
 _ENOUGH_STAGES = 3  # More are not worth a block that could share the multiprocessor.
 
 
+@kernel_pass(needs={Stage.COPY_RINGS}, before={Stage.WAITS})
 def prefetch(kernel: Kernel, room: int) -> None:
     """`room` is the shared memory, in bytes, for all rings and staged operands."""
     if not (all_copies := kernel.body.find(Copy)):

@@ -27,8 +27,8 @@ from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.coalescing import contiguous_axis
 from tilekit.passes.analysis.liveness import Flow, Slice
 from tilekit.passes.analysis.operands import origins, rounds_as_tma_does
+from tilekit.passes.analysis.refusal import Refusal
 from tilekit.passes.analysis.rewriting import replace_uses
-from tilekit.passes.analysis.tensor_maps import Refusal
 from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
 
 MOST_STAGES = 8

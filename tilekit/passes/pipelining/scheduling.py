@@ -10,8 +10,10 @@ from tilekit.ir.ops.rings import UserGrid
 from tilekit.ir.types import TileType, int32, uint32
 from tilekit.passes.analysis.liveness import Flow, Slice
 from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 
 
+@kernel_pass(needs={Stage.UNITS}, before={Stage.TMA_RINGS})
 def schedule_blocks(kernel: Kernel) -> None:
     """Make a kernel persistent if its blocks do equal work, and else start with the last blocks.
 

@@ -11,10 +11,12 @@ from tilekit.passes.analysis.early_loads import check_producer_can_load
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.tensor_maps import TensorMaps
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import MOST_STAGES, Destination, RingMaker, stage_bytes
 from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
 
 
+@kernel_pass(needs={Stage.VECTORS, Stage.UNITS}, gives={Stage.TMA_RINGS}, before={Stage.COPY_RINGS})
 def fill_by_tma(kernel: Kernel, room: int) -> None:
     """If two stages for each load exceed `room` bytes, an iteration's loads share rings too."""
     maker = _TmaRings(kernel)

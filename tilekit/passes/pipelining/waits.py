@@ -7,9 +7,11 @@ from tilekit.ir.ops.control import Exit, For, Loop
 from tilekit.ir.ops.hardware import AwaitProducts, Product
 from tilekit.ir.ops.rings import Acquire, Release, RingOp
 from tilekit.passes.analysis.rewriting import Structure, replace_uses
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_take_turns, reads_slots_only
 
 
+@kernel_pass(needs={Stage.UNITS}, gives={Stage.WAITS}, before={Stage.LAYOUTS})
 def place_waits(kernel: Kernel) -> None:
     _Waits(Structure(kernel.body), {}).place(kernel.body)
 

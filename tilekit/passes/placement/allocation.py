@@ -5,13 +5,19 @@ from __future__ import annotations
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.hardware import Allocate
 from tilekit.passes.analysis.rewriting import Structure
+from tilekit.passes.contracts import Stage, kernel_pass
 
 # Reusing memory costs a barrier, so the first few small buffers each keep their own.
 _SMALL_BYTES = 256
 _MOST_UNSHARED = 8
 
 
-def allocate_shared(kernel: Kernel) -> int:
+@kernel_pass(needs={Stage.EXCHANGES}, gives={Stage.OFFSETS})
+def allocate_shared(kernel: Kernel) -> None:
+    kernel.shared_bytes = assign_offsets(kernel)
+
+
+def assign_offsets(kernel: Kernel) -> int:
     """Place the largest buffers first, each as low as it fits. Gives the bytes needed."""
     lifetimes = _lifetimes(kernel)
     rivals = _alive_together(lifetimes)

@@ -19,6 +19,7 @@ from tilekit.ir.ops.rings import Roles
 from tilekit.passes.analysis.aliasing import Aliasing, is_global
 from tilekit.passes.analysis.coalescing import is_on_grid, moved_tile
 from tilekit.passes.analysis.facts import Facts
+from tilekit.passes.contracts import Stage, kernel_pass
 
 
 class _Made(NamedTuple):
@@ -30,6 +31,7 @@ _Pending = frozenset[_Made]
 _MOST_PENDING = 64  # Then a barrier goes in anyway, which keeps the walk linear.
 
 
+@kernel_pass(needs={Stage.LAYOUTS, Stage.OFFSETS}, gives={Stage.BARRIERS})
 def place_barriers(kernel: Kernel) -> None:
     _Walk(kernel).region(kernel.body, frozenset())
 

@@ -11,11 +11,13 @@ from tilekit.ir.ops.hardware import Convert, PrependTotals, WarpReduce, WarpScan
 from tilekit.ir.ops.tiles import Reduce, Scan
 from tilekit.layout.linear import LANE_BITS, Layout, LinearMap, axis_bits, powers
 from tilekit.passes.analysis.rewriting import Structure, rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.placement.scratch import exchange
 
 _MOST_PARTIALS_PER_THREAD = 8  # Beyond this, shuffles beat reading every warp's partial result.
 
 
+@kernel_pass(needs={Stage.LAYOUTS}, gives={Stage.EXCHANGES}, before={Stage.OFFSETS})
 def expand_exchanges(kernel: Kernel, budget: int) -> None:
     """`budget` is the shared memory, in bytes, that one exchange should stay within."""
     users = Structure(kernel.body).users

@@ -29,6 +29,7 @@ from tilekit.passes.analysis.coalescing import address_order, moved_tile, wastes
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.liveness import Flow, merged_values
 from tilekit.passes.analysis.operands import origins
+from tilekit.passes.contracts import Stage, kernel_pass
 
 _CHEAP_FUNCTIONS = set("neg not abs add sub mul and or xor shl shr min max floordiv mod".split())
 _SMALL_ACCESS_BYTES = 1024  # Below this, a conversion costs more than any access pattern.
@@ -44,6 +45,7 @@ class _Seed(NamedTuple):
     layout: Layout
 
 
+@kernel_pass(needs={Stage.VECTORS, Stage.UNITS}, gives={Stage.LAYOUTS})
 def assign_layouts(kernel: Kernel, threads: int) -> None:
     flow = Flow(kernel.body)
     plan = _Plan(flow, Facts(kernel, flow), threads)

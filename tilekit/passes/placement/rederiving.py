@@ -13,11 +13,13 @@ from tilekit.ir.ops.tiles import Broadcast
 from tilekit.layout.linear import Layout
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.placement.layouts import is_quick, operand_layout
 
 _MOST_DEPTH = 16  # A longer chain of ops costs more than the conversion.
 
 
+@kernel_pass(needs={Stage.LAYOUTS}, before={Stage.EXCHANGES})
 def rederive_conversions(kernel: Kernel) -> None:
     if not kernel.body.find(Convert):
         return

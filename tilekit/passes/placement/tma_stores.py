@@ -15,13 +15,16 @@ from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.coalescing import is_on_grid, unit_axis
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.liveness import remove_dead_code
+from tilekit.passes.analysis.refusal import Refusal
 from tilekit.passes.analysis.rewriting import rewrite
-from tilekit.passes.analysis.tensor_maps import Refusal, TensorMaps
+from tilekit.passes.analysis.tensor_maps import TensorMaps
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
 
 _BOX_BYTES = 2048
 
 
+@kernel_pass(needs={Stage.LAYOUTS}, before={Stage.EXCHANGES})
 def store_by_tma(kernel: Kernel, consumers: int) -> None:
     planner = _Planner(kernel, consumers)
 

@@ -14,8 +14,10 @@ from tilekit.ir.types import bool_
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.ranges import Ranges
 from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 
 
+@kernel_pass(before={Stage.VECTORS})
 def settle_comparisons(kernel: Kernel) -> None:
     ranges = Ranges(kernel)
 

@@ -18,10 +18,11 @@ from tilekit.ir.ops.tiles import Broadcast
 from tilekit.ir.types import int32, int64
 from tilekit.passes.analysis.liveness import Flow, Slice, remove_dead_code
 from tilekit.passes.analysis.rewriting import replace_uses
+from tilekit.passes.contracts import Stage, kernel_pass
 
 
+@kernel_pass(needs={Stage.HOISTED}, before={Stage.VECTORS})
 def solve_counters(kernel: Kernel) -> None:
-    """Invariants must have been hoisted."""
     counters = {loop: found for loop in kernel.body.find(For) if (found := _counters(loop))}
     if not counters:
         return

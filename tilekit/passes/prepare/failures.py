@@ -9,8 +9,10 @@ from tilekit.ir.ops.control import Block, Exit, If, Loop, Yield
 from tilekit.ir.ops.memory import Atomic
 from tilekit.ir.ops.output import Fail, FailureCount, raises_failures
 from tilekit.ir.types import int64, uint64
+from tilekit.passes.contracts import Stage, kernel_pass
 
 
+@kernel_pass(before={Stage.SIMPLIFIED})
 def stop_after_failures(kernel: Kernel) -> None:
     """If `raises_failures`, leave the kernel after each `Fail`, as `return` would.
 

@@ -28,6 +28,7 @@ from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.liveness import Flow, remove_dead_code
 from tilekit.passes.analysis.operands import follows_product
 from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 
 _OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 
@@ -44,6 +45,7 @@ class _Mask(NamedTuple):
     bias: Value | None = None  # The operand through which it is added to the scores, if it is.
 
 
+@kernel_pass(needs={Stage.SIMPLIFIED}, before={Stage.UNITS})
 def guard_masks(kernel: Kernel) -> None:
     flow = Flow(kernel.body)
     facts = Facts(kernel, flow)

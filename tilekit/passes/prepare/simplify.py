@@ -12,6 +12,7 @@ from tilekit.ir.ops.tiles import Mma
 from tilekit.ir.types import TileType, float64
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.rewriting import Structure, rewrite, split_invariants
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.prepare.while_loops import count_while_loops
 
 _ROUNDED_PRODUCT = (
@@ -20,6 +21,7 @@ _ROUNDED_PRODUCT = (
 )
 
 
+@kernel_pass(gives={Stage.SIMPLIFIED})
 def simplify(kernel: Kernel) -> None:
     """Give loops their plainest form, compute each pure value once, and drop what nothing needs."""
     count_while_loops(kernel)
@@ -45,6 +47,7 @@ def _share(region: Region, known: dict[Hashable, Op], replacements: dict[Value, 
         known.popitem()
 
 
+@kernel_pass(gives={Stage.HOISTED})
 def hoist_invariants(kernel: Kernel) -> None:
     """Move pure ops out of the loops that do not change their operands."""
 
@@ -92,6 +95,7 @@ def _is_rounded_product(value: Value) -> bool:
     return is_rounded and isinstance(value.producer, Mma)
 
 
+@kernel_pass(needs={Stage.SIMPLIFIED}, before={Stage.UNITS})
 def accumulate_in_products(kernel: Kernel) -> None:
     """Turn a loop's `total + mma(a, b, 0)` into `mma(a, b, total)`: half the registers."""
     structure = Structure(kernel.body)
@@ -121,6 +125,7 @@ def accumulate_in_products(kernel: Kernel) -> None:
     remove_dead_code(kernel)
 
 
+@kernel_pass(needs={Stage.SIMPLIFIED}, before={Stage.LAYOUTS})
 def fuse_multiply_adds(kernel: Kernel) -> None:
     """Round `a * b + c` once, where nothing else uses the product.
 

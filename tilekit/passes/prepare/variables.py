@@ -8,10 +8,12 @@ from tilekit.ir.ops.memory import Atomic, Gather, Load, Scatter, Store
 from tilekit.ir.ops.thread_memory import ConstantArray
 from tilekit.ir.ops.variables import VARIABLE_ALIGNMENT, VariableAddress
 from tilekit.ir.types import constant_pointer
+from tilekit.passes.contracts import Stage, kernel_pass
 
 _CONSTANT_LIMIT = 64 * 1024
 
 
+@kernel_pass(before={Stage.VECTORS})
 def check_constant_accesses(kernel: Kernel) -> None:
     """Refuse writes. Reads then need no order, and PTX has none for them."""
     for op in kernel.body.walk():

@@ -17,8 +17,10 @@ from tilekit.ir.ops.arithmetic import Binary, Compare, constant_of
 from tilekit.ir.ops.control import Block, Exit, For, If, Loop, Yield
 from tilekit.ir.ops.tiles import Mma
 from tilekit.passes.analysis.rewriting import replace_uses, rewrite, split_invariants
+from tilekit.passes.contracts import Stage, kernel_pass
 
 
+@kernel_pass(before={Stage.HOISTED})
 def count_while_loops(kernel: Kernel) -> None:
     if kernel.body.find(Mma):
         rewrite(kernel.body, _count)

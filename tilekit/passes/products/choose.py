@@ -18,6 +18,7 @@ from tilekit.layout.registers import mma_operand
 from tilekit.layout.shared import VECTOR_BYTES, Swizzled, conflict_degree
 from tilekit.passes.analysis.operands import Source, follows_product, passes_through_registers
 from tilekit.passes.analysis.rewriting import Structure, rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.units import FMA, MMA_SYNC
 
 SWIZZLE_ALIGNMENT = 1024
@@ -28,6 +29,7 @@ def first_that_fits(units: Sequence[Unit], op: Mma) -> Unit:
     return next(unit for unit in units if unit.fits(op))
 
 
+@kernel_pass(needs={Stage.VECTORS}, gives={Stage.UNITS})
 def choose_units(kernel: Kernel, arch: Arch, threads: int, units: Sequence[Unit]) -> None:
     """Replace each `Mma` with a `Product` on the first of `units` that fits."""
     products = kernel.body.find(Mma)
@@ -113,6 +115,7 @@ class _Lowering:
         return buffer, swizzled
 
 
+@kernel_pass(needs={Stage.UNITS}, before={Stage.COPY_RINGS})
 def stage_early(kernel: Kernel) -> None:
     """Write an operand to shared memory once, ahead of the loops that do not change it."""
 

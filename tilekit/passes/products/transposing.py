@@ -12,6 +12,7 @@ from tilekit.ir.ops.tiles import Mma, Permute
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.operands import follows_product, passes_through_registers
 from tilekit.passes.analysis.rewriting import Structure, rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.units import WGMMA
 
 
@@ -30,6 +31,7 @@ def better_transposed(kernel: Kernel) -> list[Mma]:
     return list(filter(is_better, products))
 
 
+@kernel_pass(needs={Stage.VECTORS}, before={Stage.UNITS})
 def transpose_products(kernel: Kernel) -> None:
     if not (chosen := better_transposed(kernel)):
         return

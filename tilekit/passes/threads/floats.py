@@ -32,6 +32,7 @@ from tilekit.ir.types import TileType, float32, float64
 from tilekit.passes.analysis.liveness import Flow, merged_values, remove_dead_code
 from tilekit.passes.analysis.ranges import Ranges
 from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 
 _EXACT = "abs ceil copysign floor max max_nan min min_nan neg rint trunc".split()
 _ROUNDED_ONCE = ("add", "sub", "mul", "div", "sqrt")
@@ -44,6 +45,7 @@ _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _FORCED = "a Python number makes this arithmetic float64; np.float32(...) would keep it in float32"
 
 
+@kernel_pass(needs={Stage.SIMPLIFIED})
 def narrow_floats(kernel: Kernel) -> None:
     if not any(x.dtype is float64 for op in kernel.body.walk() for x in op.operands):
         return

@@ -15,6 +15,7 @@ from tilekit.ir.ops.thread_memory import (
 )
 from tilekit.ir.types import global_pointer
 from tilekit.passes.analysis.aliasing import Aliasing, is_global
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.threads.floats import narrow_floats
 from tilekit.passes.threads.narrowing import narrow_integers
 from tilekit.passes.threads.unrolling import unroll_strided_loops
@@ -24,13 +25,13 @@ _LOCAL_LIMIT = 512 * 1024
 
 def prepare_thread_kernel(kernel: Kernel, arch: Arch) -> None:
     _refuse_tiles(kernel)
-    _place_shared_arrays(kernel, arch)
+    place_shared_arrays(kernel, arch)
     _check_local_size(kernel)
-    _mark_invariant_reads(kernel)
+    mark_invariant_reads(kernel)
     narrow_floats(kernel)
     unroll_strided_loops(kernel)
     narrow_integers(kernel)
-    _promise_parameters(kernel)
+    promise_parameters(kernel)
 
 
 def _refuse_tiles(kernel: Kernel) -> None:
@@ -41,7 +42,8 @@ def _refuse_tiles(kernel: Kernel) -> None:
                 raise TileTypeError(message, op.location, hint="use simt.local.array()")
 
 
-def _place_shared_arrays(kernel: Kernel, arch: Arch) -> None:
+@kernel_pass(gives={Stage.OFFSETS})
+def place_shared_arrays(kernel: Kernel, arch: Arch) -> None:
     """Give each declaration its own bytes, in each call of the function that holds it."""
     arrays = kernel.body.find(SharedArray)
     for array in arrays:
@@ -75,7 +77,8 @@ def _padded(size: int) -> int:
     return size + -size % ARRAY_ALIGNMENT
 
 
-def _mark_invariant_reads(kernel: Kernel) -> None:
+@kernel_pass(gives={Stage.INVARIANT_READS})
+def mark_invariant_reads(kernel: Kernel) -> None:
     """Such reads go through the read-only cache, and may move past stores and barriers."""
     aliasing = Aliasing(kernel)
     writes = (access for access in aliasing.accesses if access.writes and is_global(access))
@@ -87,7 +90,8 @@ def _mark_invariant_reads(kernel: Kernel) -> None:
             read.invariant = not any(aliasing.may_overlap(read.base, other) for other in distinct)
 
 
-def _promise_parameters(kernel: Kernel) -> None:
+@kernel_pass(needs={Stage.NARROW_INTEGERS})
+def promise_parameters(kernel: Kernel) -> None:
     used = {operand for op in kernel.body.walk() for operand in op.operands}
     kernel.body.ops[:0] = [
         Promise(parameter.value, parameter.divisor, parameter.minimum)

@@ -22,6 +22,7 @@ from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.ranges import Range, Ranges, binary_range
 from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 
 _GREATEST = int32.bounds[1]
 _LARGEST_SHIFT = 2**20  # In elements. The offset of what is left must still fit int32.
@@ -29,6 +30,7 @@ _MOST_UNROLLED_OPS = 1024
 _SMALL_RESULTS = ("and", "or", "xor", "min", "max", "shr")  # Small operands give a small result.
 
 
+@kernel_pass(gives={Stage.NARROW_INTEGERS})
 def narrow_integers(kernel: Kernel) -> None:
     rewrite(kernel.body, _Narrower(kernel).narrow)
     remove_dead_code(kernel)

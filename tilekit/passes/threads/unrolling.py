@@ -14,12 +14,14 @@ from tilekit.ir.ops.control import Block, For, If, Yield
 from tilekit.ir.ops.thread_memory import CheckIndex, ElementAccess, ReadElement
 from tilekit.passes.analysis.ranges import Ranges
 from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 
 _COPIES = 4
 _MOST_OPS = 100
 _SAFE = 2**58  # Sums of a few numbers up to this cannot overflow.
 
 
+@kernel_pass(needs={Stage.INVARIANT_READS}, before={Stage.NARROW_INTEGERS})
 def unroll_strided_loops(kernel: Kernel) -> None:
     loops = {loop for loop in kernel.body.find(For) if _waits_for_memory(loop)}
     if not loops:

@@ -18,6 +18,7 @@ from tilekit.ir.types import int64
 from tilekit.passes.analysis.costs import tensor_cycles, vector_cycles
 from tilekit.passes.analysis.liveness import keep_effects
 from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 
 _LEAST_CYCLES = 3072  # The work that a ring must hold, to hide the meeting of the two producers.
 
@@ -29,6 +30,7 @@ class _Partner(NamedTuple):
     exists: Value
 
 
+@kernel_pass(needs={Stage.ROLES, Stage.RING_DEPTHS})
 def pair_blocks(kernel: Kernel) -> None:
     (roles,) = kernel.body.find(Roles)
     if not (kernel.persistent and (fills := roles.producer.find(Fill))):

@@ -13,8 +13,9 @@ from tilekit.ir.ops.hardware import Allocate, Product
 from tilekit.ir.ops.rings import Acquire, Fill, Release, Ring, Roles, StoreBoxes
 from tilekit.passes.analysis.liveness import Flow, Slice, keep_effects
 from tilekit.passes.analysis.rewriting import Structure, rewrite
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import resize
-from tilekit.passes.placement.allocation import allocate_shared
+from tilekit.passes.placement.allocation import assign_offsets
 
 _RESERVED_BYTES = 512  # Each further block takes 1 KiB for the system.
 _MOST_STAGES = {WARPGROUP: 4, 2 * WARPGROUP: 6}
@@ -22,6 +23,7 @@ _MOST_STORE_SLOTS = 4
 _MOST_PRODUCERS = 4  # On one multiprocessor. With more, TMA loads take up to three times as long.
 
 
+@kernel_pass(needs={Stage.TMA_RINGS, Stage.WAITS}, gives={Stage.ROLES})
 def split_roles(kernel: Kernel, consumers: int) -> None:
     rings = [ring for ring in kernel.body.find(Ring) if ring.mbarriers]
     buffers = [buffer for ring in rings for buffer in ring.operands]
@@ -41,6 +43,7 @@ def split_roles(kernel: Kernel, consumers: int) -> None:
     kernel.threads = consumers + (WARP if consumers == WARPGROUP else WARPGROUP)
 
 
+@kernel_pass(needs={Stage.OFFSETS})
 def limit_residency(kernel: Kernel, shared_limit: int) -> None:
     """Claim enough shared memory to keep too many small blocks from running at once."""
     if kernel.body.find(Fill):
@@ -53,13 +56,16 @@ def _shrink_to_fit(kernel: Kernel, rings: set[Ring], shared_limit: int) -> int:
     multiplied = {slot.queue for slot in slots if isinstance(slot, Acquire)}
     # A slot that is only copied to registers is soon free, so it misses a second stage least.
     for losers in (rings - multiplied, rings):
-        if (needed := allocate_shared(kernel)) <= shared_limit:
+        if (needed := assign_offsets(kernel)) <= shared_limit:
             return needed
         for ring in losers:
             resize(ring, 1)
-    return allocate_shared(kernel)
+    return assign_offsets(kernel)
 
 
+@kernel_pass(
+    needs={Stage.ROLES, Stage.EXCHANGES}, gives={Stage.RING_DEPTHS}, before={Stage.OFFSETS}
+)
 def deepen_rings(kernel: Kernel, consumers: int, shared_limit: int) -> None:
     """Spend the shared memory that is left, on what gains most from it first."""
     structure, depths = Structure(kernel.body), dict[Ring, int]()

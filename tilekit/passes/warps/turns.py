@@ -10,11 +10,13 @@ from tilekit.ir.core import Kernel, Op
 from tilekit.ir.ops.control import Exit, For, Loop
 from tilekit.ir.ops.hardware import AwaitProducts, Barrier, Product
 from tilekit.ir.ops.rings import PassTurn, Pin, Roles, TakeTurn
+from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_take_turns
 
 
+@kernel_pass(needs={Stage.BARRIERS})
 def alternate_warpgroups(kernel: Kernel) -> None:
-    """Barriers must have been placed: a warpgroup that holds the turn cannot wait at one."""
+    """No turn may span a barrier: the warpgroup that waits for the turn would never reach it."""
     for roles in kernel.body.find(Roles):
         for loop in roles.consumer.find(For) if roles.consumers > WARPGROUP else ():
             ops = loop.body.ops
