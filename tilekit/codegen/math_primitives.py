@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar
 
-from tilekit.arch import Arch
 from tilekit.codegen.elementwise import formats
 from tilekit.codegen.elementwise.routines import call_routine, intrinsic, type_suffix
-from tilekit.codegen.llvm import Function, Reg, real, register_type
+from tilekit.codegen.llvm import Reg, real, register_type
+from tilekit.codegen.primitives import Primitives
 from tilekit.ir.types import DType, bfloat16, float16
 
 # The operands of one element. Primitives take many elements, so that they can pair them up.
@@ -33,7 +33,7 @@ _INTRINSICS = {
 _LEAST_NORMAL = {"float": 2.0**-126, "double": 2.0**-1022}
 
 
-class Math(ABC):
+class Math(Primitives, ABC):
     """Conversions, directed rounding and transcendental functions.
 
     Whatever has a body here works on any target, which overrides it where it has an instruction.
@@ -41,9 +41,6 @@ class Math(ABC):
 
     has_16_bit_arithmetic: ClassVar[bool]  # Whether `exact` takes `HALF_TYPES` and their pairs.
     routine_attributes: ClassVar[str]  # Whether to inline the software conversions.
-
-    def __init__(self, code: Function, arch: Arch):
-        self.code, self.arch = code, arch
 
     @abstractmethod
     def directed(self, function: str, operands: Operands, rounding: str) -> Reg:

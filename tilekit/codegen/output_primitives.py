@@ -5,17 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from tilekit.arch import Arch
-from tilekit.codegen.llvm import Function, Reg
+from tilekit.codegen.llvm import Reg
+from tilekit.codegen.primitives import Primitives
 
 MOST_ARGUMENTS = 32  # Of one `vprintf`. The driver prints garbage for any more.
 
 
-class Output(ABC):
+class Output(Primitives, ABC):
     """Writes text to C's standard output, and ends a launch."""
-
-    def __init__(self, code: Function, arch: Arch):
-        self.code, self.arch = code, arch
 
     @abstractmethod
     def printf(self, format: Reg, arguments: Sequence[Reg]) -> None:

@@ -14,17 +14,11 @@ from tilekit.arch import Arch
 from tilekit.codegen.llvm import Function, Module, Reg
 from tilekit.codegen.math_primitives import Math
 from tilekit.codegen.output_primitives import Output
+from tilekit.codegen.primitives import Primitives
 from tilekit.codegen.thread_primitives import Simt
 from tilekit.errors import Location, TileUnsupportedFeatureError
 from tilekit.ir.core import Kernel
 from tilekit.ir.types import BoxFormat, DType
-
-
-class Primitives:
-    """A family of primitives, which emit into the kernel's function."""
-
-    def __init__(self, code: Function, arch: Arch):
-        self.code, self.arch = code, arch
 
 
 class Threads(Primitives, ABC):

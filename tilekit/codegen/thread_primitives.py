@@ -5,15 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from tilekit.arch import Arch
-from tilekit.codegen.llvm import Function, Reg
+from tilekit.codegen.llvm import Reg
+from tilekit.codegen.primitives import Primitives
 
 
-class Simt(ABC):
+class Simt(Primitives, ABC):
     """Votes, shared memory as LLVM sees it, and index checks. Masks are i32, predicates i1."""
-
-    def __init__(self, code: Function, arch: Arch):
-        self.code, self.arch = code, arch
 
     @abstractmethod
     def sync_block(self) -> None:
