@@ -19,7 +19,7 @@ def groups(keys: Iterable[int], bits: Sequence[int]) -> Iterator[list[int]]:
 
 
 def held_prefix(bits: Sequence[int], layout: Layout) -> Sequence[int]:
-    """The leading `bits` that lie in registers."""
+    """The longest prefix of `bits` that tells a thread's own registers apart."""
     return leading(bits, set(layout.registers))
 
 
@@ -55,12 +55,12 @@ class TileAddresses:
             self.axes.append(
                 _Axis(coordinate, start, code.resize(extent, type, signed=True), stride)
             )
-        # The thread's part stays the same from one tile to the next, so loops can keep it.
+        # `own_offset` is the same for every tile, so adding it first lets it move out of loops.
         self.first = code.advance(code.advance(emit.scalar(array.base), own_offset), tile_offset)
 
     def pointer(self, key: int) -> Reg:
         pointer = self.first
-        # Constant distances go last, where they become part of the instruction.
+        # Constant offsets are added last, so that they become the instruction's immediate offset.
         for axis in sorted(self.axes, key=lambda axis: axis.stride.literal is not None):
             pointer = self.code.advance(pointer, self.code.mul(axis.stride, axis.coordinate(key)))
         return pointer

@@ -1,8 +1,8 @@
-"""Tensor maps that a producer writes itself, for arrays that the launcher cannot know.
+"""Tensor maps that the producer warp writes itself, for arrays that the launcher cannot know.
 
-TMA reads a map from global memory, so each block claims an entry of a pool there. A fill writes a
-new map only when its array differs from last time. It uses its maps in rotation, as many as the
-ring has slots, because copies through the older ones may still be in flight.
+TMA reads a tensor map from global memory, so each block claims an entry of a pool there. A `Fill`
+writes a new map only when its array has changed since it last ran. Each `Fill` rotates through as
+many maps as its ring has slots, because copies that use the older maps may still be in flight.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from tilekit.ir.ops.rings import Fill
 from tilekit.ir.types import TENSOR_MAP_BYTES, int32
 from tilekit.layout.shared import VECTOR_BYTES
 
-_ENTRIES = 256  # About twice the multiprocessors. A block that finds none free waits for one.
+_ENTRIES = 256  # About two for each multiprocessor. A block spins until an entry is free.
 
 
 class MapPool:
@@ -48,7 +48,7 @@ class MapPool:
         self.emit.target.memory.atomic("xchg", int32, self._entry(), [i32(0)], "release", "device")
 
     def describe(self, fill: Fill, scratch: Reg) -> tuple[Reg, Reg]:
-        """A map of the fill's array, and whether that array is empty, which no map can say."""
+        """A map of the fill's array, and whether it is empty: a map's extents cannot be 0."""
         return self.maps[fill].update(self._entry(), scratch)
 
 

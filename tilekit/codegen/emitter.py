@@ -56,8 +56,8 @@ class Emitter:
     def __init__(self, target: Target):
         self.target, self.code, self.kernel = target, target.code, target.kernel
         self.fragments: dict[Value, Fragment] = {}
-        self.state: dict[Any, Any] = {}  # What one rule leaves for another, under a key of its own.
-        self.thread = target.threads.special("tid")  # Counted within the warp role, if any.
+        self.state: dict[Any, Any] = {}  # Data that rules share, each under a key that it chooses.
+        self.thread = target.threads.special("tid")  # A warp role counts its own threads from 0.
         self.warp = self.code.binary("lshr", self.thread, LANE_BITS)
         self.role_threads: int | None = None
         for position, parameter in enumerate(self.kernel.parameters):
@@ -87,7 +87,7 @@ class Emitter:
         return whole[op.result] | result if part.start else result
 
     def inline(self, region: Region, arguments: Sequence[Fragment] = ()) -> list[Fragment]:
-        """Emit a region here, and give what it yields: nothing, if it leaves in another way."""
+        """Emit a region here, and give the fragments of its `Yield`, if it ends with one."""
         self.bind(region.arguments, arguments)
         *ops, last = region.ops
         if isinstance(last, Yield):
@@ -97,7 +97,7 @@ class Emitter:
         return []
 
     def once(self, make: Callable[[Emitter], Made]) -> Made:
-        """What `make` gave when a rule first asked for it."""
+        """`make(self)`, computed on the first call and shared by all later ones."""
         if make not in self.state:
             self.state[make] = make(self)
         return self.state[make]
@@ -116,7 +116,7 @@ class Emitter:
     def evaluate(self, linear: LinearMap, number: Reg | None = None) -> Reg:
         """Apply a linear map to an i32 at run time: by default, to the thread's number."""
         number = self.thread if number is None else number
-        masks: dict[int, int] = {}  # Bits that move the same distance move together.
+        masks: dict[int, int] = {}  # By shift distance: one mask and shift moves all those bits.
         for position, image in enumerate(linear):
             for bit in range(image.bit_length()):
                 if image >> bit & 1:

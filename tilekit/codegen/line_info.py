@@ -27,11 +27,11 @@ class LineTable:
 
     @property
     def attachment(self) -> str:
-        """What follows the attributes of the kernel's `define`."""
+        """The `!dbg` text that follows the attributes of the kernel's `define`."""
         return f" !dbg {self._kernel}" if self._outermost else ""
 
     def suffix(self, location: Location | None) -> str:
-        """What ends an instruction that comes from `location`."""
+        """The `!dbg` text that ends an instruction from `location`."""
         if self._outermost is None:
             return ""
         nowhere = Location(self._outermost.file, self._outermost.function, line=0)
@@ -73,7 +73,7 @@ class LineTable:
         )
 
     def _file(self, location: Location) -> str:
-        directory, name = os.path.split(location.file.replace('"', "'"))  # PTX cannot escape one.
+        directory, name = os.path.split(location.file.replace('"', "'"))  # PTX has no \" escape.
         return self._node(f"!DIFile(filename: {quoted(name)}, directory: {quoted(directory)})")
 
     def _node(self, text: str) -> str:

@@ -319,7 +319,7 @@ class Function:
 
     @contextmanager
     def forever(self) -> Iterator[Callable[[Reg], None]]:
-        """Loop, until the function that this gives is called on a false condition."""
+        """Emit a loop. Yields `stay_while(condition)`, which emits the test that leaves it."""
         head, done = self.fresh("loop"), self.fresh("done")
 
         def stay_while(condition: Reg) -> None:

@@ -18,7 +18,8 @@ Operands = tuple[Reg, ...]
 
 DIRECTED_ROUNDINGS = ("rz", "rm", "rp")
 ROUNDED_FUNCTIONS = ("add", "sub", "mul", "div", "sqrt", "fma")
-# The LLVM types of 16-bit arithmetic. Registers hold bfloat16 as bits, which the host cannot harm.
+# The LLVM types of 16-bit arithmetic. Between operations bfloat16 is held as an i16, so that
+# the host's LLVM cannot alter its bits by converting it.
 HALF_TYPES = {float16: "half", bfloat16: "bfloat"}
 
 _OPCODES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg": "fneg"}
@@ -36,7 +37,7 @@ _LEAST_NORMAL = {"float": 2.0**-126, "double": 2.0**-1022}
 class Math(Primitives, ABC):
     """Conversions, directed rounding and transcendental functions.
 
-    Whatever has a body here works on any target, which overrides it where it has an instruction.
+    The methods that are not abstract are portable. A target overrides those that it does faster.
     """
 
     has_16_bit_arithmetic: ClassVar[bool]  # Whether `exact` takes `HALF_TYPES` and their pairs.

@@ -20,7 +20,7 @@ class Output(Primitives, ABC):
 
     @abstractmethod
     def pause(self, nanoseconds: Reg) -> None:
-        """`nanosleep`: give way, for about this i32 time, to the thread that holds a lock."""
+        """`nanosleep` for about this i32 time, so that a thread that holds a lock can run."""
 
     @abstractmethod
     def trap(self) -> None:

@@ -10,7 +10,7 @@ from tilekit.ir.ops.rings import MBARRIER_BYTES, MBARRIERS_PER_SLOT, Ring, RingO
 
 
 class Counters(NamedTuple):
-    """Where this thread will next do each thing: a slot in the low bits, and above it the lap."""
+    """This thread's positions in a ring: the slot in the low bits, and the laps made above them."""
 
     filled: Variable
     paired: Variable

@@ -28,7 +28,7 @@ class SharedAddresses:
         self.varying = reduce(or_, images, self.varying)
 
     def split(self, key: int) -> tuple[Reg, int]:
-        """A register and a constant. Bits that the thread never sets add instead of XORing."""
+        """The address as a register plus an immediate: the bits that no thread's offset has set."""
         offset = self.placement(key)
         swizzled = self.code.binary("xor", self.own, offset & self.varying)
         return self.code.add(self.buffer, swizzled), offset & ~self.varying

@@ -23,7 +23,7 @@ Step = tuple[Op, slice | None]
 
 
 def in_slices(ops: Sequence[Op]) -> Iterator[Step]:
-    """The ops to lower, in order, each with the slice of its keys to do, or None for all."""
+    """The ops in the order of lowering, each with a slice of its elements, or None for all."""
     chain: list[Op] = []
     for op in ops:
         if isinstance(op, _CHAINED) and _elements(op) > _SLICE:

@@ -1,7 +1,7 @@
 """The primitives that a target supplies. All other per-thread code is the same on every target.
 
 Each has the meaning of the PTX instruction that it names. A shared-memory address is an i32, and a
-`mask` is an i1 without which the primitive does nothing.
+`mask` is an i1 predicate: where it is false, the primitive does nothing.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from tilekit.ir.types import BoxFormat, DType
 
 
 class Threads(Primitives, ABC):
-    """Where a thread is, and how it meets the others."""
+    """Special registers, barriers and shuffles."""
 
     @abstractmethod
     def special(self, name: str, axis: int = 0) -> Reg:
@@ -118,7 +118,7 @@ class Copies(Primitives, ABC):
 
     @abstractmethod
     def copy(self, address: Reg, pointer: Reg, size: int, mask: Reg) -> None:
-        """`cp.async` of 4, 8 or 16 bytes. Without `mask` it reads nothing and writes zeros."""
+        """`cp.async` of 4, 8 or 16 bytes. Where `mask` is false, it writes zeros instead."""
 
     @abstractmethod
     def commit_copies(self) -> None:
@@ -160,7 +160,7 @@ class Copies(Primitives, ABC):
     ) -> None:
         """Write a tensor map to 128 bytes of global memory, ready for this thread's TMA loads.
 
-        `scratch` is an aligned shared address, with as many bytes that may be overwritten.
+        `scratch` is the address of 128 aligned bytes of shared memory that may be overwritten.
         """
 
     @abstractmethod
@@ -258,7 +258,7 @@ class Target(ABC):
 
     @property
     def raw_memory(self) -> Memory:
-        """What serves `raw` accesses. Only a target that checks bounds tells them apart."""
+        """The primitives for `raw` accesses, which differ only on a target that checks bounds."""
         return self.memory
 
     def locate(self, location: Location | None) -> None:
@@ -282,4 +282,4 @@ class Target(ABC):
 
     @abstractmethod
     def finish(self) -> str:
-        """End the thread's code where it stands, and give the module's text."""
+        """Close the kernel's function, and give the module's text."""

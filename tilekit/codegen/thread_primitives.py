@@ -48,4 +48,4 @@ class Simt(Primitives, ABC):
     def check_index(
         self, in_bounds: Reg, array: str, indices: Sequence[Reg], extents: Sequence[Reg]
     ) -> None:
-        """What the `CheckIndex` op describes."""
+        """Report an access to `array` unless it is `in_bounds`, if the target checks indices."""

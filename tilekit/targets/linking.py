@@ -15,7 +15,7 @@ from tilekit.errors import TileTypeError, TileValueError
 from tilekit.ir.core import Source
 from tilekit.targets.llvm_context import Context
 
-# What ties a function to the machine that its author compiled for, and so prevents inlining.
+# Attributes that tie a function to the machine it was compiled for, and so prevent inlining.
 _MACHINE_DETAILS = re.compile(
     r'"(target-cpu|target-features|tune-cpu)"="[^"]*"|\bptx_device\b|^target (triple|datalayout).*',
     re.MULTILINE,
@@ -78,7 +78,7 @@ def _check_types(module: llvm.ModuleRef, linked: llvm.ModuleRef, source: Source)
 
 
 def _check_in_process(functions: Iterable[llvm.ValueRef]) -> None:
-    """On the host, what the sources only declare comes from libraries such as libm."""
+    """On the host, a function that no source defines must be in a loaded library, such as libm."""
     for function in functions:
         if function.is_declaration and not function.name.startswith("llvm."):
             if not hasattr(ctypes.CDLL(None), function.name):
@@ -86,7 +86,7 @@ def _check_in_process(functions: Iterable[llvm.ValueRef]) -> None:
 
 
 def _try_compiling(module: llvm.ModuleRef, source: Source, processor: str | None) -> None:
-    """LLVM aborts on what its target cannot do, so another process goes first."""
+    """Compile in a child process first, since LLVM aborts on code that its target lacks."""
     script = Path(__file__).with_name("linking_trial.py")
     command = [sys.executable, "-P", str(script), processor or "", *sys.path]
     trial = subprocess.run(command, input=str(module).encode(), capture_output=True)

@@ -11,7 +11,7 @@ from typing import Self
 
 import llvmlite.binding as llvm
 
-_open: set[Context] = set()  # Out of the collector's reach.
+_open: set[Context] = set()  # Keeps unclosed contexts from being garbage collected.
 
 
 class Context:
@@ -26,7 +26,7 @@ class Context:
     def parse(self, source: str | bytes) -> llvm.ModuleRef:
         """The module in some text or bitcode. Bad syntax raises `RuntimeError`."""
         parse = llvm.parse_assembly if isinstance(source, str) else llvm.parse_bitcode
-        self._knows_every_module = False  # Ctrl-C could strand the new one in a traceback.
+        self._knows_every_module = False  # Ctrl-C could come before the new module is listed.
         try:
             self._modules.append(parse(source, self._context))
         except RuntimeError:
@@ -39,6 +39,7 @@ class Context:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        # An unlisted module would be freed after its context, so in that case leak the context.
         if self._knows_every_module:
             for module in self._modules:
                 module.detach()

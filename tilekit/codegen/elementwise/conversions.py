@@ -64,7 +64,7 @@ def bitcast(code: Function, x: Reg, source: DType, target: DType) -> Reg:
         return code.icmp("ne", x, 0)
     if target.bitwidth < 8:
         return code.and_(x, (1 << target.bitwidth) - 1)
-    if source.kind == target.kind == "pointer":  # The GPU casts only to and from generic addresses.
+    if source.kind == target.kind == "pointer":  # `cvta` converts only through generic addresses.
         x = code.bitcast(x, register_type(generic_pointer))
     elif "pointer" in (source.kind, target.kind):
         x = code.bitcast(x, "i64")

@@ -18,7 +18,7 @@ from tilekit.codegen.elementwise.routines import intrinsic
 from tilekit.codegen.llvm import TRUE, Reg, real
 from tilekit.codegen.math_primitives import Math, Operands
 
-# The test pays for itself with this many numerators for each divisor, or this many in all.
+# The shared range test is worth its cost from this many elements for each divisor, or in all.
 _LEAST_SHARING, _LEAST_ELEMENTS = 4, 16
 _TINY = 2.0**-100  # Below this, `y * q - x` may have bits that float32 cannot hold.
 _HUGE = 2.0**125  # Near this, a reciprocal is subnormal and a quotient overflows.
@@ -65,8 +65,9 @@ def _are_ordinary(math: Math, numerators: Sequence[Reg], divisors: Sequence[Reg]
     def times(x: Reg, factor: float) -> Reg:
         return math.exact("mul", x, real("float", factor))
 
-    # Doubling the bits drops the sign, and subtracting one wraps a zero round to the top. So zeros
-    # pass, except under a negative divisor, where the correction would lose their sign.
+    # `rank` orders floats by magnitude: it shifts the sign bit out. Adding `wrap`, which is -1,
+    # gives zero the highest rank, so that a zero numerator does not count as tiny. If any divisor
+    # is negative, `wrap` is 0 instead, because the correction would give a zero the wrong sign.
     signs = reduce(code.or_, (code.bitcast(y, "i32") for y in divisors))
     wrap = code.resize(code.icmp("sge", signs, 0), "i32", signed=True)
 

@@ -1,4 +1,4 @@
-"""Floating-point arithmetic. Narrow formats compute in float32, unless the target has their own."""
+"""Floating-point arithmetic. Narrow formats compute in float32, where they lack instructions."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tilekit.codegen.llvm import Reg, bit_width, integer, real
 from tilekit.codegen.math_primitives import DIRECTED_ROUNDINGS, HALF_TYPES, Math, Operands
 from tilekit.ir.types import DType, float32, float64
 
-# The powers that are products, under function names of their own.
+# Constant exponents for which `pow` becomes multiplications, and the function name of each.
 SMALL_POWERS = {-2: "inverse_square", -1: "inverse", 3: "cube", 4: "fourth_power"}
 
 _PAIRED = ("neg", "abs", "add", "sub", "mul", "fma", "min", "max", "min_nan", "max_nan")
@@ -92,7 +92,7 @@ def _compute_in_pairs(
 
 
 def _fma_rounded_to_odd(math: Math, operands: Operands) -> Reg:
-    """Of the two neighbours of an inexact result, the odd one cannot be mistaken for a tie."""
+    """An fma rounded to the neighbour whose last bit is 1, so that rounding again is harmless."""
     below, above = (math.directed("fma", operands, rounding) for rounding in ("rm", "rp"))
     return math.code.select(math.code.resize(math.code.bitcast(below, "i32"), "i1"), below, above)
 

@@ -16,7 +16,7 @@ def widen(code: Function, x: Reg, dtype: DType) -> Reg:
     bits = code.resize(code.bitcast(x, f"i{bit_width(x.type)}"), "i32")
     magnitude = code.and_(bits, (1 << format.code_bits) - 1)
     aligned = code.binary("shl", magnitude, single.fraction_bits - format.fraction_bits)
-    if format.bias != single.bias:  # A product corrects the exponent, of subnormals too.
+    if format.bias != single.bias:  # Multiplying rebiases the exponent, of subnormals too.
         factor = real("float", 2.0 ** (single.bias - format.bias))
         aligned = code.bitcast(code.binary("fmul", code.bitcast(aligned, "float"), factor), "i32")
     if not format.has_zero:
@@ -35,7 +35,7 @@ def widen(code: Function, x: Reg, dtype: DType) -> Reg:
 def narrow(code: Function, x: Reg, dtype: DType, rounding: str) -> Reg:
     """Round a float32 or float64 to a narrower format, as `numerics.cast` does."""
     format = FORMATS[dtype]
-    if not format.has_zero:  # Its least number is subnormal in float32.
+    if not format.has_zero:  # The least number of such a format is subnormal in float32.
         x = code.convert("fpext", x, "double")
     source = FORMATS[float32 if x.type == "float" else float64]
     bits = code.bitcast(x, f"i{bit_width(x.type)}")
@@ -71,7 +71,7 @@ def _round(
     rounding: str,
     outward: Reg,
 ) -> Reg:
-    """The code in `target` of a code in `source`, as if the exponents went on for ever.
+    """Round the bits of a positive `source` float to those of a `target` float, ignoring overflow.
 
     Under a directed rounding, `outward` says whether this number moves away from zero.
     """
@@ -79,7 +79,8 @@ def _round(
     dropped = integer(magnitude.type, source.fraction_bits - target.fraction_bits)
     significand, base = magnitude, zero
     if source.least_exponent != target.least_exponent:
-        # Count binades from the least normal one. Below the target's, more bits are dropped.
+        # `binade` is the exponent less the source's least. A number that is subnormal in the target
+        # loses one more bit for each step by which it lies below the target's least exponent.
         field = code.binary("lshr", magnitude, source.fraction_bits)
         binade = intrinsic(code, "usub.sat", field, one)
         significand = code.binary(

@@ -27,7 +27,7 @@ def compute(code: Function, function: str, dtype: DType, *operands: Reg) -> Reg:
 def compute_all(
     code: Function, function: str, dtype: DType, elements: Sequence[tuple[Reg, ...]]
 ) -> list[Reg]:
-    """Many elements, of which those with one divisor share most of the work of dividing."""
+    """`compute` for many elements. Divisions by the same divisor share its reciprocal."""
     if function in ("floordiv", "mod") and dtype.bitwidth == 32 and _share_divisors(elements):
         return [_divide_by_reciprocal(code, dtype, x, y)[function == "mod"] for x, y in elements]
     return [compute(code, function, dtype, *element) for element in elements]
@@ -84,7 +84,7 @@ def _shift(code: Function, function: str, dtype: DType, x: Reg, count: Reg) -> R
     if count.literal is not None:
         return code.binary(opcode, x, count) if 0 <= count.literal < dtype.bitwidth else emptied
     fits = code.icmp("ult", count, dtype.bitwidth)
-    if dtype.bitwidth == 64:  # LLVM turns the form below into PTX that sees 32 bits of the count.
+    if dtype.bitwidth == 64:  # For the usual form, LLVM's PTX ignores the count's high 32 bits.
         return code.binary(opcode, code.select(fits, x, emptied), code.and_(count, 63))
     return code.select(fits, code.binary(opcode, x, count), emptied)
 
@@ -102,7 +102,7 @@ def _divide(code: Function, dtype: DType, x: Reg, y: Reg) -> tuple[Reg, Reg]:
     zero, by_zero = integer(x.type, 0), code.icmp("eq", y, 0)
     x, y = code.select(by_zero, zero, x), code.select(by_zero, integer(y.type, 1), y)
     if dtype.is_signed:
-        # x // y is -x // -y. As unsigned numbers, even the negated least integer is right.
+        # x // y equals -x // -y. Negating the least integer overflows, but is right as unsigned.
         flipped = code.icmp("slt", y, 0)
         numerator = code.select(flipped, code.binary("sub", zero, x), x)
         below_zero = code.select(flipped, code.icmp("sgt", x, 0), code.icmp("slt", x, 0))
@@ -114,10 +114,10 @@ def _divide(code: Function, dtype: DType, x: Reg, y: Reg) -> tuple[Reg, Reg]:
 
 
 def _divide_by_reciprocal(code: Function, dtype: DType, x: Reg, y: Reg) -> tuple[Reg, Reg]:
-    """`_divide` in 32 bits, in few instructions beyond those that depend on `y` alone."""
+    """`_divide` for 32 bits, by a reciprocal of `y` that is computed once for all numerators."""
     is_nonzero = code.resize(code.icmp("ne", y, 0), "i32")
     factor, sign = is_nonzero, i32(0)
-    if dtype.is_signed:  # x // y is -x // -y, and -x is not below zero if x is.
+    if dtype.is_signed:  # Multiplying both by `factor`, the sign of y, makes the divisor positive.
         factor = code.binary("or", is_nonzero, code.binary("ashr", y, 31))
         sign = code.binary("ashr", code.and_(code.mul(x, factor), code.not_(code.and_(x, y))), 31)
     numerator = code.binary("xor", code.mul(x, factor), sign)
@@ -128,7 +128,7 @@ def _divide_by_reciprocal(code: Function, dtype: DType, x: Reg, y: Reg) -> tuple
     estimate = code.resize(code.binary("lshr", product, 32), "i32")  # At most one too small.
     rest = code.binary("sub", numerator, code.mul(estimate, divisor))
     quotient = code.add(estimate, code.resize(code.icmp("uge", rest, divisor), "i32"))
-    # Of `rest` and `rest - divisor`, one that is too small has wrapped round.
+    # If `rest` is already less than `divisor`, their difference wraps round and `umin` ignores it.
     rest = intrinsic(code, "umin", rest, code.binary("sub", rest, divisor))
     remainder = code.add(code.binary("xor", rest, sign), code.and_(divisor, sign))
     return code.binary("xor", quotient, sign), code.mul(remainder, factor)

@@ -59,7 +59,7 @@ def lower_binary(op: Binary, emit: Emitter) -> Fragment:
 
 def _has_exact_reciprocal(number: float, dtype: DType) -> bool:
     fraction, exponent = math.frexp(abs(number))
-    # The bound keeps both numbers clear of what `flush` treats as zero.
+    # The bound keeps the number and its reciprocal normal, since `flush` zeroes subnormals.
     return fraction == 0.5 and abs(exponent) < 126 and represent(1 / number, dtype) == 1 / number
 
 

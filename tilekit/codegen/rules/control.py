@@ -120,7 +120,7 @@ def _direction(step: Reg, sign: str, code: Function) -> tuple[Reg, Reg]:
 
 @lowers(For)
 def lower_for(op: For, emit: Emitter) -> list[Fragment]:
-    """Test at the bottom, on the iterations left, so that the index cannot overflow."""
+    """Unless the step is 1, count the iterations left, since a test of the index could overflow."""
     code, carried = emit.code, Merge(emit, op.carried)
     start, stop, step = (emit.scalar(value) for value in (op.start, op.stop, op.step))
     sign = "s" if op.index.dtype.is_signed else "u"
@@ -144,7 +144,7 @@ def lower_for(op: For, emit: Emitter) -> list[Fragment]:
         index = counter.get()
         carried.run(op.body, latch, [{0: index}, *carried.get()])
         code.begin(latch)
-        # A sum that overflows is never used.
+        # The add can overflow only after the last iteration, so `nsw` or `nuw` is safe.
         following = code.pure(index.type, f"add n{sign}w {index}, {step.name}")
         if step.literal == 1:
             more = code.icmp(f"{sign}lt", following, stop)

@@ -38,7 +38,8 @@ def lower_fill(op: Fill, emit: Emitter) -> None:
     with code.when(code.binary("xor", paired, TRUE)):
         _load_boxes(op, slot, emit)
     with code.when(paired):
-        # Only the producers meet. The second block says that its slot is free, and the first loads.
+        # The producer of block 1 tells that of block 0 that its slot is free. Block 0 then issues
+        # one multicast load, which fills the slots of both.
         meeting = advance(op, counters(op, emit).paired, emit)
         leads = code.icmp("eq", emit.target.threads.special("cluster_ctarank"), 0)
         copies.arrive(meeting.free_in_partner, code.binary("xor", leads, TRUE), rank=i32(0))
@@ -54,14 +55,15 @@ def _load_boxes(op: Fill, slot: Slot, emit: Emitter, multicast: Reg | None = Non
     for number, index in enumerate(LinearMap(boxes.bits).table()):
         address = code.add(slot.address, number * boxes.nbytes)
         first, *others = _box_coordinates(op, index, emit)
-        first = code.select(is_empty, i32(boxes.format.box[0]), first)  # Outside, so all zeros.
+        # For an empty array, aim the box out of bounds, where TMA reads zeros.
+        first = code.select(is_empty, i32(boxes.format.box[0]), first)
         emit.target.copies.load_box(address, tensor_map, [first, *others], slot.full, multicast)
 
 
 def _box_coordinates(
     op: Fill | StoreBoxes, index: int, emit: Emitter, warps: Sequence[int] = ()
 ) -> list[Reg]:
-    """Where a box starts, given the index of its first element and each warp's part in that."""
+    """The array coordinates of the box at `index` in the tile. `warps` shifts it for each warp."""
     code, coordinates = emit.code, []
     for axis in op.boxes.axes:
         along = LinearMap.coordinate(op.tile_type.shape, axis)
@@ -114,7 +116,7 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
     free = sorted((bit for bit in layout.registers if bit not in boxes.bits), key=op.placement)
     for number, keys in enumerate(groups(emit.keys(op.tile), free)):
         slot = code.add(own_slots, number % op.slots * boxes.nbytes)
-        if number == 0:  # An earlier tile may have gone to the same place.
+        if number == 0:  # An earlier tile's stores, perhaps to the same addresses, must finish.
             copies.await_box_stores(0, source_only=False)
         elif number >= op.slots:
             copies.await_box_stores(op.slots - 1, source_only=True)
@@ -126,7 +128,7 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
 
         coordinates = _box_coordinates(op, keys[0], emit, layout.warps)
         sends = threads.elect()
-        for coordinate in coordinates:  # TMA clips a store at the far edges only.
+        for coordinate in coordinates:  # TMA clips a store at the upper bounds, but not at 0.
             sends = code.and_(sends, code.icmp("sge", coordinate, 0))
         with code.when(sends):
             copies.store_box(slot, boxes.tensor_map, coordinates)

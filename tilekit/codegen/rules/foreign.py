@@ -13,7 +13,7 @@ from tilekit.ir.types import DType, bfloat16
 
 
 def _once(op: ForeignOp, emit: Emitter, run: Callable[[], Reg]) -> Reg:
-    """Of the threads that hold an element, only one may cause its effects."""
+    """Emit `run` so that, if it has side effects, only one holder of each element executes it."""
     owner = TRUE if op.pure else emit.is_owner(op.result.layout)
     if owner == TRUE:
         return run()

@@ -81,7 +81,7 @@ def _write(
 def lower_atomic(op: Atomic, emit: Emitter) -> Fragment:
     code, dtype, result = emit.code, op.result.dtype, Fragment()
     places, owner = IndexedAddresses(op, dtype.itemsize, emit), emit.is_owner(op.result.layout)
-    # An ordered atomic comes with a fence, and one on each side serves a thread's whole batch.
+    # Each ordered atomic implies a fence. Relaxed atomics between two fences are cheaper.
     order = "relaxed" if len(emit.keys(op.result)) > 1 else op.order
     if order != op.order and op.order != "acquire":
         emit.target.memory.fence(op.scope)

@@ -81,7 +81,7 @@ def lower_warp_reduce(op: WarpReduce, emit: Emitter) -> list[Fragment]:
     along = axis_bits(x.shape, op.axis)
     held = [bit for bit in along if bit not in x.layout.threads]
     partials = [combine.fold([items[key] for key in keys]) for keys in groups(items, held)]
-    # A replica's image is zero, so it is not along the axis and does not count twice.
+    # Shuffle only across lane bits that move along the axis, so that no replica is counted twice.
     for position in (x.layout.lanes.index(bit) for bit in along if bit in x.layout.lanes):
         is_later = _is_later(position, emit)
         partials = [combine.with_neighbour(item, position, is_later)[1] for item in partials]

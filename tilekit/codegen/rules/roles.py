@@ -1,4 +1,4 @@
-"""Sends a block's warps their separate ways, as a producer and consumers."""
+"""Lowers warp specialization: one warp branches to the producer's code, others to consumers'."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from tilekit.codegen.ring_slots import Slot
 from tilekit.ir.ops.rings import Fill, PassTurn, Roles, StoreBoxes, TakeTurn, UserGrid
 from tilekit.layout.linear import log2
 
-_FIRST_TURN_BARRIER = 2  # 0 is the block's, and 1 the consumers'.
-# Registers for (the producer, each of two consumers).
+_FIRST_TURN_BARRIER = 2  # Named barrier 0 is for the whole block, and 1 for all consumers.
+# The `setmaxnreg` limits of a thread: in the producer, and in each of two consumer warpgroups.
 _REGISTERS = 40, 232
 _REGISTERS_WITH_OWN_MAPS = 72, 216
 
@@ -79,7 +79,7 @@ def _initialize_mbarriers(op: Roles, emit: Emitter) -> None:
 
 
 def _outlast_copies(pool: MapPool | None, emit: Emitter) -> None:
-    """Keep a block, and its maps, until the consumers have seen every copy arrive."""
+    """Keep the block from exiting, or freeing its tensor maps, while TMA copies are in flight."""
     if emit.kernel.cluster > 1:
         emit.target.threads.cluster_barrier()
     elif pool:

@@ -69,7 +69,7 @@ def lower_check_index(op: CheckIndex, emit: Emitter) -> None:
 
 
 def _address(op: ElementAccess, dtype: DType, emit: Emitter) -> Reg:
-    """A step for each axis, so that loops and neighbouring accesses share the leading ones."""
+    """One `getelementptr` for each axis, so that LLVM can hoist or share those of outer axes."""
     code, pointer = emit.code, emit.scalar(op.base)
     for index, stride in zip(op.indices, op.strides):
         offset = code.pure("i64", f"mul nsw {emit.scalar(index)}, {emit.scalar(stride).name}")

@@ -1,4 +1,4 @@
-"""Lowers the ops by which threads find their place and meet each other."""
+"""Lowers the thread language's special registers, loops, barriers and warp collectives."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def lower_exact_binary(op: ExactBinary, emit: Emitter, x: Reg, y: Reg) -> Reg:
 
 @lowers(RisingFor)
 def lower_rising_for(op: RisingFor, emit: Emitter) -> list[Fragment]:
-    """C's loop, of which LLVM can count the iterations."""
+    """A loop in the form of C's `for`, whose trip count LLVM can compute."""
     code, carried, sign = emit.code, Merge(emit, op.carried), "s" if op.signed else "u"
     start, stop, step = (emit.scalar(value) for value in (op.start, op.stop, op.step))
     body, latch, done = (code.fresh(stem) for stem in ("for", "next", "done"))
@@ -45,7 +45,7 @@ def lower_rising_for(op: RisingFor, emit: Emitter) -> list[Fragment]:
     code.begin(body)
     with code.scope():
         index = counter.get()
-        if not op.signed:  # The unsigned sum hides this from LLVM.
+        if not op.signed:  # After an `add nuw`, LLVM cannot see that the index is not negative.
             code.call("void", "llvm.assume", code.icmp("sge", index, 0))
         carried.run(op.body, latch, [{0: index}, *carried.get()])
         code.begin(latch)

@@ -9,7 +9,7 @@ from tilekit.passes.prepare.code_size import fits_code_limit
 from tilekit.passes.products.choose import PORTABLE_UNITS, first_that_fits
 from tilekit.units import WGMMA
 
-_MOST_MMA_THREADS = 256  # With more, a thread could not have the registers for an accumulator.
+_MOST_MMA_THREADS = 256  # With more, each thread gets too few registers for an accumulator.
 _ELEMENTS_PER_THREAD = 16
 _LEAST_ELEMENTS_PER_THREAD = 4
 _ACCUMULATORS_PER_THREAD = 128
@@ -23,7 +23,7 @@ def _clamp(count: int, least: int, most: int) -> int:
 
 
 def block_threads(kernel: Kernel) -> int:
-    """Few enough that each thread has several loads in flight, and enough that none spills."""
+    """The block size: small enough for several loads a thread, and large enough not to spill."""
     largest = _largest_tile(kernel)
     # A hint is ignored where it would make the kernel too large to compile.
     hinted = (kernel.options.num_worker_warps or 0) * WARP
@@ -51,12 +51,12 @@ def _largest_tile(kernel: Kernel) -> int:
 
 
 def consumer_threads(kernel: Kernel) -> int:
-    """Two warpgroups where there are rows for both, or too many accumulators for one."""
+    """The threads that run wgmma: two warpgroups if both get rows, or if one lacks registers."""
     products = [op for op in kernel.body.find(Mma) if WGMMA.fits(op)]
     sizes = [op.result.type.size * (2 if WGMMA.adds_outside(op) else 1) for op in products]
     live = sum(sorted(sizes)[-2:]) // WARPGROUP
-    expects_company = (kernel.options.occupancy or 1) > 1
-    if expects_company and len(products) == 1 and live <= _ACCUMULATORS_PER_THREAD:
-        return WARPGROUP  # The author counts on a second block, and it can have the other's place.
+    wants_second_block = (kernel.options.occupancy or 1) > 1
+    if wants_second_block and len(products) == 1 and live <= _ACCUMULATORS_PER_THREAD:
+        return WARPGROUP  # Leaves room for the second block that `occupancy` asks for.
     is_tall = any(op.result.shape[-2] >= WARPGROUP for op in products)
     return 2 * WARPGROUP if is_tall or live > _MOST_ACCUMULATORS_PER_THREAD else WARPGROUP

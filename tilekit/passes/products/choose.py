@@ -33,7 +33,8 @@ def first_that_fits(units: Sequence[Unit], op: Mma) -> Unit:
 def choose_units(kernel: Kernel, arch: Arch, threads: int, units: Sequence[Unit]) -> None:
     """Replace each `Mma` with a `Product` on the first of `units` that fits."""
     products = kernel.body.find(Mma)
-    # When one product feeds another, warps keep whole rows, and the first result stays where it is.
+    # When one product feeds another, each warp keeps whole rows, so that the first result can stay
+    # in its registers as the second's left operand.
     whole_rows = any(follows_product(op.a) for op in products)
     structure = Structure(kernel.body)
     through_registers = {op for op in products if passes_through_registers(op, -1, structure)}
@@ -51,6 +52,8 @@ def choose_units(kernel: Kernel, arch: Arch, threads: int, units: Sequence[Unit]
 
 
 class _Lowering:
+    """Turns one `Mma` into a `Product`, with the casts and shared buffers that its unit needs."""
+
     def __init__(
         self, op: Mma, unit: Unit, builder: Builder, arch: Arch, threads: int, whole_rows: bool
     ):
@@ -60,7 +63,7 @@ class _Lowering:
         self.accumulator_dtype = types.float32 if narrow else op.result.dtype
 
     def result(self, a_is_loaded: bool) -> Value:
-        """With `a_is_loaded`, the left operand is read into whatever registers suit the unit."""
+        """Emit the product. `a_is_loaded` says that `a` can be read into any register layout."""
         op, unit, builder = self.op, self.unit, self.builder
         a, b = (
             self._matrix(x, unit.operand_dtype(x.dtype, self.accumulator_dtype, self.arch))
@@ -90,7 +93,7 @@ class _Lowering:
         return self.builder.cast(self.builder.emit(Reshape(x, shape)), dtype)
 
     def _layout_for_reading(self, a: Value, shape: tuple[int, ...]) -> Layout | None:
-        """An order of the rows for reading `a` in vectors, where `ldmatrix` cannot transpose it."""
+        """A result layout for reading `a` in vectors, where `ldmatrix` cannot transpose it."""
         source = Source(a)
         if source.inner_axis == -1 or source.itemsize == 2:
             return None

@@ -1,7 +1,8 @@
 """Computes `(b.T @ a.T).T` where `b` must pass through registers, and `a` need not.
 
-wgmma can take its left operand from registers, but its right one only from shared memory. So this
-saves dequantized weights, for one, a trip back there and a barrier. The transposes cost nothing.
+wgmma can take its left operand from registers, but its right one only from shared memory. Swapping
+the two saves a computed operand, such as dequantized weights, a write to shared memory and a
+barrier. The transposes only relabel indices, and cost nothing.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from tilekit.units import WGMMA
 
 
 def better_transposed(kernel: Kernel) -> list[Mma]:
+    """The products whose right operand alone passes through registers, if wgmma fits them."""
     structure = Structure(kernel.body)
 
     def is_better(op: Mma) -> bool:

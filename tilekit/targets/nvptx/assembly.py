@@ -74,7 +74,7 @@ def call_assembly(
     pure: bool,
     convergent: bool = True,
 ) -> Reg:
-    """Emit PTX with results of `types`. The first `inputs` start off the results in `tied`.
+    """Emit PTX with results of `types`. The first `inputs` initialize the results in `tied`.
 
     LLVM keeps a warp's lanes together at `convergent` PTX, unless it is `pure`.
     """

@@ -37,7 +37,7 @@ def emit_atomic(
 
 
 def _operation(arch: Arch, function: str, dtype: DType) -> str | None:
-    """The end of the name of the `atom` instruction that does the job, if there is one."""
+    """The operation and type suffix of `atom`, such as "add.f32", or None if PTX has none."""
     bits = dtype.bitwidth
     if function == "add" and (dtype is float16 or (dtype is bfloat16 and arch.capability >= 90)):
         return "add.noftz.f16" if dtype is float16 else "add.noftz.bf16"
@@ -65,7 +65,7 @@ def _retry(
     address: Reg,
     operands: Sequence[Reg],
 ) -> Reg:
-    """Swap the aligned word that holds the element, until no other thread has come in between."""
+    """Loop on `atom.cas` of the aligned word that holds the element, until it succeeds."""
     type, word_bytes = operands[0].type, max(dtype.itemsize, 4)
     word_type, shift = f"i{8 * word_bytes}", i32(0)
     if dtype.itemsize < word_bytes:
@@ -76,7 +76,7 @@ def _retry(
     def element(word: Reg) -> Reg:
         return code.resize(code.binary("lshr", word, shift), type)
 
-    seen = code.variable(Reg(word_type, "0"))  # A wrong guess makes the first swap a load.
+    seen = code.variable(Reg(word_type, "0"))  # A guess. A failed `cas` gives the true word.
     with code.forever() as stay_while:
         expected = seen.get()
         old = element(expected)
@@ -92,7 +92,7 @@ def _retry(
 def _updated(
     code: Function, arch: Arch, function: str, dtype: DType, old: Reg, operands: Sequence[Reg]
 ) -> Reg:
-    """The bits that an element with the bits `old` gets."""
+    """The new bits of an element whose bits were `old`."""
     if function == "xchg":
         return operands[0]
     if function == "cas":

@@ -82,7 +82,7 @@ def _extract(name: str) -> dict[str, str]:
 
 
 def _collect(module: llvm.ModuleRef, name: str) -> dict[str, str]:
-    """Text that stands alone: without attributes and metadata, and with the settings filled in."""
+    """The text of `name` and all it uses, less metadata, with `__nvvm_reflect` calls answered."""
     variables = {variable.name: variable for variable in module.global_variables}
 
     def answer(query: re.Match[str]) -> str:

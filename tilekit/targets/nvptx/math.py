@@ -78,7 +78,7 @@ class NvptxMath(Math):
 
     @staticmethod
     def _instruction_name(function: str, rounding: str | None, flush: bool) -> str | None:
-        """The float32 instruction for what LLVM has no portable spelling of."""
+        """The float32 PTX instruction to use, or None where portable LLVM IR will do."""
         if function in _ALWAYS_APPROXIMATE:
             return f"{_ALWAYS_APPROXIMATE[function]}.approx"
         if rounding == "approx" and function in _APPROXIMATE:
@@ -131,7 +131,7 @@ class NvptxMath(Math):
         return self.exact("sub", self.code.bitcast(shifted, type), _single(_WHOLE_NUMBERS))
 
     def to_integer(self, x: Reg, dtype: DType) -> Reg:
-        if x.type == "double" or dtype.bitwidth == 64:  # There, `cvt` does not turn NaN into 0.
+        if x.type == "double" or dtype.bitwidth == 64:  # With 64 bits, `cvt` does not map NaN to 0.
             return super().to_integer(x, dtype)
         letter, (least, greatest) = "s" if dtype.is_signed else "u", dtype.bounds
         word = self._instruction("i32", f"cvt.rzi.{letter}32.f32", x)

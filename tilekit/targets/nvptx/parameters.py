@@ -20,12 +20,12 @@ def check_parameters(kernel: Kernel) -> None:
 
 
 def ptx_version_for_parameters(kernel: Kernel) -> int:
-    """The first version that has room for them, or 0 if all do."""
+    """The first PTX version that has room for the kernel's parameters, or 0 if all do."""
     return 81 if _parameter_bytes(kernel) > _MOST_BYTES_BEFORE_PTX_81 else 0
 
 
 def _parameter_bytes(kernel: Kernel) -> int:
-    """They lie in order, each at a multiple of its alignment."""
+    """Parameters are laid out in order, each at a multiple of its alignment."""
     sizes = [parameter.value.dtype.itemsize for parameter in kernel.parameters]
     sizes += [TENSOR_MAP_BYTES] * len(kernel.tensor_maps)
     sizes += [4, 4, 4] if kernel.persistent else []  # The user's grid.

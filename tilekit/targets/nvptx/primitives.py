@@ -36,12 +36,12 @@ class Threads(Assembly, target.Threads):
         return self.code.call("i32", f"llvm.nvvm.read.ptx.sreg.{register}", pure=True)
 
     def elect(self) -> Reg:
-        # Unlike a test of the lane, this lets ptxas issue TMA straight from uniform registers.
+        # Unlike a test of `%laneid`, this lets ptxas issue TMA straight from uniform registers.
         (elected,) = self.run("elect.sync _|{result}, -1;", results=["i1"])
         return elected
 
     def barrier(self, number: Reg, threads: int | None = None) -> None:
-        # Only the `barrier` spelling allows a warp's threads to arrive from different branches.
+        # Unlike `bar.sync`, `barrier.sync` lets a warp's threads arrive from different branches.
         self.run("barrier.sync {0};" if threads is None else f"bar.sync {{0}}, {threads};", number)
 
     def barrier_arrive(self, number: Reg, threads: int) -> None:
@@ -198,7 +198,7 @@ class Copies(Assembly, target.Copies):
                 name + " [{0}], " + ("" if axis is None else f"{axis}, ") + "{1};", scratch, value
             )
 
-        # Each `replace` reads and rewrites its word, which is slow in global memory.
+        # Build the map in shared memory: `tensormap.replace` is slow on global memory.
         pieces = range(0, 128, 16)
         for offset in pieces:
             self.run("st.shared.v4.b32 [{0}+{1}], {2};", scratch, offset, [i32(0)] * 4)

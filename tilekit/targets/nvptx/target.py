@@ -28,7 +28,7 @@ _TENSOR_MAP = (
     f'ptr byval([{TENSOR_MAP_BYTES} x i8]) align {TENSOR_MAP_ALIGNMENT} "nvvm.grid_constant"'
 )
 
-# Names that ptxas or the module itself has a use for.
+# Names that a kernel cannot have, because ptxas reserves them or the module defines them.
 _RESERVED = re.compile(r"\d.*|_|__nv.*|tilekit_.*|vprintf|WARP_SZ|function_name|inlined_at|A7")
 # What a multiprocessor holds on every supported GPU. ptxas ignores a demand for more.
 _MOST_RESIDENT_THREADS, _MOST_RESIDENT_BLOCKS = 1536, 16
@@ -44,7 +44,7 @@ class NvptxTarget(Target):
     def __init__(self, kernel: Kernel, arch: Arch):
         super().__init__(kernel, arch)
         self.symbol = entry_symbol(kernel.name)
-        if kernel.sources and not kernel.options.plain_launch:  # Linked code may have that name.
+        if kernel.sources and not kernel.options.plain_launch:  # Linked code may define it too.
             self.symbol = f"tilekit_kernel_{self.symbol}"
         self.threads = Threads(self.code, arch)
         self.memory = Memory(self.code, arch)

@@ -14,11 +14,11 @@ from tilekit.targets.llvm_context import Context
 from tilekit.targets.nvptx.assembly import TRIPLE
 from tilekit.targets.nvptx.target import INLINE_PTX_MARK
 
-# What needs a later PTX version than its architecture does.
+# Instructions that need a later PTX version than their architecture does, and that version.
 _LATER_FEATURES = {
     re.compile(r"atom\S*\.v\d"): 81,
     re.compile(r"mma\.sync\S*\.e\dm\d|wgmma\S*\.(s8\.u8|u8\.s8)"): 84,
-    re.compile(r"tensormap\.replace"): 85,  # Before that, its strides count units of 16 bytes.
+    re.compile(r"tensormap\.replace"): 85,  # Before PTX 8.5, it takes strides in units of 16 bytes.
     re.compile(re.escape(INLINE_PTX_MARK)): 84,
 }
 _NEEDS_SM_90A = re.compile(r"wgmma\.mma_async|setmaxnreg\.|tensormap\.replace")
@@ -27,7 +27,8 @@ _NEEDS_SM_90A = re.compile(r"wgmma\.mma_async|setmaxnreg\.|tensormap\.replace")
 def compile_ptx(text: str, arch: Arch, options: Options, least_version: int = 0) -> tuple[str, str]:
     """Optimize a module, and give it as LLVM IR and as PTX, of `least_version` or later."""
     later = [version for feature, version in _LATER_FEATURES.items() if feature.search(text)]
-    # Such PTX runs on no later GPU. Elsewhere the words can only be in a string or a path.
+    # PTX for sm_90a runs on no later GPU, so name that target only where it is needed. On other
+    # architectures, the pattern could match only a user's string or path.
     is_specific = arch.has_wgmma and _NEEDS_SM_90A.search(text)
     processor = f"{arch}a" if is_specific else str(arch.nearest_known)
     machine = _machine(processor, max(arch.ptx_version, least_version, *later))
@@ -40,7 +41,7 @@ def compile_ptx(text: str, arch: Arch, options: Options, least_version: int = 0)
             message = f"compiler bug: LLVM refused the code: {error}"
             raise TileCompilerExecutionError(message) from None
         # A thread kernel is scalar code as its author wrote it. A tile kernel is already optimized.
-        has_tile_kernel = '"nvvm.maxntid"' in text  # Only they fix the size of their blocks.
+        has_tile_kernel = '"nvvm.maxntid"' in text  # Only a tile kernel fixes its block size.
         _optimize(module, machine, fully=options.opt_level > 0 and not has_tile_kernel)
         return str(module), machine.emit_assembly(module)
 

@@ -1,1 +1,1 @@
-"""Lowers printing and failing: `ops` has the rules, and the rest is what they emit with."""
+"""Lowers printing and failing: `ops` has the rules, and the other modules are their helpers."""

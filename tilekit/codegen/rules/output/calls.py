@@ -17,7 +17,7 @@ from tilekit.ir.ops.output import Message, Slot
 from tilekit.ir.output_text import separator
 from tilekit.ir.types import Shape
 
-_MOST_ALTERNATIVES = 4  # Each element with two formats doubles the formats of its call.
+_MOST_ALTERNATIVES = 4  # Elements with a `nonfinite_format`. Each doubles a call's format strings.
 _MOST_BUFFER_BYTES = 2048
 _LONGEST_TEXT_IN_FORMAT = 256
 
@@ -41,7 +41,7 @@ class Quotation(NamedTuple):
 
 
 class Ending(NamedTuple):
-    """What follows the last element of a repetition in a tile of this shape."""
+    """The brackets and comma after a repeated call's last element, in a tile of this shape."""
 
     shape: Shape
 

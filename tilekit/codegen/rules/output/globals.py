@@ -17,7 +17,7 @@ _WORD_BYTES = 8
 _LOCK_BYTES = 2 * _WORD_BYTES
 LOCK_COUNT = LOCKS_BYTES // _LOCK_BYTES
 
-_WRITER, _READER = 1, 1 << 32  # A lock's counters count writers in the low half.
+_WRITER, _READER = 1, 1 << 32  # A lock counts writers in the low 32 bits, and readers above.
 _NANOSECONDS_FOR_EACH_WRITER = 512
 _MOST_WRITERS_SLEPT_FOR = 1024
 
@@ -86,7 +86,7 @@ class Lock:
             ahead = code.binary("sub", ticket, self.completions.get())
             writers = code.resize(ahead, "i32")
             stay_while(code.icmp("ne", ahead if self.exclusive else writers, 0))
-            # Those at the back of a long queue would otherwise slow down the one at its head.
+            # Sleep longer further back in the queue, so that polling does not slow the holder.
             few = code.icmp("ult", writers, _MOST_WRITERS_SLEPT_FOR)
             turns = code.select(few, code.add(writers, 1), i32(_MOST_WRITERS_SLEPT_FOR))
             self.emit.target.output.pause(code.mul(turns, _NANOSECONDS_FOR_EACH_WRITER))

@@ -1,7 +1,7 @@
 """Lowers printing and failing.
 
 The code reads the module's `State` to learn what the runtime wants: text or records, and how many
-bytes. So one compiled kernel serves both routes, and takes no parameter for either.
+bytes. So one compiled kernel can write either, and needs no extra parameter.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ def lower_print(op: Print, emit: Emitter) -> None:
 
 
 def _print_within_limit(op: Print, emit: Emitter, values: Values) -> None:
-    """Pay for the whole message first, so that it is either written or dropped in one piece."""
+    """Reserve room for the whole message first, so that it is written or dropped in one piece."""
     code, printer = emit.code, emit.once(Printer)
     limit, records = state_word(emit, "limit").get(), state_word(emit, "records").get()
     captures = code.icmp("ne", records, 0)
@@ -62,7 +62,8 @@ def lower_fail(op: Fail, emit: Emitter) -> None:
         emit.barrier()
     traps = TRUE
     if survey.raises_failures:
-        traps = code.icmp("eq", state_word(emit, "limit").get(), 0)  # Nobody is there to raise.
+        # A limit of 0 means that no runtime watches this launch to raise the error, so trap.
+        traps = code.icmp("eq", state_word(emit, "limit").get(), 0)
     with code.when(traps):
         emit.target.output.trap()
 

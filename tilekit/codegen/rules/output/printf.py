@@ -20,7 +20,7 @@ class Printer:
     """The `vprintf` calls of all of a kernel's messages.
 
     The driver keeps each call whole, so a kernel in which every message is one call needs no lock.
-    Otherwise a message of several calls takes the lock alone, and the others share it.
+    Otherwise a message of several calls takes the lock as a writer, and the others as readers.
     """
 
     def __init__(self, emit: Emitter):
@@ -51,7 +51,7 @@ class Printer:
     def _call(self, call: Call, values: Values, first: Reg) -> None:
         code, buffer = self.emit.code, self.buffer
         arguments: list[Reg] = []
-        formats = [""]  # One for each combination of `choices`, of which the last is the top bit.
+        formats = [""]  # Bit n of an index into this list is the value of `choices[n]`.
         choices: list[Reg] = []
         for piece in call.pieces:
             if isinstance(piece, str):

@@ -7,7 +7,7 @@ from tilekit.ir.ops.output import Fail, Report, raises_failures
 
 
 class Survey:
-    """Get it through `emit.once`: a walk of the kernel for each op would take quadratic time."""
+    """A kernel's messages and their sizes. Use `emit.once(Survey)`, to walk the kernel once."""
 
     def __init__(self, emit: Emitter):
         reports = emit.kernel.body.find(Report)

@@ -78,7 +78,7 @@ def in_writing_thread(op: Report, emit: Emitter) -> Iterator[Values]:
 
     buffer, lock = _buffer_of_block(emit)
     values = Values(op, emit, buffer)
-    # Once every thread is here, nothing can hold up the block while it has the buffer.
+    # Gather the block's threads first, so that it never holds the lock while it waits for one.
     emit.barrier()
     with code.when(writes):
         lock.acquire()

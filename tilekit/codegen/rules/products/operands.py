@@ -41,9 +41,10 @@ class Operand:
         return LinearMap(self.depth).table()
 
     def at_depth(self, depth: int, lap: Reg | None = None, unrolled: int = 0) -> Fragment:
-        """The thread's elements for one step, under their keys in the first step.
+        """The thread's elements for the step that begins at `depth`, keyed as in the first step.
 
-        In a loop, `lap` gives the depth's bits above the `unrolled` ones.
+        In a loop over the depth, `lap` is the loop's counter, and the lowest `unrolled` bits of a
+        step's number are left to `depth`.
         """
         keys = [key for key in self.layout.registers.table() if not key & sum(self.depth)]
         if self.in_shared is None:

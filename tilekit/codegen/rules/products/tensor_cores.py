@@ -39,7 +39,7 @@ class TensorCoreOperand(Operand):
         self.words = rows if itemsize == 8 else self.step[:-3] + rows + self.step[-1:]
 
     def registers(self, fragment: Fragment, accumulator_key: int) -> list[Reg]:
-        """What one instruction takes, for the results that begin at `accumulator_key`."""
+        """The operand registers of the instruction whose results begin at `accumulator_key`."""
         first = self.first_needed(accumulator_key)
         elements = [fragment[first | offset] for offset in LinearMap(self.words).table()]
         return elements if self.type.dtype.itemsize == 8 else self.emit.code.pack(elements)

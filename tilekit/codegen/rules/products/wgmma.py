@@ -34,6 +34,8 @@ class _Descriptors:
         address = self.code.and_(self.code.add(emit.scalar(operand.value), own), 0x3FFFF)
         panel_bytes = swizzled.width * swizzled.shape[1 - swizzled.inner]
         leading = (panel_bytes if self.transposed else 16) >> 4 & 0x3FFF
+        # A descriptor holds, in units of 16 bytes, the address at bit 0, the leading dimension's
+        # offset at bit 16 and the stride dimension's at bit 32. The swizzle mode is at bit 62.
         self.low = self.code.add(self.code.binary("lshr", address, 4), leading << 16)
         self.high = i32(8 * swizzled.width >> 4 | _SWIZZLE_MODES[swizzled.width] << 30)
 
@@ -59,7 +61,7 @@ def lower_by_wgmma(op: Product, emit: Emitter) -> Fragment:
     if left is None:
         for depth, keys in itertools.product(a.steps(), instructions):
             words[depth, keys[0]] = cores.pin(a.registers(a.at_depth(depth), keys[0]))
-    # Whatever computes the registers must come before the fence.
+    # Every write to a register that wgmma reads must come before `wgmma.fence`.
     settled = cores.wgmma_fence([] if op.chained else list(sums.values()))
     sums.update(zip(list(sums), settled))
 
