@@ -186,7 +186,7 @@ def field_names(cls: type) -> list[str]:
 
 
 def _assign(constraint: object, **fields: Any) -> None:
-    vars(constraint).update(fields)  # Past the guard of a frozen dataclass.
+    vars(constraint).update(fields)  # A frozen dataclass refuses `setattr`.
 
 
 def _dtype(spelling: Any) -> DType:

@@ -92,13 +92,13 @@ def check_call(function: Callable[..., Any], operands: Sequence[Any]) -> None:
 
 
 def _check_copies(count: int, values: Iterable[object]) -> None:
-    """Allow what is quick to build even if each copy is of the longest. `check_size` follows."""
+    """Refuse `count` copies of the longest of `values`, if they would be slow even to build."""
     longest = max((count_items([value]) for value in values), default=0)
     check_item_count(count * longest // _SLACK)
 
 
 def check_widths(specs: Sequence[str], given: Sequence[object] = ()) -> None:
-    """A width or a precision is in a format spec, or is `given` as an argument."""
+    """Refuse a huge width or precision, whether in a format spec or `given` as an argument."""
     text = " ".join([*specs, *(str(each) for each in given if isinstance(each, int | str))])
     check_item_count(sum(map(int, re.findall(r"\d+", text))))
 
@@ -110,7 +110,7 @@ def check_size(value: T) -> T:
 
 
 def is_in_range(item: Any, members: range) -> bool:
-    """Python's own `in` walks through a range for anything but an `int`."""
+    """`item in members`, without the linear search that Python makes for a non-`int`."""
     try:
         whole = int(item.real)
     except (AttributeError, TypeError, ValueError, OverflowError):
@@ -124,7 +124,7 @@ def check_item_count(count: int) -> None:
 
 
 def count_items(sequence: Sequence[object]) -> int:
-    """The items of a sequence and of the sequences in it. Stops just past the limit."""
+    """Count the items of a sequence and of those nested in it, stopping just past the limit."""
     if not isinstance(sequence, tuple | list):
         return len(sequence)
     count, pending = 0, list(sequence)

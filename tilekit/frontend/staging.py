@@ -41,7 +41,7 @@ class Staged(ABC):
         """An object like this one that holds `values` instead."""
 
     def assigned_to(self, name: str) -> None:  # noqa: B027
-        """Hear of a variable that this object is stored in."""
+        """Called when this object is assigned to the variable `name`."""
 
     def unpack(self, count: int) -> object:
         """What to iterate over when exactly `count` variables are assigned from this object."""
@@ -55,8 +55,8 @@ class Staged(ABC):
 class Stageable:
     """A host object, such as a device variable, that a kernel sees as a run-time value."""
 
-    # Gives that value, from the name by which the kernel reads the object, if there is one.
-    # This is no abstract class, since testing for one would slow down every instruction.
+    # Makes the run-time value. It takes the name by which the kernel reads the object, if any.
+    # `Stageable` is not an ABC, since `isinstance` with one would slow down every instruction.
     stage: Callable[..., Staged]
 
 
@@ -72,7 +72,7 @@ class Language(ABC):
 
     # Replacements for functions such as `min`, `print` and `math.sqrt`, and for the `operator`
     # functions, which is how the front end performs all arithmetic, comparison and subscripting.
-    # Tuples, dicts, strings, enums and dataclasses are the front end's own business.
+    # The front end itself handles tuples, dicts, strings, enums and dataclasses.
     overrides: Mapping[Any, Callable[..., Any]]
 
     # Makes an array from its base, extents, strides, dtype and name.
@@ -84,7 +84,7 @@ class Language(ABC):
     # Whether a variable that only some paths assign may be read. On the others it is arbitrary.
     allows_unassigned = False
 
-    # Whether a tuple with a run-time index is the language's business, and not an error.
+    # Whether the language can index a tuple with a run-time value. If not, that is an error.
     indexes_tuples = False
 
     # Whether paths may give a variable different members of an enum, for `common` to convert.
@@ -123,7 +123,7 @@ class Language(ABC):
         """
 
     def common_operand(self, values: Sequence[object]) -> Callable[[object], Staged] | None:
-        """Like `common`, for the operands that an `and` or `or` may give. None defers to that."""
+        """Like `common`, for the operands of an `and` or `or`. None means that `common` applies."""
         return None
 
     def override(self, function: Any) -> Callable[..., Any] | None:

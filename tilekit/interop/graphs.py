@@ -30,7 +30,7 @@ class Registry(Generic[T]):
         self._entries: dict[int, T] = {}
         self._numbers: dict[Hashable, int] = {}
         self._lock = threading.Lock()
-        self._hint = hint  # For a number that this process does not know.
+        self._hint = hint  # The hint of the error for a number that this process does not know.
 
     def number(self, key: Hashable, entry: T, description: object) -> int:
         """The `repr` of `description` says what the entry does, in any process."""

@@ -36,7 +36,7 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     mapped = [map_leaves(function, part) for part in parts]
     if isinstance(value, tuple | list):
         return type(value)(mapped)
-    # Not through the constructor, whose `__post_init__` would not expect a slot.
+    # Bypass the constructor, since a `__post_init__` would not expect a `Slot` in a field.
     names = [field.name for field in dataclasses.fields(value)]
     return make_record(type(value), dict(zip(names, mapped)))
 

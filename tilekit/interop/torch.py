@@ -71,16 +71,16 @@ def _admit(leaf: Any) -> Any:
 def _extents(grid: Any) -> list[Any]:
     extents = list(grid) if isinstance(grid, tuple | list) else [grid]
     if any(isinstance(extent, torch.SymInt) for extent in extents):
-        return extents  # Checking them here would make the graph hold for these values only.
+        return extents  # Checking symbolic extents would specialize the graph on their values.
     return list(Configuration.parse(grid).grid)
 
 
 @torch.compiler.allow_in_graph
 def _launch_by_id(kernel_id: int, grid: Any, args: tuple[Any, ...]) -> None:
-    """Dynamo does not look inside. It calls this with fake tensors and symbolic numbers."""
+    """The launch, hidden from Dynamo, which calls it with fake tensors and symbolic numbers."""
     kernel = check_kernel(by_id[kernel_id])
     args = tuple(
-        templates.map_leaves(_pin, argument) if rule.has_constant else argument
+        templates.map_leaves(_specialize, argument) if rule.has_constant else argument
         for argument, rule in zip(kernel.bind(*templates.map_leaves(_admit, args)), kernel.rules)
     )
     template, parts = templates.take_out(args, lambda leaf: _kind_of(leaf) is not None)
@@ -90,7 +90,8 @@ def _launch_by_id(kernel_id: int, grid: Any, args: tuple[Any, ...]) -> None:
     families = declare_aliases(parts, written)
     symbolic = [n for n, part in enumerate(parts) if isinstance(part, torch.SymFloat)]
     for n in symbolic:
-        # A graph is specialized for each value of a float, unless that only meets arithmetic.
+        # Dynamo specializes a graph on each value of a float, unless the float is used only in
+        # tensor arithmetic. So it is passed in a tensor.
         parts[n] = torch.ones((), dtype=torch.float64, device="cpu") * parts[n]
 
     groups: dict[str | None, list[int]] = {"written": [], "tensor": [], "int": [], "float": []}
@@ -138,15 +139,15 @@ def _kind_of(leaf: Any) -> str | None:
     return "float" if type(leaf) in (float, torch.SymFloat) else None
 
 
-def _pin(leaf: Any) -> Any:
-    """Make the graph hold for this value of a symbolic number only."""
+def _specialize(leaf: Any) -> Any:
+    """Specialize the graph on the present value of a symbolic number."""
     if isinstance(leaf, torch.SymInt):
         return int(leaf)
     return float(leaf) if isinstance(leaf, torch.SymFloat) else leaf
 
 
 def _example(number: int, part: Any) -> Any:
-    """What to compile for in place of `part`."""
+    """A concrete argument to compile for, in place of the fake or symbolic `part`."""
     if not isinstance(part, torch.Tensor):
         return _likely_value(part)
     shape, strides = (tuple(map(_likely_value, sizes)) for sizes in (part.shape, part.stride()))

@@ -81,7 +81,7 @@ def choose(
 
 
 def _costs(declared: Declared | DeclaredTuple, value: Any) -> Iterator[tuple[int, ...]]:
-    """What is bad about the conversion of each number, the worst thing first."""
+    """For each number, a tuple of what converting it would lose, with the worst loss first."""
     if isinstance(declared, DeclaredTuple):
         for item, part in zip(declared.items, value):
             yield from _costs(item, part)

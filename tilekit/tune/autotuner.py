@@ -90,7 +90,8 @@ class AutotunedKernel(PickledByValue):
         tuned = {name for config in configs for name in config if name in declared}
         given = [parameter for name, parameter in declared.items() if name not in tuned]
         self._given = ParameterList(kernel.py_func.__name__, given)
-        # Each has every parameter, so that the launch's arguments fall into the kernel's order.
+        # Each dict lists every parameter, so that merging in a launch's arguments keeps their
+        # order.
         self._settings = [
             dict.fromkeys(declared) | {name: _setting(config, declared[name]) for name in tuned}
             for config in configs
@@ -112,7 +113,7 @@ class AutotunedKernel(PickledByValue):
         return functools.partial(self.dispatch, None, (grid,))
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        self.kernel()  # It explains that a launch needs a grid.
+        self.kernel()  # Raises the error that says that a launch needs a grid.
 
     __iter__ = None
 
@@ -121,7 +122,7 @@ class AutotunedKernel(PickledByValue):
         values = self._given.bind(args, kwargs)
         given = dict(zip(self._given.names, values))
         key = repr(self._key(given)) if self._key else _shapes(values)
-        situation = key, os.getenv("TILEKIT_TARGET"), *map(_traits, values, self._are_constant)
+        situation = key, os.getenv("TILEKIT_TARGET"), *map(_type_key, values, self._are_constant)
         if (choice := self._choices.get(situation)) is None:
             choice = self._choose(situation, repr(key), shape[0], given, stream)
         self.best_config = self.configs[choice]
@@ -210,7 +211,7 @@ def _shapes(value: Any) -> Hashable:
     return view and view.shape
 
 
-def _traits(value: Any, is_constant: bool) -> Any:
+def _type_key(value: Any, is_constant: bool) -> Any:
     """What the kernel's code depends on in an argument: an array's type, a constant's value."""
     if isinstance(value, int | float | np.generic):
         return (type(value), value) if is_constant else type(value)
@@ -219,8 +220,8 @@ def _traits(value: Any, is_constant: bool) -> Any:
     if isinstance(value, _NOT_ARRAYS):
         return value
     if (parts := parts_of(value)) is not None:
-        return tuple(_traits(part, is_constant) for part in parts)
-    if (view := read_array(value)) is not None:  # It offers a protocol, and no attributes.
+        return tuple(_type_key(part, is_constant) for part in parts)
+    if (view := read_array(value)) is not None:  # An array with no `dtype`, as through DLPack.
         return view.dtype, len(view.shape)
     return value if isinstance(value, Hashable) else type(value)
 

@@ -18,7 +18,8 @@ from tilekit.runtime.launch.site import Site
 from tilekit.usage_errors import LaunchError
 
 ALIGNMENT = 256  # A copy of an array keeps its address modulo this, so the same code fits it.
-# Flushing is repeated to keep the GPU busy while Python queues the launch, which is then not timed.
+# The L2 flush is repeated to keep the GPU busy while Python queues the launch, so that the time to
+# queue it is not measured.
 _FLUSH_PASSES = 6
 
 
@@ -110,7 +111,7 @@ class Bench:
 
 @contextmanager
 def _restoring_variables(site: Site) -> Iterator[None]:
-    """Undo the kernel's writes to device variables, for which no copy can stand in."""
+    """Undo the kernel's writes to device variables, which unlike arrays cannot be copied aside."""
     saved = {
         address: site.read(address, variable.nbytes)
         for variable, address in site.executable.variables.items()

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 _RUNS_PER_TURN = {"cuda": 5, "cpu": 2}
 _MOST_SAMPLES = 200
-_MOST_MICROSECONDS = 100_000  # Of running one candidate.
+_MOST_MICROSECONDS = 100_000  # The most time to spend running one candidate.
 _GOOD_RELATIVE_MARGIN, _GOOD_MARGIN_US = 0.01, 0.5
 _Z_95 = statistics.NormalDist().inv_cdf(0.975)
 
@@ -44,7 +44,7 @@ class Candidate(Generic[T]):
 
     @contextmanager
     def may_fail(self) -> Iterator[None]:
-        """An error in here rules out this candidate alone."""
+        """A context in which an error rules out this candidate, and the search goes on."""
         try:
             yield
         except Exception as error:
@@ -61,7 +61,7 @@ class Candidate(Generic[T]):
 
 
 def compile_all(candidates: Sequence[Candidate[T]], stream: int | None, quiet: bool) -> None:
-    """The driver assembles each candidate's PTX on a thread, while Python compiles the next."""
+    """Compile each candidate. The driver assembles one on a thread while Python does the next."""
     loads: list[tuple[Candidate[T], Future[None]]] = []
     with ThreadPoolExecutor() as pool:
         for candidate in _progress(candidates, "compiling", quiet):
@@ -81,7 +81,7 @@ def compile_all(candidates: Sequence[Candidate[T]], stream: int | None, quiet: b
 def time_all(
     candidates: Sequence[Candidate[T]], stream: int | None, quiet: bool, flush_l2: bool = True
 ) -> None:
-    """Turns even out the drift of a GPU's clock. Clear losers drop out early."""
+    """Time the candidates in rounds, to even out the GPU's clock. Clear losers drop out early."""
     running = working(candidates)
     while running:
         for candidate in _progress(running, "timing", quiet):

@@ -8,7 +8,7 @@ from tilekit.frontend.bytecode.instructions import CONTROL, Instruction, Opcode
 
 
 class BasicBlock:
-    """Instructions that run in order, and then `last`, if control does not simply go on."""
+    """Instructions that run in order. `last` ends the block, unless control falls through."""
 
     def __init__(self, instructions: list[Instruction], offset: int):
         self.last = instructions.pop() if instructions[-1].opcode in CONTROL else None
@@ -16,7 +16,8 @@ class BasicBlock:
         self.offset = offset
         self.successors: list[BasicBlock] = []
         self.live: set[int] = set()  # The slots that may be read before they are assigned.
-        self.logic_join: BasicBlock | None = None  # Where it takes the value of an `and` or `or`.
+        # The successor to which this block hands the value of an `and` or `or`, if any.
+        self.logic_join: BasicBlock | None = None
 
     @property
     def first(self) -> Instruction:

@@ -232,7 +232,9 @@ class _Decoder:
             case "RETURN_CONST":
                 return [(Opcode.CONSTANT, raw.argval), (Opcode.RETURN, None)]
             case "LOAD_COMMON_CONSTANT":
-                # The others guard an inlined `tuple(...)`, `all` or `any`. We want the real call.
+                # Constant 0 is `AssertionError`. CPython compares a callee with the others to take
+                # its inlined form of `tuple(...)`, `all` or `any`. None never matches, so the
+                # ordinary call is made.
                 return [(Opcode.CONSTANT, AssertionError if raw.arg == 0 else None)]
             case "LOAD_GLOBAL":
                 steps = [(Opcode.LOAD_GLOBAL, raw.argval), *[_PUSH_NULL] * low_bit]

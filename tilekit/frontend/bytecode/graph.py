@@ -53,8 +53,11 @@ def _past_jumps(instruction: Instruction) -> Instruction:
 _EXACTLY_PLACED = {Opcode.APPLY, Opcode.ATTRIBUTE, Opcode.CALL, Opcode.CALL_UNPACKED, Opcode.FORMAT}
 
 
-def _likeness(instruction: Instruction) -> Hashable:
-    """What copies share. Only for some opcodes does CPython keep the columns in each copy."""
+def _copy_key(instruction: Instruction) -> Hashable:
+    """A key that is equal for the copies that CPython makes of one instruction.
+
+    Only some opcodes keep their columns in each copy, so the others are compared by line.
+    """
     opcode, argument, span = instruction.opcode, instruction.argument, instruction.span
     if opcode is Opcode.CONSTANT:
         return opcode, id(argument), span.lineno
@@ -75,7 +78,7 @@ def _merge_copies(first: Instruction) -> Instruction:
             kept.update(dict.fromkeys(group, group[0]))
         return [member for group in groups.values() if len(group) > 1 for member in group]
 
-    alike = regroup(instructions, map(_likeness, instructions))
+    alike = regroup(instructions, map(_copy_key, instructions))
     while alike:
         before = [kept[each] for each in alike]
         keys = [(kept[each], *map(kept.get, each.successors)) for each in alike]

@@ -48,7 +48,7 @@ CONTROL = FINAL | {Opcode.BRANCH, Opcode.FOR, Opcode.YIELD}
 
 
 class Marker(Enum):
-    NULL = "NULL"  # Fills the one of a call's two callee slots that holds no function.
+    NULL = "NULL"  # A call has two stack entries for its callee. This fills the unused one.
     UNBOUND = "UNBOUND"
 
 

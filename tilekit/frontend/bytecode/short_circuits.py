@@ -57,7 +57,8 @@ class _Gatherer:
             if self.arrivals[operand] > 1 or not _is_test(test):
                 continue
             if test.successors.count(shared) != 1 or any(map(operand.slots, _STORES)):
-                continue  # What an operand assigns would seem unassigned on the other path.
+                # A variable that the operand assigns would seem unassigned if it is skipped.
+                continue
             outcome = test.successors[0] is shared
             if self.flows_into(test, test.successors[outcome], shared):
                 continue

@@ -241,7 +241,7 @@ def _other_meaning(function: Any) -> Callable[..., Any]:
         return function
     if isinstance(function, type) and issubclass(function, BaseException):
         _watch_constructor(function)
-        return function  # For `raise` to refuse.
+        return function  # The exception is built as in Python, and `raise` decides what it means.
     if callable(function) and semantics.is_foldable(function):
         return functools.partial(semantics.fold, function)
     raise TileTypeError(
@@ -273,7 +273,7 @@ def _restated(
     is_direct = complaint["function"] == getattr(meaning, "__qualname__", None)
     if is_direct or complaint["problem"].startswith("got"):
         return f"{describe(called)}() {complaint['problem']}"
-    # An inner function's count of arguments is not the user's.
+    # The error counts the arguments of tilekit's own function, which the user never wrote.
     keywords = f" and the keywords {', '.join(kwargs)}" if kwargs else ""
     count = f"{len(args)} argument{'s' * (len(args) != 1)}"
     return f"{describe(called)}() cannot be called with {count}{keywords}"

@@ -111,7 +111,7 @@ class Label:
 
 
 def _final_if(ops: Sequence[Op]) -> If | None:
-    """The `If` that ends `ops`, provided that neither of its arms comes back."""
+    """The `If` that ends `ops`, provided that control never reaches the op after it."""
     if isinstance(ops[-1], Unreachable) and isinstance(branch := ops[-2], If):
         return branch
     return None

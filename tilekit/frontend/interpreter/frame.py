@@ -39,7 +39,11 @@ def _check_unrolling(count: int) -> None:
 
 
 class Frame(Machine):
-    """Methods that trace a block give the block that follows it in place, or None if none does."""
+    """One call of a function, whose control flow is traced into regions.
+
+    A method that traces a basic block returns the block to trace next in the same region, or None
+    if the path has ended or has jumped to a label.
+    """
 
     def __init__(self, trace: Context, function: Closure, state: State, caller: Location | None):
         super().__init__(trace, function, state, caller)
@@ -63,7 +67,10 @@ class Frame(Machine):
         return self.end.close(self.name_of, f"{self.function.__name__}(...)")
 
     def trace_from(self, start: BasicBlock | None, is_body: bool = False) -> None:
-        """Trace `start` and all that it dominates. If `is_body`, its loop is being traced."""
+        """Trace `start` and the blocks that it dominates.
+
+        `is_body` says that `start` is the header of a loop whose region is already open.
+        """
         joins: list[BasicBlock] = []
         block = start
         while block or joins:
@@ -103,7 +110,9 @@ class Frame(Machine):
         block = source.successors[side]
         if block not in self.labels:
             return block
-        if block.first.opcode is Opcode.BRANCH:  # Only its truth has to merge, whatever its type.
+        # The next block only tests the top of the stack, so paths need to agree on a bool and not
+        # on that value's type.
+        if block.first.opcode is Opcode.BRANCH:
             self.push(self.perform(bool, [self.pop()], {}))
         self.state.ends_logic = block is source.logic_join
         self.state.keep_live(block.live)
@@ -230,7 +239,7 @@ class Frame(Machine):
         return self.go_to(header, 1)
 
     def unroll(self, header: BasicBlock, iterable: object) -> bool:
-        """Give whether the loop can run to its end."""
+        """Trace the loop's body once for each item. Return whether any path outlasts the items."""
         items = iterable if isinstance(iterable, Stepper) else items_of(iterable)
         if isinstance(items, tuple):
             _check_unrolling(len(items))

@@ -14,7 +14,8 @@ class CollectingFrame(Frame):
 
     def __init__(self, trace: Context, function: Closure, state: State, caller: Location | None):
         super().__init__(trace, function, state, caller)
-        self.yielded = Cell("the generator's items")  # As a variable, it merges like one.
+        # Kept in a cell, so that where paths meet the items merge as a variable does.
+        self.yielded = Cell("the generator's items")
         state.variables[self.yielded] = ()
 
     def items(self) -> tuple[object, ...]:

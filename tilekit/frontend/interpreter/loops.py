@@ -34,7 +34,7 @@ class LoopTracer:
         self.entry.keep_live(loop.header.live)
         self.location = self.trace.location
         self.initial: dict[Key, object] = {}  # The carried variables, as they enter the loop.
-        self.following: dict[Key, object] = {}  # And as they leave an iteration.
+        self.following: dict[Key, object] = {}  # The same variables, as they leave an iteration.
 
         slots = (loop.slots(Opcode.STORE) - loop.slots(Opcode.SET_ASIDE)) & loop.header.live
         cells = [self.entry.variables.get(slot) for slot in sorted(loop.slots(Opcode.STORE_CELL))]
@@ -60,7 +60,8 @@ class LoopTracer:
 
     def trace_while(self, iteration: Iteration) -> None:
         body, initial, _ = self._trace_body(iteration, None)
-        if not isinstance(body.ops[-1], Yield):  # It never repeats.
+        # Every path leaves the loop in its first iteration.
+        if not isinstance(body.ops[-1], Yield):
             self.trace.ops += body.ops
             return
         loop = Loop(tuple(initial), body)
@@ -116,7 +117,7 @@ class LoopTracer:
         return first is second or number is not None and same(number, constant_of(second))
 
     def _is_stable(self, end: State, body: Region) -> bool:
-        """Fit each variable's initial value and its next one to each other."""
+        """Convert carried variables to common types. Return whether the traced body still fits."""
         if not all(map(same, self.entry.stack, end.stack)):
             raise TileInternalError("compiler bug: a loop starts in the middle of an expression")
         stable = True

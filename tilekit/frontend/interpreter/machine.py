@@ -32,7 +32,8 @@ class Machine(ABC):
     def __init__(self, trace: Context, function: Closure, state: State, caller: Location | None):
         self.trace, self.function, self.state, self.caller = trace, function, state, caller
         self.names = slot_names(function.code)
-        self.spellings: dict[int, tuple[str, object]] = {}  # How stack entries were written.
+        # The source text of stack entries, such as "x.shape", for error messages.
+        self.spellings: dict[int, tuple[str, object]] = {}
 
     @abstractmethod
     def perform(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any: ...
@@ -77,7 +78,7 @@ class Machine(ABC):
         return values
 
     def nothing(self, _: None) -> None:  # noqa: B027
-        """All that is left of an empty endless loop."""
+        """Do nothing. This is the body of an empty endless loop, such as `while True: pass`."""
 
     def constant(self, value: object) -> None:
         self.push(value)

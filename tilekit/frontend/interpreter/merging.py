@@ -109,11 +109,12 @@ class Join:
         self.trace = trace
         self.inner = inner  # The values that go out of scope with the construct.
         self.conversions: list[list[Op]] = [[] for _ in range(path_count)]
-        self.constants: list[Op] = []  # To follow the construct.
-        self.results: dict[tuple[Value, ...], Value] = {}  # By what each path gives for it.
+        self.constants: list[Op] = []  # Ops to emit after the construct.
+        # Each result of the construct, keyed by the values that the paths yield for it.
+        self.results: dict[tuple[Value, ...], Value] = {}
 
     def merge(self, states: Sequence[State], name_of: Callable[[Key], str], operand: str) -> State:
-        """`operand` names the values on the stack, for messages."""
+        """One state for the paths' `states`. Messages call a value on the stack `operand`."""
         if sum(state.ends_logic for state in states) > 1:
             operand = "... and/or ..."
             if convert := self.trace.language.common_operand([s.stack[-1] for s in states]):

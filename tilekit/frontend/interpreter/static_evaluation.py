@@ -30,7 +30,8 @@ from tilekit.ir.core import Op
 
 Position = tuple[BasicBlock, int]
 
-_DISPLAYS = (syntax.make_tuple, syntax.make_list)  # They never look inside their items.
+# These build a tuple or list without reading its items.
+_DISPLAYS = (syntax.make_tuple, syntax.make_list)
 
 
 def called_indirectly(keyword: StaticKeyword) -> TileSyntaxError:
@@ -95,7 +96,7 @@ class StaticMachine(Machine):
         return static_keywords[self.frame.state.stack[self.callee]]
 
     def run_to_call(self) -> Instruction | None:
-        """Stop at the keyword's call, or give None if something else takes it off the stack."""
+        """Run up to the keyword's call. Give None if the keyword is used without a call."""
         stack, function = self.state.stack, self.state.stack[self.callee]
         while len(stack) > self.callee and stack[self.callee] is function:
             if self.index == len(self.block.instructions):

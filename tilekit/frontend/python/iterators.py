@@ -29,7 +29,7 @@ _END = object()
 
 @dataclass(eq=False, repr=False)
 class Stepper(OnePass):
-    """An iterator. Its position is not in the object, since each path has its own."""
+    """An iterator. The trace holds its position, which may differ from one path to another."""
 
     identity: Identity = field(default_factory=Identity, kw_only=True)
 
@@ -151,7 +151,9 @@ class Generated(Stepper):
             items = trace.drain(self.generator)
             others = [key for key in moved(before, trace.progress) if key.birth < now.birth]
             position = Paused(items, 0, {key: trace.progress[key] for key in others})
-            trace.progress = forgetting(before, others)  # Python would not have got so far yet.
+            # The generator has advanced other iterators earlier than Python would have. Their
+            # positions are unknown until its last item is taken.
+            trace.progress = forgetting(before, others)
         if position.taken == len(position.items):
             trace.progress = {**trace.progress, **position.borrowed, self.identity: USED_UP}
             return _END

@@ -141,7 +141,8 @@ def binary(function: Function, left: Any, right: Any) -> object:
     if function in (operator.eq, operator.ne):
         if _compares_by_parts(left) or _compares_by_parts(right):
             return _equal(left, right) if function is operator.eq else _unequal(left, right)
-        if isinstance(left, DType) or isinstance(right, DType):  # It has many spellings.
+        # A dtype equals any of its spellings.
+        if isinstance(left, DType) or isinstance(right, DType):
             return in_language(function, left, right)
     name = _method_name(function)
     if (result := _users_operator(name, left, right)) is not NotImplemented:
@@ -278,7 +279,7 @@ def is_in(item: object, container: Any) -> object:
 
 
 def _may_be_one_member(left: object, right: object) -> bool:
-    """Whether one is a member of an enum, and the other may turn out to be that at run time."""
+    """Whether one operand is an enum member, and the other a run-time value that may be it."""
     has_member, has_staged = (isinstance(left, t) or isinstance(right, t) for t in (Enum, Staged))
     return has_member and has_staged and context().language.merges_enums
 

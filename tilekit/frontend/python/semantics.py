@@ -62,7 +62,8 @@ def _find_attribute(owner: Any, name: str) -> object:
         return functools.partial(_join, owner)
     if isinstance(owner, Staged | Aggregate) or type(owner) in (tuple, list, dict, slice):
         return getattr(owner, name, UNBOUND)
-    if is_ours(type(owner)) and not hasattr(owner, "py_func"):  # Kernels take users' attributes.
+    # A user may set attributes on a kernel, which is what has a `py_func`.
+    if is_ours(type(owner)) and not hasattr(owner, "py_func"):
         return getattr(owner, name, UNBOUND)
     if is_record(owner) or isinstance(owner, tuple):
         return _attribute_of_record(owner, name)
@@ -109,7 +110,7 @@ _PYTHON_TYPES = {Closure: FunctionType, iteration.Range: range, strings.Formatte
 def _is_instance(value: object, kinds: Any, /) -> object:
     if type(value) in _PYTHON_TYPES:
         return issubclass(_PYTHON_TYPES[type(value)], kinds)
-    return _ask(isinstance, value, kinds)
+    return _query_type(isinstance, value, kinds)
 
 
 def _classes_in(kinds: object) -> tuple[object, ...]:
@@ -117,8 +118,8 @@ def _classes_in(kinds: object) -> tuple[object, ...]:
     return tuple(kind for kind in leaves(kinds) if not is_atom(kind) or isinstance(kind, type))
 
 
-def _ask(question: Function, value: object, /, *more: object) -> object:
-    """`type` and its kin. The class of an object from the host may change, and its methods too."""
+def _query_type(question: Function, value: object, /, *more: object) -> object:
+    """Call `type`, `isinstance` or the like. For a host object, each launch checks the answer."""
     if context().dependencies.holds(value):
         context().dependencies.read_through(question, value, *map(_classes_in, more))
     return in_language(question, value, *more)
@@ -246,7 +247,7 @@ MEANINGS: dict[object, Function] = {
     all: lambda iterable, /: operators.search(iterable, operators.to_bool, decisive=False),
     any: lambda iterable, /: operators.search(iterable, operators.to_bool, decisive=True),
     bool: operators.to_bool,
-    callable: lambda value, /: _ask(callable, value),
+    callable: lambda value, /: _query_type(callable, value),
     dataclasses.replace: records.replace,
     dict: _construct_dict,
     enumerate: iterators.make_enumerate,
@@ -283,13 +284,13 @@ MEANINGS: dict[object, Function] = {
     syntax.make_string: lambda *pieces: strings.concatenate(pieces),
     syntax.make_tuple: _make_tuple,
     tuple: lambda iterable=(), /: items_of(iterable),
-    type: lambda value, /: _PYTHON_TYPES.get(type(value)) or _ask(type, value),
+    type: lambda value, /: _PYTHON_TYPES.get(type(value)) or _query_type(type, value),
     zip: iterators.make_zip,
 }
 
 MEANINGS |= _operator_meanings()
 
-# These never look inside a run-time value, so Python's own will do.
+# These functions never inspect a run-time value, so Python's own versions are called.
 _STRUCTURAL: list[Function] = [
     AssertionError,
     functools.partial,

@@ -123,7 +123,7 @@ def is_constant(value: object) -> bool:
 
 
 def same(first: Any, second: Any) -> bool:
-    """Whether a kernel could not tell the two apart."""
+    """Whether the two values are interchangeable in a kernel."""
     if first is second:
         return True
     if type(first) is not type(second):

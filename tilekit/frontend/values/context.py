@@ -26,7 +26,8 @@ class Context(Trace):
         self.dependencies = Dependencies()
         self.host = HostCalls(self.dependencies)
         self.label_numbers = itertools.count()
-        self.aliases: dict[Value, Value] = {}  # What a loop turned out not to change.
+        # Maps a carried value that its loop never changes to its initial value.
+        self.aliases: dict[Value, Value] = {}
         self.progress: Progress = {}
         self._nesting = 0
         self._steps = 0
@@ -34,7 +35,7 @@ class Context(Trace):
 
     @abstractmethod
     def invoke(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """`call`, in a form that takes no C stack, of which deep recursion would run out."""
+        """`call` without `*args`, so that deeply inlined calls do not use up the C stack."""
 
     @abstractmethod
     def drain(self, generator: Generator) -> tuple[object, ...]:

@@ -36,9 +36,9 @@ from tilekit.frontend.values.host_values import (
 
 Reader = Callable[[], object]
 
-# The front end takes an instance of a subclass for one of these.
+# The front end treats an instance of a subclass of these as if it were of the base class.
 _DATA = (tuple, list, dict, set, frozenset, str, int, float)
-# Each read makes a new one, and equal ones mean the same.
+# Each read creates a new object of these types, so guards compare them with `==`, not `is`.
 _COMPARED_BY_VALUE = (BuiltinMethodType, GenericAlias, UnionType, np.dtype)
 
 
@@ -47,7 +47,8 @@ class Dependencies:
 
     def __init__(self) -> None:
         self.expected: list[tuple[Reader, object]] = []
-        self.is_complete = True  # Otherwise only another trace can tell what has changed.
+        # False if some read has no guard, so that every launch must trace again.
+        self.is_complete = True
         self._reads: dict[Hashable, tuple[Reader, object]] = {}
         self._held: dict[int, object] = {}
 
@@ -58,7 +59,7 @@ class Dependencies:
         return True
 
     def seal(self) -> None:
-        never = [(object, None)]  # No new object is None.
+        never = [(object, None)]  # A guard that always fails, since `object()` is never None.
         self.expected = list(self._reads.values() if self.is_complete else never)
         self._reads.clear()
         self._held.clear()
@@ -121,7 +122,7 @@ class Dependencies:
             self._guard_items((id(base), "values"), vars(base).values())
 
     def watch(self, value: Any) -> None:
-        """Take in a value from the host, and guard all that the front end sees in it unasked."""
+        """Record that `value` is from the host, and guard the parts that are read implicitly."""
         if is_atom(value) or isinstance(value, Staged) or self.holds(value):
             return
         self._held[id(value)] = value
@@ -163,7 +164,7 @@ class Dependencies:
 
     def _expect(self, key: Hashable, read: Reader, value: object) -> None:
         if not _equivalent(self._reads.setdefault(key, (read, value))[1], value):
-            self.give_up()  # It has changed within the trace.
+            self.give_up()  # Two reads in this one trace gave different values.
 
 
 def _equivalent(first: Any, second: Any) -> bool:
@@ -185,5 +186,6 @@ def _still_holds(container: Collection[object], items: tuple[object, ...]) -> bo
 def _unless_failing(call: Reader) -> object:
     try:
         return call()
-    except Exception as error:  # That is a change too, and tracing again will report it.
+    # A read that now raises has changed. The next trace reports the error.
+    except Exception as error:
         return error

@@ -50,7 +50,8 @@ class HostCalls:
     def __init__(self, dependencies: Dependencies):
         self.dependencies = dependencies
         self.temporary: set[FunctionType] = set()  # Functions that the kernel itself has made.
-        self._results: dict[int, object] = {}  # Of closed calls: iterators, for the most part.
+        # The results of closed calls, by `id`. Most are iterators.
+        self._results: dict[int, object] = {}
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         operands = function, *args, *kwargs.values()
@@ -62,7 +63,7 @@ class HostCalls:
         return function(*args, **kwargs)
 
     def attribute(self, owner: object, name: str) -> object:
-        """`getattr`, for which the owner's other parts do not matter."""
+        """`getattr`, which depends on that one attribute and not on the rest of `owner`."""
         if name in field_names(owner) or type(owner) in (*_CONTAINERS, dict):
             return getattr(owner, name)
         if not name.startswith("_") and self.is_closed(owner):
@@ -76,7 +77,7 @@ class HostCalls:
         return result
 
     def is_closed(self, value: object) -> bool:
-        """If it is, this adds the guards that keep it so."""
+        """Whether all that `value` can reach is constant or can be guarded. If so, guard it."""
         guards, pending, seen = Dependencies(), [value], {}
         while pending:
             value = pending.pop()
@@ -90,7 +91,7 @@ class HostCalls:
         return True
 
     def _reach(self, value: Any, guards: Dependencies) -> Sequence[object] | None:
-        """All that plain Python can get from `value`, or None if there is no telling."""
+        """The objects that Python code can reach from `value`, or None if they are unknown."""
         if type(value) in _CONTAINERS:
             return list(value)
         if type(value) is dict:
@@ -132,7 +133,7 @@ class HostCalls:
         return reached
 
     def _outlasts(self, value: Any) -> bool:
-        """Whether a launch can use `value` as the trace did."""
+        """Whether `value` outlives the trace, so that a launch can repeat a call on it."""
         if isinstance(value, Staged | Iterator):
             return False
         if isinstance(value, BuiltinMethodType) and not isinstance(value.__self__, ModuleType):

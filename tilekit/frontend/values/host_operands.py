@@ -37,12 +37,12 @@ from tilekit.frontend.values.objects import Closure, Generator
 
 _MOST_COMPARED_BYTES = 1 << 16
 
-# An operation only compares these, or inlines them.
+# Values that an operation can only compare or inline, and so need no guards on their contents.
 _IDENTITIES = (Staged, Closure, Generator, FunctionType, BuiltinMethodType, ModuleType, CellType)
 
 SAFE_TO_HASH = (BuiltinMethodType, FunctionType, MethodDescriptorType, type)
 
-# These move their operands about, or else note each read of the host themselves.
+# Functions that never read inside their operands, or that guard each such read themselves.
 _SELF_ACCOUNTING = {
     *(all, any, bool, callable, dataclasses.replace, dict, enumerate, functools.partial),
     *(functools.reduce, getattr, hasattr, len, list, list.append, list.extend, map, math.prod),
@@ -54,7 +54,7 @@ _SELF_ACCOUNTING = {
 
 
 def inspected_operands(called: Any, operands: Sequence[object]) -> Sequence[object]:
-    """The operands into which a call may look without a word to the trace's dependencies."""
+    """The operands whose contents a call may read without recording a dependency."""
     if called is operator.getitem or called is isinstance:
         return operands[1:]
     if isinstance(called, SAFE_TO_HASH) and called in _SELF_ACCOUNTING:
@@ -84,7 +84,7 @@ def watch_operands(dependencies: Dependencies, operands: Iterable[Any], inlines:
 
 
 def _is_transparent(dependencies: Dependencies, value: Any, inlines: bool) -> bool:
-    """Whether `value` is no more than its parts, given the guards that this adds."""
+    """Whether guarding the parts of `value` covers all of its state. This adds those guards."""
     cls = type(value)
     if (
         is_ours(cls)

@@ -131,7 +131,7 @@ def user_classes(cls: type) -> list[type]:
 
 
 def special_methods(cls: type) -> set[str]:
-    """The methods that a user gave `cls`, and that Python calls unasked, such as `__float__`."""
+    """The methods that a user gave `cls` and that Python calls implicitly, such as `__float__`."""
     return {
         name
         for base in user_classes(cls)
@@ -144,7 +144,7 @@ def special_methods(cls: type) -> set[str]:
 
 
 def has_hidden_methods(cls: type) -> bool:
-    """Whether the front end's own handling of an instance may run a user's code unseen."""
+    """Whether an instance has special methods that would run as plain Python, with no guards."""
     methods = special_methods(cls) - {"__init__", "__new__", "__repr__", "__str__", "__format__"}
     if issubclass(cls, tuple) or hasattr(cls, "__dataclass_params__"):
         methods -= _INLINED

@@ -27,10 +27,11 @@ class Paused(NamedTuple):
 
     items: tuple[object, ...]
     taken: int
-    borrowed: Progress  # Where it leaves other iterators, once all of its items are taken.
+    borrowed: Progress  # The positions of other iterators once all of its items are taken.
 
 
-# Never changed in place, so that each path can keep its own. A new iterator is absent, and at 0.
+# The position of each iterator. One that is absent is at 0. Paths share a mapping, so it is
+# replaced and never changed in place.
 Progress = Mapping[Identity, object]
 
 

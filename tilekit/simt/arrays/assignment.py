@@ -25,7 +25,7 @@ from tilekit.simt.arrays.overlaps import Indices
 from tilekit.simt.arrays.views import require
 from tilekit.simt.numbers.scalars import cast, emitted
 
-# The driver sets local memory aside for every thread that the GPU can hold, even if none uses it.
+# The limit is small, since the driver reserves local memory for every thread that the GPU can hold.
 _BUFFER_BYTES = 1024
 
 

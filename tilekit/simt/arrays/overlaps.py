@@ -44,7 +44,7 @@ def _root(pointer: Value) -> tuple[Value, list[Value]]:
 
 
 def _allocation(root: Value) -> object:
-    """Something that is equal for all roots that may overlap, or None if nothing is known."""
+    """A key that is equal for all pointers that may overlap `root`, or None if that is unknown."""
     match root.producer:
         case SharedArray(size=0):
             return SharedArray
@@ -88,7 +88,7 @@ def _swapped(array: Array, axis: int, swaps: Value) -> Array:
 
 
 def hazards(target: Array, sources: Sequence[Array]) -> tuple[Value, Value]:
-    """Whether some element of `target` is computed from a lower one, and some from a higher one."""
+    """Whether any element of `target` reads one at a lower address, and any one at a higher."""
     below = above = literal(False, bool_)
     for source in sources:
         if may_overlap(target, source):
@@ -146,7 +146,7 @@ class _Overlap:
 
 
 def _distance(start: Value, end: Value) -> Value:
-    """Addresses are left out where they cancel: taking one keeps a local array out of registers."""
+    """`end - start` in bytes. A common base cancels, which lets a local array stay in registers."""
     (first, back), (second, forth) = _root(start), _root(end)
     if first is not second:
         back, forth = [_address(start)], [_address(end)]
@@ -175,7 +175,7 @@ def _span(array: Array) -> tuple[Value, Value]:
 
 
 def _is_interleaved(array: Array) -> Value:
-    """Whether a row starts before the last has ended, as only hand-made strides can have it."""
+    """Whether a row starts before the previous one ends, which takes hand-made strides."""
     trace, reaches, result = current(), _reaches(array), literal(False, bool_)
     for axis, (extent, stride) in enumerate(zip(array.extents, array.strides)):
         is_early = trace.compare("le", stride.value, _sum(reaches[axis + 1 :]))

@@ -96,7 +96,7 @@ def _keeping_nan(ufunc: np.ufunc, function: str) -> Function:
 
 
 def _to_whole(function: Function, x: object) -> Any:
-    """An integer is already whole, and might not survive a conversion to float64."""
+    """Round to a whole number. An integer is left alone, since float64 might lose its digits."""
     return x if isinstance(x, Scalar) and not x.dtype.is_float else function(x)
 
 

@@ -122,7 +122,7 @@ def _is_contiguous(array: Array) -> Value:
 
 
 def _unless_empty(array: Array, holds: Value) -> Value:
-    """The address and strides of an empty array do not matter."""
+    """`holds`, or true if the array is empty, since its address and strides then mean nothing."""
     return current().binary("or", holds, current().compare("eq", product(array.extents), 0))
 
 
@@ -131,7 +131,7 @@ def _has_stride(extent: Value, stride: Value, expected: Value | int) -> Value:
 
 
 def _unless_single(extent: Value, holds: Value) -> Value:
-    """The stride of an axis with a single element does not matter."""
+    """`holds`, or true if the axis has one element, since its stride then means nothing."""
     return current().binary("or", holds, current().compare("le", extent, 1))
 
 

@@ -106,7 +106,8 @@ class DeviceNDArray(DeviceArray):
         elif source.strides == self.strides and source.flags.forc:
             self._copy("cuMemcpyHtoDAsync", self.pointer, source.ctypes.data, self.nbytes)
         else:
-            address, span, elements = self._download()  # The gaps must keep their values.
+            # Download first, so that the bytes between strided elements keep their values.
+            address, span, elements = self._download()
             elements[...] = source
             self._copy("cuMemcpyHtoDAsync", address, span.ctypes.data, span.size)
 
@@ -134,7 +135,7 @@ class DeviceNDArray(DeviceArray):
         return low, span, np.ndarray(self.shape, self.dtype, span, self.pointer - low, self.strides)
 
     def _layout(self) -> np.ndarray:
-        """NumPy's view of the memory, to compute others from. On a GPU nothing may read it."""
+        """A NumPy array over the same addresses, to compute views with. On a GPU, never read it."""
         interface = {
             "version": 3,
             "shape": self.shape,

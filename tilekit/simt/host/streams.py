@@ -42,7 +42,8 @@ def release_with(owner: object, device: Device, function: str, handle: Any) -> N
     def release() -> None:
         if not driver.is_forked():
             with device.activated(), driver.beside_graph_capture():
-                getattr(bindings(), function)(handle)  # A broken context is the launch's to report.
+                # The status is ignored: if the context is broken, a launch reports that.
+                getattr(bindings(), function)(handle)
 
     weakref.finalize(owner, release).atexit = False
 

@@ -19,7 +19,7 @@ from tilekit.language.promotion import Operand
 from tilekit.signature.dtypes import find_dtype
 from tilekit.simt.numbers.enums import as_member, enum_of
 from tilekit.simt.numbers.scalars import Scalar, dtype_of, operand, promote, unify, widened
-from tilekit.simt.numbers.unsigned import is_short
+from tilekit.simt.numbers.unsigned import fits_int64
 
 Function = Callable[..., Any]
 
@@ -55,7 +55,7 @@ def _subtract(x: Operand, y: Operand) -> Value:
     dtype = promote(x, y)
     if dtype is uint64 and int64 in (dtype_of(x), dtype_of(y)):
         data = x if dtype_of(x) is uint64 else y
-        if isinstance(data, Value) and is_short(data):
+        if isinstance(data, Value) and fits_int64(data):
             dtype = int64
     return binary("sub", dtype, x, y)
 
@@ -108,7 +108,7 @@ def _invert(x: Value) -> Value:
 
 
 def _flip(function: str, x: Value) -> Value:
-    """An unsigned number wraps around in its own width, so `~` of a uint32 has 32 bits."""
+    """Apply a unary operator in an unsigned number's own width: `~` of a uint32 has 32 bits."""
     if x.dtype.kind == "uint":
         return _positive(unary(function, x))
     return unary(function, _positive(x))

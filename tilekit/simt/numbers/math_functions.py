@@ -64,7 +64,7 @@ def _scaled(factor: float, x: Value) -> Value:
 
 
 def _pow(x: Operand, y: Operand) -> Value:
-    """CUDA has a power of a float32 to an int32, but none to an int64."""
+    """`math.pow`. libdevice has a float32 power with an int32 exponent, but none with an int64."""
     if dtype_of(x) is float32 and dtype_of(y) is int32:
         return binary("pow", float32, x, y)
     return _binary("pow", x, y)

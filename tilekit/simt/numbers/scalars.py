@@ -132,7 +132,7 @@ def cast(x: object, dtype: DType, name: str = "the argument") -> Value:
 
 def integer(x: object, name: str) -> Value:
     value = typed(x, name)
-    # As in Numba these functions give floats, but in Python their results serve as indices.
+    # `floor`, `ceil` and `trunc` give floats, as in Numba, yet Python code uses them as indices.
     if isinstance(value.producer, Unary) and value.producer.function in ("floor", "ceil", "trunc"):
         return converted(value, int64)
     if value.dtype.is_float:

@@ -18,14 +18,14 @@ from tilekit.simt.numbers.scalars import Scalar
 _MOST_STEPS = 256
 
 
-def is_short(result: Value) -> bool:
+def fits_int64(result: Value) -> bool:
     """Whether a uint64 is computed from narrower numbers, or has been cut down to fewer bits."""
     if isinstance(result.producer, Cast | Constant):  # The user asked for a uint64.
         return False
     pending, seen = [result], {result}
     while pending and len(seen) < _MOST_STEPS:
         value = pending.pop()
-        if (sources := _short_if(value)) is None:
+        if (sources := _fits_if(value)) is None:
             return False
         if value.producer and value.producer.regions:  # A loop's variables are among the sources.
             inner = [region for op in value.producer.walk() for region in op.regions]
@@ -35,8 +35,8 @@ def is_short(result: Value) -> bool:
     return not pending
 
 
-def _short_if(value: Value) -> Sequence[Value] | None:
-    """The values that must be short for this one to be, or None if it is not."""
+def _fits_if(value: Value) -> Sequence[Value] | None:
+    """The values that must fit an int64 for this one to fit, or None if it may not fit anyway."""
     match value.producer:
         case Constant(value=number) if number <= int64.bounds[1]:
             return ()

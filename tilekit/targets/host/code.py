@@ -13,7 +13,8 @@ from tilekit.targets.host.native.routine import MACHINE, Record, address_of, sym
 from tilekit.targets.host.sites import Request, Site
 from tilekit.targets.host.state import Block, Machine, Thread
 
-MEASURING = Reg("i1", "%measuring")  # The kernel's one parameter.
+# The kernel's only parameter: whether just to report its frame size.
+MEASURING = Reg("i1", "%measuring")
 
 _GLOBAL, _SHARED = register_type(global_pointer), register_type(shared_pointer)
 _LONGEST_BLOCK = 256  # In instructions. LLVM's time for a basic block is quadratic or worse.
@@ -101,7 +102,7 @@ class HostFunction(Function):
         return super().load(type, pointer, align)
 
     def load_once(self, type: str, pointer: Reg) -> Reg:
-        """Load what stays the same for as long as the thread runs."""
+        """Load a value that is fixed while the thread runs, so one load serves all uses."""
         return self.pure(type, f"load {type}, {pointer}")
 
     def store(self, value: Reg, pointer: Reg, align: int | None = None) -> None:

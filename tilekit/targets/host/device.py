@@ -34,7 +34,7 @@ def swizzle(addresses: Indices, span: int) -> Indices:
 
 
 class Snapshot(NamedTuple):
-    """What an instruction found in shared memory, which must stay so until the wait for it."""
+    """Shared memory that an asynchronous instruction read. It must not change until the wait."""
 
     shared: Chunks
     chunks: Indices
@@ -88,7 +88,7 @@ class Device:
         return self.words[self.current, :count].tolist()
 
     def wide_operands(self, count: int) -> list[int]:
-        """The same, as int64."""
+        """The current thread's first operands, as int64."""
         return self.slots[self.current, :count].view(np.int64).tolist()
 
     def set_warp_status(self, warp: int, status: Status) -> None:
@@ -96,7 +96,8 @@ class Device:
         lanes[lanes != Status.EXITED.value] = status.value
 
     def watched_addresses(self) -> set[int]:
-        # Given an enum, NumPy runs Python code and ignores its exceptions, Ctrl-C among them.
+        # `.value`, because comparing with an enum makes NumPy run Python code and swallow its
+        # exceptions, including Ctrl-C.
         watchers = self.statuses == Status.WATCHING.value
         return set(self.column("watched", np.int64)[watchers, 0].tolist())
 
@@ -159,7 +160,7 @@ class Device:
         return (ctypes.c_char * size).from_address(address)
 
     def check_peer(self, rank: int) -> None:
-        """Check that another block's shared memory is there to be used."""
+        """Check that the shared memory of block `rank` of the cluster can still be accessed."""
         if not 0 <= rank < len(self.blocks):
             raise self.error(f"names rank {rank} of a cluster of {len(self.blocks)}")
         if not self.blocks[rank].live_threads:

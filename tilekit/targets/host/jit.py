@@ -26,7 +26,7 @@ from tilekit.targets.host.toolchain import compile_object, fingerprint
 
 __all__ = ["RESIDENT_BLOCKS", "LoadedKernel", "Range", "compile_object", "fingerprint"]
 
-# The blocks that fit on the device. It is small, so that a persistent kernel's loop goes round.
+# How many blocks the simulated device holds. Few, so that persistent blocks loop more than once.
 RESIDENT_BLOCKS = 4
 
 # Room for the routines, C library calls and signal handlers that run on top of a kernel's frame.

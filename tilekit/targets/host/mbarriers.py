@@ -18,7 +18,7 @@ NOT_AN_MBARRIER = "uses an mbarrier that has not been initialized, or has been o
 
 
 class Mbarrier:
-    """Waiting threads read only the count of phases, so the rest stays out of shared memory."""
+    """An mbarrier's state. Only its phase count, which waiters poll, is in shared memory."""
 
     def __init__(self, pointer: int, arrivals: int):
         self.words = (ctypes.c_uint32 * 2).from_address(pointer)
@@ -80,7 +80,7 @@ class Mbarriers:
         mbarrier.receive(arrivals=1, size=-expected_bytes)
 
     def land_awaited(self) -> bool:
-        """Land copies that some thread is waiting for, and tell whether there were any."""
+        """Complete the copies that some thread is waiting for. Return whether there were any."""
         watched = self.device.watched_addresses()
         awaited = [m for at, m in self.initialized.items() if m.in_flight and at in watched]
         for mbarrier in awaited:

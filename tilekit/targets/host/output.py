@@ -20,7 +20,7 @@ class HostOutput(Output):
         self.code.invoke("i32", f"call i32 (ptr, ...) @printf({operands})")
 
     def pause(self, nanoseconds: Reg) -> None:
-        """Nobody waits here: no thread yields while it holds a lock that another could ask for."""
+        """No back-off is needed: a fiber never yields while it holds a lock."""
 
     def trap(self) -> None:
         self.code.abandon_launch()

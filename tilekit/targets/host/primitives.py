@@ -66,10 +66,10 @@ class HostThreads(Threads):
         return self.code.run("shuffle", word, source, members, site, returns="i32")
 
     def set_register_limit(self, count: int, *, increase: bool) -> None:
-        """The host has no register file to divide."""
+        """`setmaxnreg` does nothing here: the host has no register file to divide among warps."""
 
     def grid_dependency(self, action: str) -> None:
-        """Launches never overlap."""
+        """`griddepcontrol` does nothing here, since launches never overlap."""
 
 
 class HostMemory(Memory):
@@ -93,7 +93,7 @@ class HostMemory(Memory):
         return code.run(routine, pointer, mask, size, site, _flag(action != _LOAD), returns="ptr")
 
     def _finish_write(self, pointer: Reg, mask: Reg, place: Reg) -> None:
-        """Follows each write to the `place` that `_locate` gave for `pointer`."""
+        """Call after each write to the `place` that `_locate` gave for `pointer`."""
 
     def load(
         self, pointer: Reg, mask: Reg, fill: Sequence[Reg], order: str, scope: str
@@ -136,7 +136,7 @@ class HostMemory(Memory):
         """Update neighbouring elements, given the operands of each, and give their old values."""
         code, size, math = self.code, dtype.itemsize, HostMath(self.code, self.arch)
         place = self._locate("poll", "an atomic update", pointer, TRUE, i32(len(elements) * size))
-        # The GPU's adder for global memory has no float32 subnormals, unlike that for shared.
+        # On a GPU, a float32 atomic add flushes subnormals in global memory, but not in shared.
         is_global = pointer.type == register_type(global_pointer)
         flush = is_global and function == "add" and dtype is float32
         old = [
@@ -147,7 +147,7 @@ class HostMemory(Memory):
         return old
 
     def fence(self, scope: str) -> None:
-        """One thread runs at a time, so all of them see one order."""
+        """A fence does nothing here: one thread runs at a time, so all see one order of writes."""
 
     def load_matrices(self, address: Reg, count: int, *, transposed: bool) -> list[Reg]:
         site = self.code.distinct_site("ldmatrix")

@@ -48,7 +48,7 @@ class Services:
         self.handlers[site.action](site)
 
     def unblock(self) -> bool:
-        """Do what has been put off until a thread needs it, and tell whether there was any."""
+        """Complete deferred work that a thread now waits for. Return whether there was any."""
         return self._open_cluster_barrier() or self.mbarriers.land_awaited()
 
     def finish(self) -> None:

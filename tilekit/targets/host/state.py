@@ -29,7 +29,7 @@ class Status(IntEnum):
     """What a thread is doing."""
 
     READY = 0
-    MEETING = 1  # It waits for other lanes, to do something together.
+    MEETING = 1  # Waits for other lanes to reach the same warp-wide operation.
     WATCHING = 2  # It waits for a word of memory to change.
     PARKED = 3  # It waits for Python to wake it.
     EXITED = 4
@@ -56,9 +56,9 @@ class Event(IntEnum):
 class Barrier(Structure):
     _fields_ = [
         ("arrived", c_int32),  # Like the hardware, it counts whole warps.
-        ("expected", c_int32),  # Zero for all that have not exited.
+        ("expected", c_int32),  # Zero stands for every thread that has not exited.
         ("generation", c_int32),
-        ("opened", c_int64),  # When, by the machine's clock.
+        ("opened", c_int64),  # When the barrier last released its threads, by the logical clock.
     ]
 
 
@@ -80,7 +80,7 @@ class Block(Structure):
         ("epoch", c_int32),  # Each `fence.proxy.async` starts a new one.
         ("ctaid", c_int32 * 3),
         ("cluster_ctarank", c_int32),
-        ("live_threads", c_int32),  # Whole warps again.
+        ("live_threads", c_int32),  # Counted in whole warps, as barriers count arrivals.
         ("barriers", Barrier * NAMED_BARRIERS),
     ]
 
@@ -105,15 +105,15 @@ class Thread(Structure):
         ("tid", c_int32 * 3),
         ("laneid", c_int32),
         ("number", c_int32),  # Its place in the block, counted along all three axes.
-        ("synchronized", c_int64),  # When it last did so with other warps.
-        ("met", c_int64),  # When it last met lanes of its own warp.
+        ("synchronized", c_int64),  # When it last synchronized with other warps.
+        ("met", c_int64),  # When it last synchronized with lanes of its own warp.
         # Lanes meet when all `members` have come with the same `operation` and `key`.
         ("operation", c_void_p),
         ("members", c_int32),
         ("key", c_int32),
         ("watched", c_void_p),
         ("seen", c_int32),
-        # How often in a row it has found the same value at the same address.
+        # How many polls in a row have found the same value at the same address.
         ("polls", c_int32),
         ("polled", c_void_p),
         ("polled_value", c_int64),

@@ -34,7 +34,8 @@ class HostTarget(Target):
         self.math = HostMath(self.code, arch)
         self.output = HostOutput(self.code, arch)
         self.simt = HostSimt(self.code, arch)
-        # A thread kernel's races are the user's, and many are harmless.
+        # Races are reported only in tile kernels, whose barriers the compiler places. In a thread
+        # kernel the user places them, and many races are harmless.
         self.code.machine["finds_races"] = kernel.model == "tile"
         self._parameters = self.code.machine["parameters"]
 

@@ -22,7 +22,7 @@ class HostSimt(Simt):
         HostThreads(self.code, self.arch).barrier(i32(0))
 
     def count_in_block(self, predicate: Reg) -> Reg:
-        """One block runs at a time, and one thread, so a plain global can keep the count."""
+        """Count the threads whose `predicate` holds, in a global: only one runs at a time."""
         code = self.code
         code.module.define(_TALLY.name, f"{_TALLY.name} = internal global i32 0")
         code.store(i32(0), _TALLY)

@@ -20,7 +20,7 @@ from tilekit.targets.host.sites import Site
 from tilekit.targets.host.state import CHUNK, GARBAGE
 
 _SHARED_ALIGNMENT = 128
-_MASK_BITS = 16  # Of the blocks that a load is multicast to.
+_MASK_BITS = 16  # The width of a multicast mask, which has a bit for each block.
 
 
 def check_tensor_map(tensor: BoundMap) -> None:
@@ -47,13 +47,13 @@ def check_tensor_map(tensor: BoundMap) -> None:
 
 
 def _round_to_tfloat32(bits: NDArray[np.uint32]) -> None:
-    """To nearest even, in place, as a load through a map of that dtype does."""
+    """Round in place to nearest even, as a TMA load through a tfloat32 tensor map does."""
     finite = bits & 0x7F800000 != 0x7F800000
     bits[finite] = (bits + 0xFFF + (bits >> 13 & 1) & 0xFFFFE000)[finite]
 
 
 class _Box:
-    """One copy's place in both memories."""
+    """The box that one TMA instruction copies, and its place in global and in shared memory."""
 
     def __init__(
         self,
@@ -119,7 +119,7 @@ class Tma:
         self.device, self.mbarriers = device, mbarriers
         # The launch's maps go by their numbers, and those that threads write by their addresses.
         self.tensors = dict(enumerate(tensors))
-        self.loads_in_flight: Counter[int] = Counter()  # Through each map.
+        self.loads_in_flight: Counter[int] = Counter()  # For each tensor map.
         self.stores: defaultdict[int, deque[_Store]] = defaultdict(deque)  # For each thread.
 
     def describe(self, site: Site) -> None:
@@ -142,7 +142,7 @@ class Tma:
             check_tensor_map(self.tensors[pointer])
 
     def load(self, site: Site) -> None:
-        """The target is garbage from now until the load lands."""
+        """Start a TMA load. Its destination holds garbage until the load completes."""
         device, is_multicast = self.device, site.details
         (key,) = device.wide_operands(1)
         if (tensor := self.tensors.get(key)) is None:
@@ -188,7 +188,7 @@ class Tma:
                 stores.popleft().box.write(store.source.data)
 
     def drain(self) -> None:
-        """Complete the stores that the threads left behind."""
+        """Complete the TMA stores that were still in flight when their threads exited."""
         for stores in self.stores.values():
             for store in stores:
                 if store.reading:

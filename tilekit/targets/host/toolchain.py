@@ -43,7 +43,7 @@ def _target_machine(level: int) -> Any:
 
 
 def compile_object(text: str, *, optimize: bool = False) -> bytes:
-    """Kernels skip the optimizer: a test takes far longer to optimize than to run."""
+    """Compile LLVM IR. Kernels are not optimized, which would take longer than most runs."""
     machine = _target_machine(1 if optimize else 0)
     with Context() as context:
         try:
@@ -90,7 +90,7 @@ class LinkedObject:
 
 
 def _unload(trackers: Mapping[str, Any], linker: Any) -> None:
-    """The order matters, and the garbage collector would choose its own."""
+    """Free the object before its linker. The garbage collector might do the reverse."""
     for resource in (*trackers.values(), linker):
         resource.close()
 

@@ -64,7 +64,7 @@ class _Read(NamedTuple):
 class _Warp:
     committed: int = 0
     completed: int = 0
-    awaited: int | None = None  # The groups that it is parked for.
+    awaited: int | None = None  # While the warp waits: how many commit groups must be complete.
     issued: int = 0
     reads: deque[_Read] = field(default_factory=deque)
     # By handle: the group, and the words of each lane.

@@ -242,8 +242,8 @@ def _with_sign_of_odd_powers(power: Value, base: Value, exponent: Value) -> Valu
     return trace.emit(Select(negative, negated, power))
 
 
-def _on_both(function: str, x: LooseFloat) -> LooseFloat:
-    """For a function that changes only the sign, which rounding does not depend on."""
+def _change_sign(function: str, x: LooseFloat) -> LooseFloat:
+    """Apply `neg` or `abs` to both the rounded and the exact form of `x`. Neither one rounds."""
     return x.rebuild([current().emit(Unary(function, part)) for part in x.flatten()])
 
 
@@ -257,7 +257,7 @@ def _signed(x: Value) -> Value:
 def negative(x: TileLike, /) -> Tile:
     """`-x`. Bools become int32, and unsigned integers wrap."""
     if isinstance(x, LooseFloat):
-        return _on_both("neg", x)
+        return _change_sign("neg", x)
     given = operand(x)
     if not isinstance(given, Value):
         return evaluate(operator.neg, given)
@@ -278,7 +278,7 @@ def positive(x: TileLike, /) -> Tile:
 def abs(x: TileLike, /) -> Tile:
     """The magnitude of each element, as `abs(x)`."""
     if isinstance(x, LooseFloat):
-        return _on_both("abs", x)
+        return _change_sign("abs", x)
     given = operand(x)
     if not isinstance(given, Value):
         return evaluate(operator.abs, given)

@@ -70,7 +70,7 @@ def astile(value: Any, /, *, dtype: Any) -> Tile:
     checked_shape(shape, "the shape of the nested tuples")
     choices = [converted(scalar(leaf, "each element"), target) for leaf in leaves]
     position = trace.emit(Iota(len(leaves)))
-    # Each bit of an element's position, from the lowest up, halves the choices.
+    # Select between pairs of leaves by each bit of an element's index, from the lowest bit up.
     for bit in range(len(leaves).bit_length() - 1):
         is_set = trace.compare("ne", trace.binary("and", position, 1 << bit), 0)
         choices = [select(is_set, odd, even) for even, odd in zip(choices[::2], choices[1::2])]

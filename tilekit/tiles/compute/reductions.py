@@ -142,7 +142,7 @@ def _index_of_best(
         is_best = trace.binary("or", is_best, trace.compare("ne", value, value))
     extent = value.shape[along]
     candidates = select(is_best, positions(value.shape, along), trace.constant(extent, int32))
-    # Among nothing but NaN no element matches, and the mask turns `extent` into 0.
+    # If all are NaN, none matches and the minimum is `extent`, which the `and` turns into 0.
     first = trace.binary("and", reduced("min", candidates, along), extent - 1)
     return Tile(reshaped(first, shape))
 

@@ -75,7 +75,7 @@ def extract(x: Tile, /, index: Scalar | tuple[Scalar, ...], shape: int | Shape) 
     value = typed(x)
     result_shape = shape_of_rank(shape, value.type.rank)
     split, choices = _partition(value.shape, result_shape or (1,) * value.type.rank, index)
-    # Or-ing bits with zeros keeps them exactly, which adding floats would not.
+    # The part is selected by an `or` with zeros, which keeps -0.0 and NaN bits. A sum would not.
     carrier = value.dtype if value.dtype.is_bool else unsigned_like(value.dtype)
     bits = reshaped(reinterpreted(value, carrier), split)
     for axis, position in choices.items():

@@ -83,7 +83,7 @@ def _require_counts_fit(array: Array, counts: Iterable[Value], target: DType) ->
 
 
 def _may_be_zero(extent: Value) -> bool:
-    """Whether the signature leaves room for an empty axis, as it does for none with elements."""
+    """Whether `extent` may be 0 at run time, which is so only if compiled for an empty axis."""
     if isinstance(extent.producer, Assume):
         return extent.producer.minimum == 0
     parameters = current().kernel.parameters
@@ -91,7 +91,7 @@ def _may_be_zero(extent: Value) -> bool:
 
 
 def _unless_empty(array: Array, holds: Value) -> Value:
-    """The address and strides of an empty array mean nothing."""
+    """`holds`, or true if the array is empty, since its address and strides then mean nothing."""
     extents = filter(_may_be_zero, array.extents)
     return _any([holds, *(current().compare("eq", extent, 0) for extent in extents)])
 

@@ -111,7 +111,7 @@ def watch_bounds(array: Array, indices: Sequence[Value], mask: Value | None = No
 
 
 def or_masked(allowed: Value, mask: Value | None) -> Value:
-    """An element that a mask leaves out may lie anywhere."""
+    """`allowed`, or true for an element that `mask` leaves out, since it is never accessed."""
     return allowed if mask is None else _join("or", allowed, current().compare("eq", mask, False))
 
 

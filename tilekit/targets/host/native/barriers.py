@@ -71,7 +71,7 @@ def open_if_complete(code: Routine, block: Reg, pointer: Reg) -> None:
 
 @routine("ptr")
 def retire_warp(code: Routine, pointer: Reg) -> None:
-    """A barrier of the whole block does not wait for a warp that has exited."""
+    """Remove an exited warp from the count that a barrier of the whole block waits for."""
     block = Record(code, Block, pointer)
     block.increase("live_threads", -WARP)
     with code.each(NAMED_BARRIERS) as number:

@@ -28,7 +28,7 @@ def _check_alignment(code: Routine, address: Reg, alignment: Reg) -> None:
 def check_global(
     code: Routine, pointer: Reg, size: Reg, alignment: Reg, site: Reg, writes: Reg
 ) -> Reg:
-    """Where to make the access: at `pointer`, unless it faults and Python redirects it."""
+    """Check a global access, and give the address to use: `pointer`, or a redirected copy."""
     machine = code.machine
     code.current()["site"] = site
     start = code.bitcast(pointer, "i64")
@@ -86,7 +86,7 @@ def _note_shared(
     block = code.block_of(thread)
     address = code.resize(_shared_address(code, pointer, block), "i32")
     code.run("note_access", thread.pointer, address, size, writes, checks)
-    with code.when(writes):  # TMA and wgmma may not read this until there has been a proxy fence.
+    with code.when(writes):  # TMA and wgmma may not read these bytes before the next proxy fence.
         chunk = code.binary("udiv", address, CHUNK)
         code.store(block["epoch"], code.advance(block["write_epochs"], code.mul(chunk, 4)))
 
@@ -98,7 +98,7 @@ def fence_async_proxy(code: Routine) -> None:
 
 @routine("ptr", "i1", "i32", "i32", "i1")
 def locate_global(code: Routine, pointer: Reg, mask: Reg, size: Reg, site: Reg, writes: Reg) -> Reg:
-    """`pointer`, checked. Without `mask`, zeros that may be overwritten."""
+    """`pointer`, after checking it. If `mask` is false, a scratch area of zeros instead."""
     with code.when(code.not_(mask)):
         scratch = code.current().address("registers")
         code.fill(scratch, 0, i32(16))
@@ -140,7 +140,7 @@ def _queued_copy(code: Routine, thread: Record, counter: str) -> Record:
 
 @routine("i32", "ptr", "i32", "i1", "i32")
 def start_copy(code: Routine, address: Reg, source: Reg, size: Reg, mask: Reg, site: Reg) -> None:
-    """`cp.async`. Its target is garbage from now until it lands."""
+    """Start a `cp.async`. Its destination holds garbage until the copy completes."""
     thread = code.current()
     target = code.shared_pointer(address)
     code.run("access_shared", target, size, size, site, TRUE)

@@ -14,7 +14,7 @@ from tilekit.targets.host.state import Event, History, Thread, Touch
 
 
 def tick(code: Routine) -> Reg:
-    """A time that is later than every access so far."""
+    """Advance the logical clock, and give a time that is later than every access so far."""
     code.machine.increase("clock", 1)
     return code.machine["clock"]
 

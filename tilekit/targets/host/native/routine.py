@@ -13,7 +13,7 @@ from tilekit.targets.host.state import Block, Event, Machine, Thread
 
 
 def symbol(name: str) -> str:
-    """The prefix keeps the process's own symbols, such as libc's `poll`, from hiding ours."""
+    """A routine's symbol. The prefix avoids clashes with the process's own, such as `poll`."""
     return f"tilekit.{name}"
 
 
@@ -107,7 +107,7 @@ class Routine(Function):
             self.leave(f"ret {value or 'void'}")
 
     def fault_if(self, condition: Reg, event: Event, value: Reg, detail: Reg | int = 0) -> None:
-        """End the launch with an error, which Python words from `value` and `detail`."""
+        """End the launch if `condition` holds. The error is made from `value` and `detail`."""
         with self.when(condition):
             wide = self.bitcast(value, "i64") if value.type == "ptr" else self.resize(value, "i64")
             self.run("fault", event, wide, detail)

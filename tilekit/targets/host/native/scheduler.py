@@ -65,7 +65,7 @@ def abandon_launch(code: Routine) -> None:
 
 @routine("i32")
 def request(code: Routine, site: Reg) -> None:
-    """Have Python serve this thread."""
+    """Suspend this thread until Python has performed the request at `site`."""
     code.current()["site"] = site
     code.run("pause", Event.REQUEST)
 
@@ -105,7 +105,7 @@ def converge(code: Routine, operation: Reg, site: Reg) -> None:
 
 @routine()
 def count_iteration(code: Routine) -> None:
-    """No loop can keep the other threads, or Python, from running."""
+    """Count a loop's iteration, and now and then let the other threads and Python run."""
     code.machine.increase("iterations", 1)
     with code.when(code.equal(code.and_(code.machine["iterations"], _ITERATIONS_PER_TURN - 1), 0)):
         code.run("pause", Event.TICK)
@@ -228,7 +228,7 @@ def can_run(code: Routine, pointer: Reg) -> Reg:
 
 @routine("ptr", "i32", "i32")
 def hold_meeting(code: Routine, lanes: Reg, meeting: Reg, exited: Reg) -> Reg:
-    """Run one operation whose members have all come or exited, if there is one."""
+    """Run one warp-wide operation whose lanes have all arrived or exited, if there is one."""
     warp = Record(code, Thread, lanes)
     code.return_if(code.equal(meeting, 0), FALSE)
     with code.each(WARP) as first, code.when(code.has_bit(meeting, first)):

@@ -45,7 +45,7 @@ def compare_words(code: Routine, lanes: Reg, present: Reg) -> None:
 
 @routine("i32")
 def active_lanes(code: Routine, site: Reg) -> Reg:
-    """Let the other lanes take a turn, and count as active those that it brings here too."""
+    """`activemask`: let the other lanes run, and count those that then stop at this site too."""
     thread, mark = code.current(), address_of("active_lanes")
 
     def is_here(other: Record) -> Reg:

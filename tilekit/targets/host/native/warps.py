@@ -17,7 +17,7 @@ from tilekit.targets.host.state import Thread
 MMA_A, MMA_B, MMA_ACCUMULATOR = 0, 4, 6
 _MMA_DECODING = 10
 _MATRIX_OPERANDS = 4  # The slot after the four words that `ldmatrix` and `stmatrix` move.
-_MAX_DEPTH = 32  # That of 8-bit elements.
+_MAX_DEPTH = 32  # The largest K of an `mma.sync`, which 8-bit elements have.
 
 
 def _slot(code: Routine, lanes: Reg, lane: Reg, number: Reg | int) -> Reg:
@@ -31,7 +31,7 @@ def _put(code: Routine, first: int, *operands: Reg) -> None:
 
 
 def _take(code: Routine, first: int, *types: str) -> list[Reg]:
-    """Read the current thread's slots. In an operation, that is the first of the lanes."""
+    """Read the current thread's register slots. In a warp-wide operation, it is the first lane."""
     slots = (code.current().address("registers", first + n) for n in range(len(types)))
     return [code.load(type, slot) for type, slot in zip(types, slots)]
 
