@@ -8,9 +8,9 @@ from tilekit.arch import Arch
 from tilekit.errors import TileError, TileInternalError
 from tilekit.programs.binaries import assemble
 from tilekit.programs.build import Build
+from tilekit.programs.target import CPU, CUDA
 from tilekit.runtime import reports
 from tilekit.runtime.dispatcher import Dispatcher
-from tilekit.runtime.target import CPU, CUDA
 
 ARCHITECTURES = (Arch(80), Arch(90), Arch(120))
 

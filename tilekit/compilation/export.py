@@ -13,8 +13,8 @@ from tilekit.compilation.signature import KernelSignature, mangle_kernel_name
 from tilekit.errors import TileUnsupportedFeatureError
 from tilekit.programs.build import Build
 from tilekit.programs.program import Program
+from tilekit.programs.target import CUDA
 from tilekit.runtime.dispatcher import Dispatcher
-from tilekit.runtime.target import CUDA
 from tilekit.signature.types import ConstantType, leaves
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 

@@ -6,7 +6,7 @@ import functools
 import threading
 import time
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tilekit.arch import Arch
 from tilekit.errors import TileError
@@ -14,54 +14,27 @@ from tilekit.ir.core import Kernel
 from tilekit.ir.printer import format_kernel
 from tilekit.programs import cache, container, dump
 from tilekit.programs.program import Program
+from tilekit.programs.target import CPU
 from tilekit.programs.timeout import within_timeout
-from tilekit.runtime.gpu.driver import Device
-from tilekit.runtime.launch.modules import DeviceExecutable
-from tilekit.runtime.launch.site import Executable
-from tilekit.runtime.target import CPU, CUDA
 from tilekit.targets.nvptx.libdevice_file import libdevice_digest
 from tilekit.usage_errors import LaunchError
 
 if TYPE_CHECKING:
     from tilekit.programs.compile import Lowered
-    from tilekit.runtime.variables import Variable
 
 
 class Code:
-    """A kernel's programs, and their loaded copies on each device."""
+    """A kernel's program for each back end."""
 
     def __init__(self, name: str, tile_ir: str, programs: Iterable[Program] = ()):
         self.name, self.tile_ir = name, tile_ir
-        self.variables: dict[str, Variable] = {}  # By name. The programs may use only some.
+        self.variables: dict[str, Any] = {}  # Device variables by name. Programs may use only some.
         self._programs = {program.target.backend: program for program in programs}
-        self._executables: dict[Device | None, Executable] = {}
 
     def program(self, backend: str) -> Program:
         if backend not in self._programs:
             self._programs[backend] = self._make(backend)
         return self._programs[backend]
-
-    def is_loaded(self, device: Device | None) -> bool:
-        return device in self._executables
-
-    def executable(self, device: Device | None) -> Executable:
-        """The code loaded on `device`, whose context is current, or on the host for None."""
-        if device not in self._executables:
-            self._executables.setdefault(device, self._load(device))
-        return self._executables[device]
-
-    def _load(self, device: Device | None) -> Executable:
-        executable = self._load_program(device)
-        for name, symbol in executable.program.variables.items():
-            self.variables[name].attach(executable, symbol, device)
-        return executable
-
-    def _load_program(self, device: Device | None) -> Executable:
-        if device is None:
-            from tilekit.runtime.launch.host_site import HostExecutable
-
-            return HostExecutable(self.program(CPU))
-        return DeviceExecutable(self.program(CUDA), device)
 
     def lowered_ir(self) -> str:
         raise TileError(f"{self.name} was deserialized, and has only its front-end tile IR")

@@ -14,7 +14,7 @@ from tilekit.programs import dump
 from tilekit.programs.description import describe_output
 from tilekit.programs.linking import link_for_gpu, link_for_host
 from tilekit.programs.program import Linked, Program
-from tilekit.runtime.target import CUDA, Target
+from tilekit.programs.target import CUDA, Target
 from tilekit.targets.nvptx.parameters import check_parameters, ptx_version_for_parameters
 
 _Code = tuple[str, str, bytes, tuple[Linked, ...]]  # The symbol, the LLVM IR, and what is loaded.

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from tilekit.arch import Arch
 from tilekit.ir.types import DTYPES, TensorMap
-from tilekit.runtime.target import Target
+from tilekit.programs.target import Target
 
 
 class Linked(NamedTuple):

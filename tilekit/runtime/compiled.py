@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from tilekit.frontend.values.dependencies import Dependencies
 from tilekit.programs.build import Build, Code
 from tilekit.programs.program import Program
+from tilekit.programs.target import CPU, CUDA, Target
 from tilekit.runtime import serialization, thread_launch
 from tilekit.runtime.arguments.reading import ScalarTyping
+from tilekit.runtime.launch.loaded import Loaded
 from tilekit.runtime.launchable import Launchable, Selection
-from tilekit.runtime.target import CPU, CUDA, Target
 from tilekit.signature import matching
 from tilekit.signature.parameter_list import ParameterList, Rule
 from tilekit.signature.types import Signature
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 class CompiledKernel(Launchable):
     """What `kernel.compile` gives. `compiled[grid](*args)` checks the arguments and launches."""
 
-    __slots__ = ("code", "name", "signature", "target")
+    __slots__ = ("code", "loaded", "name", "signature", "target")
 
     def __init__(
         self,
@@ -38,7 +39,7 @@ class CompiledKernel(Launchable):
     ):
         super().__init__(parameter_list, typing)
         self.name, self.signature, self.target = parameter_list.kernel_name, signature, target
-        self.code = code
+        self.code, self.loaded = code, Loaded(code)
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{n}: {type!r}" for n, type in zip(self.parameters, self.signature))
@@ -179,4 +180,4 @@ class CompiledKernel(Launchable):
             hint = "with specialize=False, compile assumes only dtypes, ranks and constants"
             raise UsageTypeError(message, hint=hint)
         self.stats.hits += 1
-        return Selection(self.code, Dependencies())
+        return Selection(self.loaded, Dependencies())

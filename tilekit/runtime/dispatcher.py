@@ -19,12 +19,13 @@ from tilekit.frontend.values.dependencies import Dependencies
 from tilekit.options import Options, check_options, resolve_options
 from tilekit.programs import dump
 from tilekit.programs.build import Build
+from tilekit.programs.target import CUDA, Target
 from tilekit.runtime import reports
 from tilekit.runtime.arguments.reading import ScalarTyping
 from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.launch.general import choose_device
 from tilekit.runtime.launchable import Launchable, Selection
-from tilekit.runtime.target import CUDA, Target, target_of
+from tilekit.runtime.target import target_of
 from tilekit.signature.parameter_list import ParameterList, Rule, annotation_rules
 from tilekit.signature.parameters import declare_arguments
 from tilekit.signature.postponed import note_annotation_scope
@@ -140,7 +141,7 @@ class Dispatcher(Launchable):
 
     def _select(self, signature: Signature, target: Target) -> Selection:
         compiled, dependencies = self._specialize(signature, target)
-        return Selection(compiled.code, dependencies)
+        return Selection(compiled.loaded, dependencies)
 
     def _specialize(self, signature: Signature, target: Target) -> _Specialization:
         with self._lock:

@@ -11,15 +11,16 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, SupportsIndex
 
 from tilekit.frontend.values.dependencies import Dependencies
-from tilekit.programs.build import Code
+from tilekit.programs.target import Target
 from tilekit.runtime.arguments.reading import Arguments, ScalarTyping
 from tilekit.runtime.dynamo import untraced
 from tilekit.runtime.gpu.streams import stream_handle
 from tilekit.runtime.launch import general as launch
 from tilekit.runtime.launch.configuration import Configuration
 from tilekit.runtime.launch.gpu_site import DeviceSite
+from tilekit.runtime.launch.loaded import Loaded
 from tilekit.runtime.pickling import PickledByValue
-from tilekit.runtime.target import Target, target_of
+from tilekit.runtime.target import target_of
 from tilekit.signature.parameter_list import ParameterList, Rule
 from tilekit.signature.types import Signature
 from tilekit.usage_errors import UsageTypeError
@@ -50,7 +51,7 @@ class Stats(ctypes.Structure):
 class Selection(NamedTuple):
     """The code for some arguments, which stays right while its dependencies are unchanged."""
 
-    code: Code
+    loaded: Loaded
     dependencies: Dependencies
 
 
@@ -123,10 +124,10 @@ class Launchable(PickledByValue):
         handle = stream_handle(stream)
         arguments = self.read_arguments(args, handle)
         device = launch.choose_device(arguments, handle)
-        code, dependencies = self._select(arguments.signature, target_of(device))
+        loaded, dependencies = self._select(arguments.signature, target_of(device))
         # A first launch is not recorded, so that it does not wait for the native code.
-        is_repeat = code.is_loaded(device)
-        site = launch.run(code, arguments, configuration, device, handle)
+        is_repeat = loaded.is_on(device)
+        site = launch.run(loaded, arguments, configuration, device, handle)
         if is_repeat and isinstance(site, DeviceSite) and launch.can_replay(site, arguments):
             replays = self._replays or self._begin_replays()
             replays.record(stream, shape, args, arguments, site, dependencies)

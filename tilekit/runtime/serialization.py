@@ -15,8 +15,8 @@ from tilekit.programs import cache, container
 from tilekit.programs.build import Code, host_fingerprint
 from tilekit.programs.description import portable_output
 from tilekit.programs.program import Program
+from tilekit.programs.target import CPU, CUDA, Target
 from tilekit.runtime.arguments.reading import ScalarTyping, SpelledConstant, constant_type
-from tilekit.runtime.target import CPU, CUDA, Target
 from tilekit.signature.dtypes import find_dtype, numpy_type
 from tilekit.signature.fingerprints import Fingerprint, fingerprint_of
 from tilekit.signature.parameter_list import ParameterList

@@ -5,25 +5,14 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from typing import NamedTuple
 
 from tilekit.arch import Arch
+from tilekit.programs.target import CPU, CUDA, Target
 from tilekit.runtime.gpu import driver
 from tilekit.runtime.gpu.driver import Device
 from tilekit.usage_errors import LaunchError, UsageValueError
 
-CUDA, CPU = "cuda", "cpu"
 _CPU_ARCH = Arch(90)
-
-
-class Target(NamedTuple):
-    """A back end, `cuda` or `cpu`, and the architecture whose code path it takes."""
-
-    backend: str
-    arch: Arch
-
-    def __str__(self) -> str:
-        return f"{self.backend}:{self.arch}"
 
 
 @functools.cache

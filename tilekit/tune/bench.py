@@ -59,7 +59,7 @@ class Bench:
     ) -> Iterator[Bench]:
         arguments = compiled.read_arguments(args, stream)
         device = launch.choose_device(arguments, stream)
-        with launch.open_site(compiled.code, arguments, device, stream) as site:
+        with launch.open_site(compiled.loaded, arguments, device, stream) as site:
             if site.in_graph_capture():
                 message = "a kernel cannot be tuned while a CUDA graph is being captured"
                 raise LaunchError(message, hint="launch it once before the capture")

@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from tilekit.programs.target import CUDA
 from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.dispatcher import Dispatcher
 from tilekit.runtime.gpu.driver import Device
 from tilekit.runtime.launch import general as launch
 from tilekit.runtime.launch.configuration import Configuration
 from tilekit.runtime.output.capture import capture_prints
-from tilekit.runtime.target import CUDA
 from tilekit.tune.bench import Bench
 from tilekit.tune.results import Measurement, TuningResult
 
@@ -111,7 +111,7 @@ def summarize(candidates: Sequence[Candidate[T]]) -> TuningResult[T]:
 
 def _load(compiled: CompiledKernel, device: Device) -> None:
     with device.activated():
-        compiled.code.executable(device)
+        compiled.loaded.executable(device)
 
 
 def _needs_samples(so_far: Measurement[T], bar: float) -> bool:

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
 from tilekit.programs import dump
-from tilekit.programs.build import Code
 from tilekit.programs.program import Program
+from tilekit.programs.target import CPU, CUDA
 from tilekit.runtime import target
 from tilekit.runtime.arguments.array_view import ArrayView
 from tilekit.runtime.arguments.reading import Arguments
@@ -17,6 +17,7 @@ from tilekit.runtime.gpu import driver, streams
 from tilekit.runtime.gpu.driver import Device
 from tilekit.runtime.launch.configuration import Configuration
 from tilekit.runtime.launch.gpu_site import DeviceSite
+from tilekit.runtime.launch.loaded import Loaded
 from tilekit.runtime.launch.site import Site, pack_slots
 from tilekit.runtime.output.watching import needs_watching, watched
 from tilekit.signature.types import length_name
@@ -40,20 +41,20 @@ def choose_device(arguments: Arguments, stream: int | None) -> Device | None:
 
 
 def run(
-    code: Code,
+    loaded: Loaded,
     arguments: Arguments,
     configuration: Configuration,
     device: Device | None,
     stream: int | None,
 ) -> Site | None:
     """Launch, and give the site where that happened. An empty grid launches nothing."""
-    program = code.program(target.CUDA if device else target.CPU)
+    program = loaded.code.program(CUDA if device else CPU)
     written = written_views(program, arguments)
     if dump.wants("launch"):
-        dump.show("launch", code.name, _describe(program, arguments, configuration))
+        dump.show("launch", loaded.code.name, _describe(program, arguments, configuration))
     if 0 in configuration.grid:
         return None
-    with open_site(code, arguments, device, stream) as site:
+    with open_site(loaded, arguments, device, stream) as site:
         addresses = site.place(arguments.distinct_views())
         values = parameter_values(arguments, addresses, site)
         if tensors := [view.tensor for view in written if view.tensor is not None]:
@@ -94,14 +95,14 @@ def written_views(program: Program, arguments: Arguments) -> list[ArrayView]:
 
 
 def open_site(
-    code: Code, arguments: Arguments, device: Device | None, stream: int | None
+    loaded: Loaded, arguments: Arguments, device: Device | None, stream: int | None
 ) -> AbstractContextManager[Site]:
     """Load the code, and choose the stream: with none given, that of the first array's library."""
     if device is None:
         from tilekit.runtime.launch.host_site import HostSite
 
         target.note_cpu_fallback()
-        return contextlib.nullcontext(HostSite(code.executable(None)))
+        return contextlib.nullcontext(HostSite(loaded.executable(None)))
     views = [view for _, view in arguments.views()]
     involved = [view.producer_stream for view in views if view.producer_stream is not None]
     if stream is None:
@@ -110,7 +111,7 @@ def open_site(
         involved[:0] = [handle for handle in current if handle is not None]
     with device.activated():
         stream, others = streams.choose_stream(stream, involved)
-    return DeviceSite.open(code, device, stream, others)
+    return DeviceSite.open(loaded, device, stream, others)
 
 
 def parameter_values(

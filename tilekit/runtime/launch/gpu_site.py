@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tilekit.ir.types import TENSOR_MAP_BYTES, BoundMap
-from tilekit.programs.build import Code
 from tilekit.runtime.arguments.array_view import ArrayView, overlapping_runs
 from tilekit.runtime.gpu import streams, transfers
 from tilekit.runtime.gpu.driver import Device, bindings, call
@@ -16,6 +15,7 @@ from tilekit.runtime.gpu.list_tables import ListTable, list_table
 from tilekit.runtime.gpu.tensor_maps import encode_tensor_map
 from tilekit.runtime.launch import modules
 from tilekit.runtime.launch.configuration import Configuration
+from tilekit.runtime.launch.loaded import Loaded
 from tilekit.runtime.launch.modules import DeviceExecutable
 from tilekit.runtime.launch.site import SLOT_BYTES, Site, pack_parameters
 from tilekit.usage_errors import LaunchError
@@ -53,13 +53,13 @@ class DeviceSite(Site):
 
     @staticmethod
     @contextmanager
-    def open(code: Code, device: Device, stream: int, others: set[int]) -> Iterator[DeviceSite]:
+    def open(loaded: Loaded, device: Device, stream: int, others: set[int]) -> Iterator[DeviceSite]:
         """Prepare a launch on `stream`, in order with the work on the streams in `others`."""
         with device.activated():
-            if modules.has_dropped_modules(device) and not code.is_loaded(device):
+            if modules.has_dropped_modules(device) and not loaded.is_on(device):
                 if not streams.is_capturing(stream):
                     modules.unload_dropped_modules(device)
-            executable = code.executable(device)
+            executable = loaded.executable(device)
             assert isinstance(executable, DeviceExecutable)
             site = DeviceSite(executable, stream, others)
             try:
