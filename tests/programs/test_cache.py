@@ -4,9 +4,9 @@ import pytest
 
 import tilekit as tk
 from support.launching import output_of, scale, start_python, vector
+from tilekit import libdevice_file
 from tilekit.programs import cache, container
 from tilekit.programs.build import describe_entry
-from tilekit.targets.nvptx import libdevice_file
 
 SCRIPT = """\
 import sys

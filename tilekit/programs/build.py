@@ -12,11 +12,11 @@ from tilekit.arch import Arch
 from tilekit.errors import TileError
 from tilekit.ir.core import Kernel
 from tilekit.ir.printer import format_kernel
+from tilekit.libdevice_file import libdevice_digest
 from tilekit.programs import cache, container, dump
 from tilekit.programs.program import Program
 from tilekit.programs.target import CPU
 from tilekit.programs.timeout import within_timeout
-from tilekit.targets.nvptx.libdevice_file import libdevice_digest
 from tilekit.usage_errors import LaunchError
 
 if TYPE_CHECKING:

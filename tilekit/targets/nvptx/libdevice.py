@@ -15,9 +15,9 @@ import llvmlite.binding as llvm
 
 from tilekit.codegen.llvm import Function, Reg
 from tilekit.errors import TileUnsupportedFeatureError
+from tilekit.libdevice_file import read_libdevice
 from tilekit.targets.llvm_context import Context
 from tilekit.targets.nvptx.assembly import TRIPLE
-from tilekit.targets.nvptx.libdevice_file import read_libdevice
 
 # In lines of IR. A short function is always inlined. Once the copies of a long one have used up the
 # budget, the kernel calls it instead, or ptxas would take seconds.

@@ -1,4 +1,4 @@
-"""Finds libdevice, NVIDIA's math library. A hit in the disk cache needs this, but not LLVM."""
+"""Finds libdevice, NVIDIA's math library, which the back end links and the disk cache hashes."""
 
 from __future__ import annotations
 
