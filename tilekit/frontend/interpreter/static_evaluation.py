@@ -33,6 +33,8 @@ Position = tuple[BasicBlock, int]
 # These build a tuple or list without reading its items.
 _DISPLAYS = (syntax.make_tuple, syntax.make_list)
 
+_FRONT_END = "tilekit.frontend."
+
 
 def called_indirectly(keyword: StaticKeyword) -> TileSyntaxError:
     return TileSyntaxError(
@@ -69,7 +71,7 @@ def evaluate_static_call(frame: Machine, position: Position) -> Position:
 
 def _without_our_frames(error: Exception) -> Exception:
     traceback = error.__traceback__
-    while traceback and traceback.tb_frame.f_globals.get("__package__") == __package__:
+    while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith(_FRONT_END):
         traceback = traceback.tb_next
     return error.with_traceback(traceback)
 
