@@ -11,6 +11,7 @@ from tilekit.codegen.slicing import in_slices
 from tilekit.codegen.target import Target
 from tilekit.errors import TileError, TileInternalError
 from tilekit.ir.core import Op, Region, Value
+from tilekit.ir.modes import ShuffleMode
 from tilekit.ir.ops.control import Yield
 from tilekit.layout.linear import LANE_BITS, Layout, LinearMap
 
@@ -141,7 +142,7 @@ class Emitter:
         """Wait for all threads that run this code."""
         self.target.threads.barrier(i32(0 if self.role_threads is None else 1), self.role_threads)
 
-    def shuffle(self, mode: str, value: Reg, lane: Reg, members: Reg = ALL_LANES) -> Reg:
+    def shuffle(self, mode: ShuffleMode, value: Reg, lane: Reg, members: Reg = ALL_LANES) -> Reg:
         """Shuffle a register of any type."""
         code, bits = self.code, bit_width(value.type)
         number = code.bitcast(value, f"i{bits}")

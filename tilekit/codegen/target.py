@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tilekit.arch import Arch
 from tilekit.codegen.llvm import Function, Module, Reg
@@ -18,14 +18,18 @@ from tilekit.codegen.primitives import Primitives
 from tilekit.codegen.thread_primitives import Simt
 from tilekit.errors import Location, TileUnsupportedFeatureError
 from tilekit.ir.core import Kernel
+from tilekit.ir.modes import Order, Scope, ShuffleMode, ThreadRegister, UpdateFunction
 from tilekit.ir.types import BoxFormat, DType
+
+RegisterName = Literal[ThreadRegister, "ctaid", "nctaid", "cluster_ctarank"]
+GridAction = Literal["wait", "launch_dependents"]
 
 
 class Threads(Primitives, ABC):
     """Special registers, barriers and shuffles."""
 
     @abstractmethod
-    def special(self, name: str, axis: int = 0) -> Reg:
+    def special(self, name: RegisterName, axis: int = 0) -> Reg:
         """The i32 register `tid`, `ntid`, `ctaid`, `nctaid`, `laneid` or `cluster_ctarank`."""
 
     def elect(self) -> Reg:
@@ -49,7 +53,7 @@ class Threads(Primitives, ABC):
         """`bar.warp.sync` among the lanes in the i32 mask `members`."""
 
     @abstractmethod
-    def shuffle(self, mode: str, word: Reg, lane: Reg, members: Reg) -> Reg:
+    def shuffle(self, mode: ShuffleMode, word: Reg, lane: Reg, members: Reg) -> Reg:
         """`shfl.sync` of an i32 over the whole warp, in mode `idx`, `up`, `down` or `bfly`."""
 
     @abstractmethod
@@ -57,7 +61,7 @@ class Threads(Primitives, ABC):
         """`setmaxnreg`."""
 
     @abstractmethod
-    def grid_dependency(self, action: str) -> None:
+    def grid_dependency(self, action: GridAction) -> None:
         """`griddepcontrol` with `wait` or `launch_dependents`; nothing before sm_90."""
 
 
@@ -74,34 +78,36 @@ class Memory(Primitives, ABC):
 
     @abstractmethod
     def load(
-        self, pointer: Reg, mask: Reg, fill: Sequence[Reg], order: str, scope: str
+        self, pointer: Reg, mask: Reg, fill: Sequence[Reg], order: Order, scope: Scope
     ) -> list[Reg]:
         """Read as many words as `fill` has from global memory, or give `fill`."""
 
     @abstractmethod
-    def store(self, pointer: Reg, mask: Reg, words: Sequence[Reg], order: str, scope: str) -> None:
+    def store(
+        self, pointer: Reg, mask: Reg, words: Sequence[Reg], order: Order, scope: Scope
+    ) -> None:
         """Write words to global memory."""
 
     @abstractmethod
     def atomic(
         self,
-        function: str,
+        function: UpdateFunction,
         dtype: DType,
         pointer: Reg,
         operands: Sequence[Reg],
-        order: str,
-        scope: str,
+        order: Order,
+        scope: Scope,
     ) -> Reg:
         """One update as in the `Atomic` op. `operands` is the value, after any expected value."""
 
     @abstractmethod
     def add_vector(
-        self, dtype: DType, pointer: Reg, values: Sequence[Reg], scope: str
+        self, dtype: DType, pointer: Reg, values: Sequence[Reg], scope: Scope
     ) -> list[Reg]:
         """Relaxed atomic additions to neighbouring floats in global memory. Gives the old ones."""
 
     @abstractmethod
-    def fence(self, scope: str) -> None:
+    def fence(self, scope: Scope) -> None:
         """`fence.acq_rel`."""
 
     @abstractmethod

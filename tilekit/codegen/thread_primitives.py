@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tilekit.codegen.llvm import Reg
 from tilekit.codegen.primitives import Primitives
+from tilekit.ir.modes import Scope
 
 
 class Simt(Primitives, ABC):
@@ -33,7 +34,7 @@ class Simt(Primitives, ABC):
         """`activemask`."""
 
     @abstractmethod
-    def fence(self, scope: str) -> None:
+    def fence(self, scope: Scope) -> None:
         """`fence.sc`, which is what CUDA's `__threadfence` means."""
 
     @abstractmethod

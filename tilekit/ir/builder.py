@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from tilekit.errors import Location
 from tilekit.ir.core import Op, OpT, Region, Value
 from tilekit.ir.folding import fold
+from tilekit.ir.modes import BinaryFunction, Predicate
 from tilekit.ir.ops.arithmetic import Binary, Cast, Compare, Constant, Number
 from tilekit.ir.types import DType, Shape, TileType
 
@@ -45,10 +46,10 @@ class Builder:
     def cast(self, x: Value, dtype: DType) -> Value:
         return self.emit(Cast(x, dtype))
 
-    def binary(self, function: str, x: Value, y: Value | Number) -> Value:
+    def binary(self, function: BinaryFunction, x: Value, y: Value | Number) -> Value:
         return self.emit(Binary(function, x, self._like(x, y)))
 
-    def compare(self, predicate: str, x: Value, y: Value | Number) -> Value:
+    def compare(self, predicate: Predicate, x: Value, y: Value | Number) -> Value:
         return self.emit(Compare(predicate, x, self._like(x, y)))
 
     def _like(self, model: Value, x: Value | Number) -> Value:

@@ -5,9 +5,21 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import (
+    Any,
+    ClassVar,
+    Literal,
+    NamedTuple,
+    Self,
+    TypeVar,
+    dataclass_transform,
+    get_args,
+    get_origin,
+)
 
 from tilekit.errors import Location, TileInternalError
+from tilekit.ir import modes
+from tilekit.ir.modes import Order
 from tilekit.ir.types import DType, Shape, TensorMap, TileType
 from tilekit.layout.linear import UNASSIGNED, Layout
 from tilekit.options import Options
@@ -42,7 +54,7 @@ class Access(NamedTuple):
     memory: Value
     reads: bool = False
     writes: bool = False
-    order: str = "weak"
+    order: Order = "weak"
 
     @property
     def acquires(self) -> bool:
@@ -65,6 +77,7 @@ class Op:
     operand_fields: ClassVar[tuple[str, ...]]
     region_fields: ClassVar[tuple[str, ...]]
     attribute_fields: ClassVar[tuple[str, ...]]
+    mode_fields: ClassVar[dict[str, tuple[str | None, ...]]]  # With the values that each may have.
 
     results: tuple[Value, ...]
     location: Location | None = None
@@ -147,6 +160,10 @@ OPS: dict[str, type[Op]] = {}  # Every op that has been declared, by name.
 
 _OPERAND_ANNOTATIONS = ("Value", "Value | None", "tuple[Value, ...]")
 
+# The values that a field may have, by the text of its annotation.
+_MODES = {name: get_args(mode) for name, mode in vars(modes).items() if get_origin(mode) is Literal}
+_MODES |= {f"{name} | None": (*values, None) for name, values in _MODES.items()}
+
 
 @dataclass_transform(eq_default=False)
 def op(
@@ -169,6 +186,7 @@ def op(
         cls.region_fields = tuple(n for n, type in fields.items() if type == "Region")
         structural = cls.operand_fields + cls.region_fields
         cls.attribute_fields = tuple(n for n in fields if n not in structural)
+        cls.mode_fields = {n: _MODES[type] for n, type in fields.items() if type in _MODES}
         OPS[name] = cls
         return cls
 

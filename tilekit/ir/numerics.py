@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from tilekit.errors import TileValueError
 from tilekit.ir import types
+from tilekit.ir.modes import Rounding
 from tilekit.ir.ops.arithmetic import Number
 from tilekit.ir.types import DType
 
@@ -87,7 +88,7 @@ def represent(number: Number, dtype: DType) -> Number:
     return decode(encode(number, dtype), dtype)
 
 
-def cast(number: Number, dtype: DType, rounding: str | None = None) -> Number:
+def cast(number: Number, dtype: DType, rounding: Rounding | None = None) -> Number:
     """What the `Cast` op makes of `number`."""
     if not dtype.is_float:
         return represent(number, dtype)
@@ -97,7 +98,7 @@ def cast(number: Number, dtype: DType, rounding: str | None = None) -> Number:
 
 
 def encode(
-    number: Number, dtype: DType, rounding: str | None = None, *, saturate: bool = False
+    number: Number, dtype: DType, rounding: Rounding | None = None, *, saturate: bool = False
 ) -> int:
     """The bits of `number` in `dtype`, as an unsigned integer."""
     if not dtype.is_float:
@@ -144,7 +145,7 @@ def _clamp(number: float, dtype: DType) -> int:
     return 0 if math.isnan(number) else int(min(max(number, least), greatest))
 
 
-def _direction(rounding: str | None, negative: bool) -> str:
+def _direction(rounding: Rounding | None, negative: bool) -> str:
     """Which way a rounding mode moves the magnitude."""
     if rounding in ("rm", "rp"):
         return "up" if negative == (rounding == "rm") else "down"

@@ -11,7 +11,7 @@ from tilekit.ir.types import TileType
 
 
 def verify(kernel: Kernel, stage: str) -> None:
-    """Raise an error that blames `stage` if a value is undefined or a type is wrong."""
+    """Raise an error that blames `stage` if a value is undefined, or a type or a mode wrong."""
     visible = {parameter.value for parameter in kernel.parameters}
 
     def fail(op: Op | None, problem: str) -> TileInternalError:
@@ -27,6 +27,10 @@ def verify(kernel: Kernel, stage: str) -> None:
                 raise fail(op, "uses a value that is not in scope")
             if op.terminator and op is not region.ops[-1]:
                 raise fail(op, "is not the last op of its region")
+            for name, allowed in op.mode_fields.items():
+                if (mode := getattr(op, name)) not in allowed:
+                    choices = ", ".join(map(str, allowed))
+                    raise fail(op, f"has {name}={mode!r}, which is not one of {choices}")
             if list(op.result_types()) != _types(op.results):
                 raise fail(op, "has results of the wrong type")
             if isinstance(op, Exit) and op.label not in blocks:

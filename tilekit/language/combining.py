@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from tilekit.errors import TileSyntaxError, TileTypeError
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Op, Region, Value
+from tilekit.ir.modes import BinaryFunction, Rounding
 from tilekit.ir.ops.arithmetic import Binary, Cast
 from tilekit.ir.ops.control import Block, Yield
 from tilekit.ir.ops.tiles import Reduce
@@ -28,12 +29,12 @@ def combiner(dtypes: Sequence[DType], combine: Callable[..., Sequence[Value]]) -
 
 
 def binary_combiner(
-    function: str, dtype: DType, rounding: str | None = None, flush: bool = False
+    function: BinaryFunction, dtype: DType, rounding: Rounding | None = None, flush: bool = False
 ) -> Region:
     return combiner([dtype], lambda x, y: [current().emit(Binary(function, x, y, rounding, flush))])
 
 
-def reduced(function: str, x: Value, axis: int) -> Value:
+def reduced(function: BinaryFunction, x: Value, axis: int) -> Value:
     """`x` combined along `axis`, which keeps extent 1, by one of the IR's binary functions."""
     if x.shape[axis] == 1:
         return x
@@ -47,13 +48,13 @@ def numbers(x: object) -> Value:
     return converted(value, int32) if value.dtype.is_bool else value
 
 
-def accumulated(function: str, x: Value) -> Value:
+def accumulated(function: BinaryFunction, x: Value) -> Value:
     """`x` in the dtype in which `function` combines it. A 16-bit sum or product is rounded once."""
     rounds = function in ("add", "mul") and x.dtype.is_float and x.dtype.itemsize == 2
     return converted(x, float32) if rounds else x
 
 
-def rounded(total: Value, dtype: DType, rounding: str | None) -> Value:
+def rounded(total: Value, dtype: DType, rounding: Rounding | None) -> Value:
     """The result of combining `accumulated` elements, back in their own dtype."""
     return current().emit(Cast(total, dtype, None if rounding == "rn" else rounding))
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.limits import check_integer_result
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import Rounding
 from tilekit.ir.ops.arithmetic import Select
 from tilekit.ir.types import DType, float32
 from tilekit.language.arguments import constant_bool, constant_enum
@@ -22,6 +23,11 @@ DIRECTED = (RoundingMode.RN, RoundingMode.RZ, RoundingMode.RM, RoundingMode.RP)
 INEXACT = (RoundingMode.FULL, RoundingMode.APPROX)
 
 
+def rounding_of(mode: RoundingMode) -> Rounding:
+    """The IR's word for a mode, which is the mode's name. No op allows RZI, which has none."""
+    return cast(Rounding, mode.name.lower())
+
+
 class Precision(NamedTuple):
     """The rounding and flushing that a call asks for."""
 
@@ -29,7 +35,7 @@ class Precision(NamedTuple):
     flush_to_zero: object = False
     allowed: Collection[RoundingMode] = DIRECTED
 
-    def for_dtype(self, dtype: DType) -> tuple[str | None, bool]:
+    def for_dtype(self, dtype: DType) -> tuple[Rounding | None, bool]:
         """The `rounding` and `flush` attributes of an op on `dtype`."""
         flush = constant_bool(self.flush_to_zero, "`flush_to_zero`")
         if flush and dtype is not float32:
@@ -42,7 +48,7 @@ class Precision(NamedTuple):
             raise TileTypeError(f"this operation rounds with one of {choices}, not {mode.name}")
         if not dtype.is_float or (mode in INEXACT and dtype is not float32):
             raise TileTypeError(f"rounding mode {mode.name} does not apply to {dtype}")
-        return mode.name.lower(), flush
+        return rounding_of(mode), flush
 
 
 DEFAULT_PRECISION = Precision()

@@ -15,7 +15,7 @@ from tilekit.ir.printer import format_kernel
 from tilekit.libdevice_file import libdevice_digest
 from tilekit.programs import cache, container, dump
 from tilekit.programs.program import Program
-from tilekit.programs.target import CPU
+from tilekit.programs.target import CPU, Backend
 from tilekit.programs.timeout import within_timeout
 from tilekit.usage_errors import LaunchError
 
@@ -31,7 +31,7 @@ class Code:
         self.variables: dict[str, Any] = {}  # Device variables by name. Programs may use only some.
         self._programs = {program.target.backend: program for program in programs}
 
-    def program(self, backend: str) -> Program:
+    def program(self, backend: Backend) -> Program:
         if backend not in self._programs:
             self._programs[backend] = self._make(backend)
         return self._programs[backend]
@@ -39,7 +39,7 @@ class Code:
     def lowered_ir(self) -> str:
         raise TileError(f"{self.name} was deserialized, and has only its front-end tile IR")
 
-    def _make(self, backend: str) -> Program:
+    def _make(self, backend: Backend) -> Program:
         raise LaunchError(f"{self.name} was not serialized for the {backend} target")
 
 
@@ -64,7 +64,7 @@ class Build(Code):
     def lowered_ir(self) -> str:
         return format_kernel(self._lower().kernel)
 
-    def _make(self, backend: str) -> Program:
+    def _make(self, backend: Backend) -> Program:
         key = cache.make_key(*self.identity, backend, self._fingerprint(backend))
         if (entry := cache.read(key)) is not None:
             self._log(f"found the {backend} code in the disk cache")
@@ -73,7 +73,7 @@ class Build(Code):
             return Program.from_sections(container.unpack(entry))
         return within_timeout(self.name, functools.partial(self._compile, backend, key))
 
-    def _fingerprint(self, backend: str) -> str:
+    def _fingerprint(self, backend: Backend) -> str:
         """The tools other than tilekit on which the code depends."""
         if backend == CPU:
             return host_fingerprint()
@@ -83,7 +83,7 @@ class Build(Code):
 
         return libdevice_digest() + nvrtc.fingerprint()
 
-    def _compile(self, backend: str, key: str) -> Program:
+    def _compile(self, backend: Backend, key: str) -> Program:
         with self._lock:
             if backend in self._programs:  # Another thread has made it meanwhile.
                 return self._programs[backend]

@@ -14,7 +14,7 @@ from tilekit.programs import dump
 from tilekit.programs.description import describe_output
 from tilekit.programs.linking import link_for_gpu, link_for_host
 from tilekit.programs.program import Linked, Program
-from tilekit.programs.target import CUDA, Target
+from tilekit.programs.target import CUDA, Backend, Target
 from tilekit.targets.nvptx.parameters import check_parameters, ptx_version_for_parameters
 
 _Code = tuple[str, str, bytes, tuple[Linked, ...]]  # The symbol, the LLVM IR, and what is loaded.
@@ -37,7 +37,7 @@ class Lowered:
         run_passes(self.kernel, arch)
         check_parameters(self.kernel)
 
-    def compile(self, backend: str) -> Program:
+    def compile(self, backend: Backend) -> Program:
         kernel = self.kernel
         symbol, llvm_ir, code, linked = self._for_gpu() if backend == CUDA else self._for_host()
         return Program(

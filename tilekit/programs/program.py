@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from tilekit.arch import Arch
 from tilekit.ir.types import DTYPES, TensorMap
-from tilekit.programs.target import Target
+from tilekit.programs.target import CPU, CUDA, Target
 
 
 class Linked(NamedTuple):
@@ -73,8 +73,10 @@ class Program:
     def from_sections(sections: Sequence[bytes]) -> Program:
         encoded, code, llvm_ir = sections
         metadata = json.loads(encoded)
+        if metadata["backend"] not in (CUDA, CPU):
+            raise ValueError(f"unknown back end {metadata['backend']!r}")
         return Program(
-            target=Target(str(metadata["backend"]), Arch.parse(metadata["arch"])),
+            target=Target(metadata["backend"], Arch.parse(metadata["arch"])),
             symbol=str(metadata["symbol"]),
             parameters=tuple(map(str, metadata["parameters"])),
             tensor_maps=tuple(map(_tensor_map, metadata["tensor_maps"])),

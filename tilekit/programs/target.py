@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tilekit.arch import Arch
 
-CUDA, CPU = "cuda", "cpu"
+Backend = Literal["cuda", "cpu"]
+CUDA: Backend = "cuda"
+CPU: Backend = "cpu"
 
 
 class Target(NamedTuple):
     """A back end, `cuda` or `cpu`, and the architecture whose code path it takes."""
 
-    backend: str
+    backend: Backend
     arch: Arch
 
     def __str__(self) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 
 from tilekit.errors import TileValueError
 from tilekit.frontend.staging import Stageable, Staged, current
+from tilekit.ir.modes import VariableSpace
 from tilekit.ir.ops.arithmetic import Assume
 from tilekit.ir.ops.variables import VARIABLE_ALIGNMENT, VariableAddress
 from tilekit.ir.types import int32, int64
@@ -32,7 +33,7 @@ from tilekit.usage_errors import UsageTypeError, UsageValueError
 class Variable(Stageable, ABC):
     """An array that starts as zeros. It has a copy wherever a kernel that uses it is loaded."""
 
-    space: ClassVar[str]
+    space: ClassVar[VariableSpace]
 
     def __init__(self, shape: Any, dtype: Any, name: str | None = None):
         if name is not None and not (isinstance(name, str) and name):

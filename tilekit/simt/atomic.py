@@ -10,6 +10,7 @@ import math
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import KEEPING_NAN, UpdateFunction
 from tilekit.ir.ops.thread_memory import UpdateElement, is_local
 from tilekit.ir.types import uint32, uint64
 from tilekit.language.elementwise import select
@@ -125,16 +126,22 @@ def _limit(array: object, value: object) -> Value:
     return limit
 
 
-def _extreme(function: str, neutral: float, array: Array, index: object, val: object) -> Scalar:
+def _extreme(
+    function: UpdateFunction, neutral: float, array: Array, index: object, val: object
+) -> Scalar:
     value = _value(array, val)
     if not value.dtype.is_float:
         return _update(function, array, index, value)
     number = select(current().compare("eq", value, value), value, literal(neutral, value.dtype))
-    return _update(f"{function}_nan", array, index, number)
+    return _update(KEEPING_NAN[function], array, index, number)
 
 
 def _update(
-    function: str, array: Array, index: object, value: Value, expected: Value | None = None
+    function: UpdateFunction,
+    array: Array,
+    index: object,
+    value: Value,
+    expected: Value | None = None,
 ) -> Scalar:
     if is_local(array.base):
         message = f"`{array.name}` is a local array, which has no atomic updates"

@@ -9,6 +9,7 @@ import functools
 
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import ShuffleMode
 from tilekit.ir.ops.threads import (
     ActiveLanes,
     Ballot,
@@ -175,6 +176,6 @@ def _truth(predicate: object) -> Value:
     return cast(predicate, bool_, "`predicate`")
 
 
-def _shuffle(mode: str, mask: object, value: object, lane: object) -> Scalar:
+def _shuffle(mode: ShuffleMode, mask: object, value: object, lane: object) -> Scalar:
     source = converted(integer(lane, "the lane"), int32)
     return emitted(Shuffle(mode, _members(mask), typed(value, "`value`"), source))

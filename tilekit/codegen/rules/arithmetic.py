@@ -46,7 +46,8 @@ def lower_unary(op: Unary, emit: Emitter) -> Fragment:
 
 @lowers(Binary)
 def lower_binary(op: Binary, emit: Emitter) -> Fragment:
-    function, dtype = op.function, op.x.dtype
+    function: str = op.function  # Or one of `SMALL_POWERS`, which the IR does not have.
+    dtype = op.x.dtype
     x, y = emit.fragments[op.x], emit.fragments[op.y]
     operands = [x, y]
     if dtype.is_float and (number := constant_of(op.y)) is not None:
@@ -76,7 +77,7 @@ def lower_compare(op: Compare, emit: Emitter, x: Reg, y: Reg) -> Reg:
         (x,), (y,) = (floats.comparable(emit.target.math, [side], dtype) for side in (x, y))
         return emit.target.math.compare("une" if predicate == "ne" else f"o{predicate}", x, y)
     if predicate not in ("eq", "ne"):
-        predicate = ("s" if dtype.is_signed else "u") + predicate
+        return emit.code.icmp(("s" if dtype.is_signed else "u") + predicate, x, y)
     return emit.code.icmp(predicate, x, y)
 
 

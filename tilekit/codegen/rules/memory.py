@@ -10,6 +10,7 @@ from tilekit.codegen.llvm import TRUE, Reg, register_type
 from tilekit.codegen.rules.casts import literal
 from tilekit.codegen.target import Memory
 from tilekit.ir.core import Value
+from tilekit.ir.modes import Order
 from tilekit.ir.ops.memory import Advance, Atomic, Gather, IndexedAccess, Load, Scatter, Store, View
 
 
@@ -97,7 +98,7 @@ def lower_atomic(op: Atomic, emit: Emitter) -> Fragment:
     return result
 
 
-def _update(op: Atomic, pointer: Reg, keys: list[int], order: str, emit: Emitter) -> list[Reg]:
+def _update(op: Atomic, pointer: Reg, keys: list[int], order: Order, emit: Emitter) -> list[Reg]:
     memory, dtype = _memory(op, emit), op.result.dtype
     operands = [emit.fragments[x][key] for x in (op.expected, op.values) if x for key in keys]
     if len(keys) > 1:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tilekit.ir.core import Op, Value, op
+from tilekit.ir.modes import BinaryFunction, Predicate, Rounding, UnaryFunction
 from tilekit.ir.types import DType, TileType, bool_, int32
 
 Number = bool | int | float
@@ -43,9 +44,9 @@ class Unary(Op):
     "full". `flush` treats subnormal inputs and results as zero.
     """
 
-    function: str
+    function: UnaryFunction
     x: Value
-    rounding: str | None = None
+    rounding: Rounding | None = None
     flush: bool = False
 
     def result_types(self) -> list[TileType]:
@@ -61,10 +62,10 @@ class Binary(Op):
     others are `and`, `or`, `xor`, `shl`, `shr`, `pow` and `atan2`. None of them traps.
     """
 
-    function: str
+    function: BinaryFunction
     x: Value
     y: Value
-    rounding: str | None = None
+    rounding: Rounding | None = None
     flush: bool = False
 
     def result_types(self) -> list[TileType]:
@@ -79,7 +80,7 @@ class Fma(Op):
     x: Value
     y: Value
     z: Value
-    rounding: str | None = None
+    rounding: Rounding | None = None
     flush: bool = False
 
     def result_types(self) -> list[TileType]:
@@ -91,7 +92,7 @@ class Fma(Op):
 class Compare(Op):
     """One of `eq`, `ne`, `lt`, `le`, `gt` and `ge`. Only `ne` holds for a NaN."""
 
-    predicate: str
+    predicate: Predicate
     x: Value
     y: Value
 
@@ -120,7 +121,7 @@ class Cast(Op):
 
     x: Value
     dtype: DType
-    rounding: str | None = None
+    rounding: Rounding | None = None
 
     def result_types(self) -> list[TileType]:
         return [self.x.type.with_dtype(self.dtype)]

@@ -9,6 +9,7 @@
 from __future__ import annotations
 
 from tilekit.ir.core import Access, Op, Value, op
+from tilekit.ir.modes import AtomicFunction, Order, Scope
 from tilekit.ir.ops.arithmetic import Number
 from tilekit.ir.types import DType, Shape, TileType, int64
 
@@ -74,8 +75,8 @@ class Load(TileAccess):
     padding: Number | None = None
     checked: bool = True
     allow_tma: bool = True
-    order: str = "weak"
-    scope: str = "device"
+    order: Order = "weak"
+    scope: Scope = "device"
     vector: tuple[int, ...] = ()
 
     def result_types(self) -> list[TileType]:
@@ -95,8 +96,8 @@ class Store(TileAccess):
     tile: Value
     checked: bool = True
     allow_tma: bool = True
-    order: str = "weak"
-    scope: str = "device"
+    order: Order = "weak"
+    scope: Scope = "device"
     vector: tuple[int, ...] = ()
 
     def result_types(self) -> list[TileType]:
@@ -134,8 +135,8 @@ class Gather(IndexedAccess):
     offsets: Value
     mask: Value | None
     fill: Value
-    order: str = "weak"
-    scope: str = "device"
+    order: Order = "weak"
+    scope: Scope = "device"
     vector: tuple[int, ...] = ()
     raw: bool = False
 
@@ -155,8 +156,8 @@ class Scatter(IndexedAccess):
     offsets: Value
     mask: Value | None
     values: Value
-    order: str = "weak"
-    scope: str = "device"
+    order: Order = "weak"
+    scope: Scope = "device"
     vector: tuple[int, ...] = ()
     raw: bool = False
 
@@ -176,14 +177,14 @@ class Atomic(IndexedAccess):
     `expected`.
     """
 
-    function: str
+    function: AtomicFunction
     base: Value
     offsets: Value
     mask: Value | None
     values: Value
     expected: Value | None = None
-    order: str = "acq_rel"
-    scope: str = "device"
+    order: Order = "acq_rel"
+    scope: Scope = "device"
     vector: tuple[int, ...] = ()
     raw: bool = False
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tilekit.errors import Location
 from tilekit.ir.core import Kernel, Op, Value, op
+from tilekit.ir.modes import FailureKind
 from tilekit.ir.output_formats import Conversion, Spec
 from tilekit.ir.types import TileType, global_pointer
 
@@ -139,7 +140,7 @@ class Fail(Report):
     block: tuple[Value, ...]
     values: tuple[Value, ...]
     message: Message
-    kind: str
+    kind: FailureKind
 
 
 @op("failure_count", pure=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tilekit.ir.core import Access, Op, Value, op
+from tilekit.ir.modes import UpdateFunction
 from tilekit.ir.ops.memory import Advance
 from tilekit.ir.types import (
     DType,
@@ -144,7 +145,7 @@ class UpdateElement(ElementAccess):
     count round from zero to the unsigned `value`.
     """
 
-    function: str
+    function: UpdateFunction
     base: Value
     indices: tuple[Value, ...]
     strides: tuple[Value, ...]

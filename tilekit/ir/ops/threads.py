@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from tilekit.ir.core import Op, Value, op
+from tilekit.ir.modes import ExactFunction, Scope, ShuffleMode, ThreadRegister
 from tilekit.ir.ops.control import For
 from tilekit.ir.types import TileType, bool_, int32, uint32
 
@@ -14,7 +15,7 @@ from tilekit.ir.types import TileType, bool_, int32, uint32
 class SpecialRegister(Op):
     """PTX's `tid` or `ntid` along an axis, or `laneid`."""
 
-    register: str
+    register: ThreadRegister
     axis: int = 0
 
     def result_types(self) -> list[TileType]:
@@ -25,7 +26,7 @@ class SpecialRegister(Op):
 class ExactBinary(Op):
     """The `add`, `sub` or `mul` of signed integers, which a pass has shown not to overflow."""
 
-    function: str
+    function: ExactFunction
     x: Value
     y: Value
 
@@ -69,14 +70,14 @@ class SyncWarp(Op):
 class Fence(Op):
     """Order this thread's earlier accesses before its later ones, as all of `scope` sees them."""
 
-    scope: str
+    scope: Scope
 
 
 @op("shuffle")
 class Shuffle(Op):
     """Another lane's `x`. `mode` is `idx`, `up`, `down` or `bfly`, and `lane` is an int32."""
 
-    mode: str
+    mode: ShuffleMode
     members: Value
     x: Value
     lane: Value

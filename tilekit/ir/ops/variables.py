@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from tilekit.ir.core import Op, op
+from tilekit.ir.modes import VariableSpace
 from tilekit.ir.types import TileType, constant_pointer, global_pointer
 
 VARIABLE_ALIGNMENT = 16
@@ -19,7 +20,7 @@ class VariableAddress(Op):
     """
 
     variable: str
-    space: str
+    space: VariableSpace
     size: int
 
     def result_types(self) -> list[TileType]:

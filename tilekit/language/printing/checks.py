@@ -10,6 +10,7 @@ from typing import Protocol
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import BinaryFunction, FailureKind
 from tilekit.ir.ops.arithmetic import Iota, constant_of
 from tilekit.ir.ops.control import If, Unreachable, Yield
 from tilekit.ir.ops.output import Fail
@@ -103,7 +104,7 @@ def _fail_assertion(message: object, where: list[Part]) -> None:
     _fail("assertion", ["assertion failed", *where, *detail])
 
 
-def _fail(kind: str, text: list[Part]) -> None:
+def _fail(kind: FailureKind, text: list[Part]) -> None:
     block = block_indices()
     place = [f"{here()}: block ", *_tuple_text(block)]
     if current().kernel.model == "thread":
@@ -149,7 +150,7 @@ def _positions(shape: Shape) -> Value:
     return reshaped(current().emit(Iota(math.prod(shape))), shape)
 
 
-def _over_elements(function: str, tile: Value) -> Value:
+def _over_elements(function: BinaryFunction, tile: Value) -> Value:
     if not tile.shape:
         return tile
     return reshaped(reduced(function, reshaped(tile, (tile.type.size,)), 0), ())

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from tilekit.arch import BLOCK_LIMITS, GRID_LIMITS, WARP
 from tilekit.ir.core import Kernel, Op, Region, Value
+from tilekit.ir.modes import Predicate
 from tilekit.ir.ops.arithmetic import Binary, Cast, Compare, Constant, Select, Unary
 from tilekit.ir.ops.control import Block, BlockCount, BlockId, Exit, For, If, Loop, Yield
 from tilekit.ir.ops.thread_memory import SMALL_ARRAY
@@ -49,7 +50,14 @@ _MOST_TERMS, _MOST_FACTS = 64, 128
 # A bound that a loop moves jumps to the next of these, so that few rounds settle it.
 _LOWS = (0, -(2**31), -(2**62), _ANYTHING.low)
 _HIGHS = (2**31 - 1, 2**62, _ANYTHING.high)
-_NEGATIONS = {"lt": "ge", "ge": "lt", "le": "gt", "gt": "le", "eq": "ne", "ne": "eq"}
+_NEGATIONS: dict[str, Predicate] = {
+    "lt": "ge",
+    "ge": "lt",
+    "le": "gt",
+    "gt": "le",
+    "eq": "ne",
+    "ne": "eq",
+}
 _MONOTONIC: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "sub": operator.sub,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
+from tilekit.ir.modes import Predicate
 from tilekit.ir.ops.arithmetic import (
     Binary,
     Compare,
@@ -30,7 +31,7 @@ from tilekit.passes.analysis.operands import follows_product
 from tilekit.passes.analysis.rewriting import rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 
-_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
+_OPPOSITES: dict[str, Predicate] = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 
 
 class _Opaque(Exception):
@@ -124,7 +125,7 @@ class _Corners:
                 return self._ordered(low, high, "lt" if predicate in ("lt", "gt") else "le")
         raise _Opaque
 
-    def _ordered(self, low: Value, high: Value, predicate: str) -> Value:
+    def _ordered(self, low: Value, high: Value, predicate: Predicate) -> Value:
         builder, checks = self.builder, list[Value]()
         low_first, high_first = (self._checked_first(side, checks) for side in (low, high))
         gain = sum(max(a - b, 0) for a, b in zip(self._steps(low), self._steps(high)))

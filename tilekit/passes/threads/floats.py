@@ -16,6 +16,7 @@ from collections.abc import Iterable, Sequence
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
+from tilekit.ir.modes import Predicate, Rounding
 from tilekit.ir.numerics import cast
 from tilekit.ir.ops.arithmetic import (
     Binary,
@@ -39,8 +40,8 @@ _ROUNDED_ONCE = ("add", "sub", "mul", "div", "sqrt")
 _GREATEST_EXACT_INTEGER = 2**24
 _MOST_DEPTH = 6
 # No float32 lies between a constant and its neighbour on this side, so `x < constant` is unchanged.
-_BOUND_ROUNDING = {"lt": "rp", "ge": "rp", "le": "rm", "gt": "rm"}
-_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+_BOUND_ROUNDING: dict[str, Rounding] = {"lt": "rp", "ge": "rp", "le": "rm", "gt": "rm"}
+_MIRRORED: dict[str, Predicate] = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 
 _FORCED = "a Python number makes this arithmetic float64; np.float32(...) would keep it in float32"
 
@@ -199,7 +200,7 @@ def _rounded(value: Value, builder: Builder, depth: int) -> Value | None:
     if len(singles) < len(doubles):
         return None
     # Naming the rounding keeps `fastmath` from approximating.
-    rounding = "rn" if getattr(op, "function", None) in ("div", "sqrt") else None
+    rounding: Rounding | None = "rn" if getattr(op, "function", None) in ("div", "sqrt") else None
     match op:
         case Unary():
             return builder.emit(Unary(op.function, singles[0], rounding))

@@ -12,6 +12,7 @@ import numpy as np
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import KEEPING_NAN, BinaryFunction
 from tilekit.ir.types import DType, bool_, float32, uint64
 from tilekit.language.elementwise import loose, select
 from tilekit.language.operands import converted
@@ -70,7 +71,7 @@ _EQUIVALENTS: dict[np.ufunc, Function] = {
 }
 
 
-def _logical(function: str, x: object, y: object) -> Scalar:
+def _logical(function: BinaryFunction, x: object, y: object) -> Scalar:
     return Scalar(binary(function, bool_, cast(x, bool_), cast(y, bool_)))
 
 
@@ -87,10 +88,10 @@ def _round_to_even(number: object) -> Scalar:
     return Scalar(unary("rint", cast(number, as_float(x.dtype))))
 
 
-def _keeping_nan(ufunc: np.ufunc, function: str) -> Function:
+def _keeping_nan(ufunc: np.ufunc, function: BinaryFunction) -> Function:
     def on_values(x: Operand, y: Operand) -> Value:
         has_floats = any(dtype_of(each).is_float for each in (x, y))
-        return extreme(f"{function}_nan" if has_floats else function, x, y)
+        return extreme(KEEPING_NAN[function] if has_floats else function, x, y)
 
     return folding(lambda x, y: ufunc(x, y).item(), on_values)
 

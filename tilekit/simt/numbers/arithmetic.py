@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import BinaryFunction, Predicate, UnaryFunction
 from tilekit.ir.ops.arithmetic import Binary, Compare, Unary
 from tilekit.ir.types import DType, bool_, float32, float64, int64, uint64
 from tilekit.language.elementwise import evaluate, loose, select
@@ -34,11 +35,11 @@ def folding(on_numbers: Function, on_values: Callable[..., Value]) -> Function:
     return function
 
 
-def unary(function: str, x: Value) -> Value:
+def unary(function: UnaryFunction, x: Value) -> Value:
     return current().emit(Unary(function, x))
 
 
-def binary(function: str, dtype: DType, x: Operand, y: Operand) -> Value:
+def binary(function: BinaryFunction, dtype: DType, x: Operand, y: Operand) -> Value:
     return current().emit(Binary(function, converted(x, dtype), converted(y, dtype)))
 
 
@@ -46,7 +47,7 @@ def as_float(dtype: DType) -> DType:
     return widened(dtype) if dtype.is_float else float64
 
 
-def _promoted(function: str, x: Operand, y: Operand) -> Value:
+def _promoted(function: BinaryFunction, x: Operand, y: Operand) -> Value:
     return binary(function, promote(x, y), x, y)
 
 
@@ -92,12 +93,12 @@ def _require_integers(symbol: str, *operands: Operand) -> None:
             raise TileTypeError(f"`{symbol}` takes integers and bools, not {dtype}")
 
 
-def _bitwise(function: str, symbol: str, x: Operand, y: Operand) -> Value:
+def _bitwise(function: BinaryFunction, symbol: str, x: Operand, y: Operand) -> Value:
     _require_integers(symbol, x, y)
     return binary(function, bool_ if dtype_of(x) is dtype_of(y) is bool_ else promote(x, y), x, y)
 
 
-def _shift(function: str, symbol: str, x: Operand, count: Operand) -> Value:
+def _shift(function: BinaryFunction, symbol: str, x: Operand, count: Operand) -> Value:
     _require_integers(symbol, x, count)
     return binary(function, widened(dtype_of(x)), x, count)
 
@@ -107,7 +108,7 @@ def _invert(x: Value) -> Value:
     return unary("not", x) if x.dtype.is_bool else _flip("not", x)
 
 
-def _flip(function: str, x: Value) -> Value:
+def _flip(function: UnaryFunction, x: Value) -> Value:
     """Apply a unary operator in an unsigned number's own width: `~` of a uint32 has 32 bits."""
     if x.dtype.kind == "uint":
         return _positive(unary(function, x))
@@ -122,12 +123,12 @@ def _absolute(x: Value) -> Value:
     return unary("abs", _positive(x) if x.dtype.is_float else x)
 
 
-def extreme(function: str, x: Operand, y: Operand) -> Value:
+def extreme(function: BinaryFunction, x: Operand, y: Operand) -> Value:
     dtype = unify(x, y)
     return binary(function, dtype if dtype.arithmetic else widened(dtype), x, y)
 
 
-def _compare(predicate: str, x: Operand, y: Operand) -> Value:
+def _compare(predicate: Predicate, x: Operand, y: Operand) -> Value:
     trace, dtype = current(), promote(x, y)
     if dtype.is_float or uint64 not in map(dtype_of, (x, y)):
         return trace.emit(Compare(predicate, converted(x, dtype), converted(y, dtype)))
@@ -141,7 +142,7 @@ def _compare(predicate: str, x: Operand, y: Operand) -> Value:
     return holds
 
 
-def _comparison(predicate: str) -> Function:
+def _comparison(predicate: Predicate) -> Function:
     on_numbers = getattr(operator, predicate)
     on_scalars = folding(on_numbers, functools.partial(_compare, predicate))
 

@@ -10,6 +10,7 @@ from typing import Any
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import BinaryFunction, Predicate, UnaryFunction
 from tilekit.ir.ops.arithmetic import Fma
 from tilekit.ir.types import bool_, float32, float64, int32, int64
 from tilekit.language.elementwise import select
@@ -29,11 +30,14 @@ from tilekit.simt.numbers.scalars import (
     unify,
 )
 
-_UNARY = """
-    acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor gamma lgamma
-    log10 log1p log2 sin sinh sqrt tan tanh trunc
-""".split()
-_BINARY = "atan2 copysign fmod hypot nextafter remainder".split()
+_UNARY: tuple[UnaryFunction, ...] = (
+    "acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt", "ceil", "cos", "cosh", "erf", "erfc",
+    "exp", "exp2", "expm1", "floor", "gamma", "lgamma", "log10", "log1p", "log2", "sin", "sinh",
+    "sqrt", "tan", "tanh", "trunc",
+)  # fmt: skip
+_BINARY: tuple[BinaryFunction, ...] = (
+    "atan2", "copysign", "fmod", "hypot", "nextafter", "remainder",
+)  # fmt: skip
 
 _MANTISSA_BITS, _EXPONENT_MASK, _EXPONENT_OF_A_HALF = 52, 0x7FF, 1022
 _SUBNORMAL_SCALING = 64
@@ -44,11 +48,11 @@ def _real(x: Operand) -> Value:
     return converted(x, as_float(dtype_of(x)))
 
 
-def _unary(function: str, x: Operand) -> Value:
+def _unary(function: UnaryFunction, x: Operand) -> Value:
     return unary(function, _real(x))
 
 
-def _binary(function: str, x: Operand, y: Operand) -> Value:
+def _binary(function: BinaryFunction, x: Operand, y: Operand) -> Value:
     return binary(function, as_float(promote(x, y)), x, y)
 
 
@@ -70,7 +74,7 @@ def _pow(x: Operand, y: Operand) -> Value:
     return _binary("pow", x, y)
 
 
-def _compare_size(predicate: str, x: Value) -> Value:
+def _compare_size(predicate: Predicate, x: Value) -> Value:
     return current().compare(predicate, _unary("abs", x), math.inf)
 
 
@@ -172,7 +176,7 @@ def brev(x: object) -> Scalar:
     return _on_bits("brev", x)
 
 
-def _on_bits(function: str, x: object) -> Scalar:
+def _on_bits(function: UnaryFunction, x: object) -> Scalar:
     return Scalar(unary(function, integer(x, f"the argument of {function}()")))
 
 

@@ -8,6 +8,7 @@ from tilekit.arch import WARP, Arch
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32, i64, register_type
 from tilekit.codegen.target import Copies, Memory, MmaShape, TensorCores, Threads
 from tilekit.errors import TileInternalError
+from tilekit.ir.modes import Order, Scope, ShuffleMode, UpdateFunction
 from tilekit.ir.types import BoxFormat, DType, float32, float64, global_pointer, shared_pointer
 from tilekit.targets.host.atomics import emit_update
 from tilekit.targets.host.code import HostFunction, size_of
@@ -58,7 +59,7 @@ class HostThreads(Threads):
         operation, site = self.code.routine("do_nothing"), self.code.site("a warp barrier")
         self.code.run("meet", operation, members, i32(0), site)
 
-    def shuffle(self, mode: str, word: Reg, lane: Reg, members: Reg) -> Reg:
+    def shuffle(self, mode: ShuffleMode, word: Reg, lane: Reg, members: Reg) -> Reg:
         source = self.code.and_(lane, WARP - 1)
         if mode != "idx":
             source = self.code.binary(_SHUFFLE_OPCODES[mode], self.special("laneid"), source)
@@ -96,7 +97,7 @@ class HostMemory(Memory):
         """Call after each write to the `place` that `_locate` gave for `pointer`."""
 
     def load(
-        self, pointer: Reg, mask: Reg, fill: Sequence[Reg], order: str, scope: str
+        self, pointer: Reg, mask: Reg, fill: Sequence[Reg], order: Order, scope: Scope
     ) -> list[Reg]:
         code = self.code
         routine = "locate_global" if order == "weak" else "poll"
@@ -108,7 +109,9 @@ class HostMemory(Memory):
             words.append(word if is_zero else code.select(mask, word, other))
         return words
 
-    def store(self, pointer: Reg, mask: Reg, words: Sequence[Reg], order: str, scope: str) -> None:
+    def store(
+        self, pointer: Reg, mask: Reg, words: Sequence[Reg], order: Order, scope: Scope
+    ) -> None:
         target = self._locate("locate_global", "a store", pointer, mask, _total_size(words))
         for position, word in enumerate(words):
             self.code.store(word, self.code.advance(target, position * size_of(word.type)))
@@ -116,22 +119,26 @@ class HostMemory(Memory):
 
     def atomic(
         self,
-        function: str,
+        function: UpdateFunction,
         dtype: DType,
         pointer: Reg,
         operands: Sequence[Reg],
-        order: str,
-        scope: str,
+        order: Order,
+        scope: Scope,
     ) -> Reg:
         return self._update(function, dtype, pointer, [operands])[0]
 
     def add_vector(
-        self, dtype: DType, pointer: Reg, values: Sequence[Reg], scope: str
+        self, dtype: DType, pointer: Reg, values: Sequence[Reg], scope: Scope
     ) -> list[Reg]:
         return self._update("add", dtype, pointer, [[value] for value in values])
 
     def _update(
-        self, function: str, dtype: DType, pointer: Reg, elements: Sequence[Sequence[Reg]]
+        self,
+        function: UpdateFunction,
+        dtype: DType,
+        pointer: Reg,
+        elements: Sequence[Sequence[Reg]],
     ) -> list[Reg]:
         """Update neighbouring elements, given the operands of each, and give their old values."""
         code, size, math = self.code, dtype.itemsize, HostMath(self.code, self.arch)
@@ -146,7 +153,7 @@ class HostMemory(Memory):
         self._finish_write(pointer, TRUE, place)
         return old
 
-    def fence(self, scope: str) -> None:
+    def fence(self, scope: Scope) -> None:
         """A fence does nothing here: one thread runs at a time, so all see one order of writes."""
 
     def load_matrices(self, address: Reg, count: int, *, transposed: bool) -> list[Reg]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tilekit.codegen.llvm import Reg, i32
 from tilekit.codegen.thread_primitives import Simt
 from tilekit.errors import TileIndexError
+from tilekit.ir.modes import Scope
 from tilekit.targets.host.code import HostFunction
 from tilekit.targets.host.device import Device
 from tilekit.targets.host.primitives import HostMemory, HostThreads
@@ -46,7 +47,7 @@ class HostSimt(Simt):
     def active_lanes(self) -> Reg:
         return self.code.run("active_lanes", self.code.distinct_site("activemask"), returns="i32")
 
-    def fence(self, scope: str) -> None:
+    def fence(self, scope: Scope) -> None:
         HostMemory(self.code, self.arch).fence(scope)
 
     def shared_origin(self) -> Reg:

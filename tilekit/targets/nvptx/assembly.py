@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tilekit.arch import Arch
 from tilekit.codegen.llvm import TRUE, Function, Reg
+from tilekit.ir.modes import Scope
 
 TRIPLE = "nvptx64-nvidia-cuda"
 
@@ -15,7 +16,7 @@ _CONSTRAINTS |= dict.fromkeys(("i16", "half", "bfloat"), "h")
 _SCOPES = {"block": "cta", "cluster": "cluster", "device": "gpu", "system": "sys"}
 
 
-def scope_name(scope: str, arch: Arch) -> str:
+def scope_name(scope: Scope, arch: Arch) -> str:
     return "gpu" if scope == "cluster" and arch.capability < 90 else _SCOPES[scope]
 
 

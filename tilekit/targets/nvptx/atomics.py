@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tilekit.arch import Arch
 from tilekit.codegen.elementwise import floats, integers
 from tilekit.codegen.llvm import Function, Reg, bit_width, i32, register_type
+from tilekit.ir.modes import Order, Scope
 from tilekit.ir.types import DType, bfloat16, float16, global_pointer, shared_pointer
 from tilekit.targets.nvptx.assembly import call_assembly, scope_name
 from tilekit.targets.nvptx.math import NvptxMath
@@ -21,8 +22,8 @@ def emit_atomic(
     dtype: DType,
     pointer: Reg,
     operands: Sequence[Reg],
-    order: str,
-    scope: str,
+    order: Order,
+    scope: Scope,
 ) -> Reg:
     """Update one element, as `Memory.atomic` describes, and give its old value."""
     space = _SPACES.get(pointer.type, "")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tilekit.codegen import target
 from tilekit.codegen.llvm import TRUE, Reg, bit_width, i32, register_type
+from tilekit.ir.modes import Order, Scope, ShuffleMode, UpdateFunction
 from tilekit.ir.types import (
     BoxFormat,
     DType,
@@ -54,7 +55,7 @@ class Threads(Assembly, target.Threads):
     def warp_barrier(self, members: Reg) -> None:
         self.run("bar.warp.sync {0};", members)
 
-    def shuffle(self, mode: str, word: Reg, lane: Reg, members: Reg) -> Reg:
+    def shuffle(self, mode: ShuffleMode, word: Reg, lane: Reg, members: Reg) -> Reg:
         limit = i32(0 if mode == "up" else 31)
         return self.code.call("i32", f"llvm.nvvm.shfl.sync.{mode}.i32", members, word, lane, limit)
 
@@ -76,7 +77,7 @@ class Memory(Assembly, target.Memory):
         return self.code.bitcast(address, "ptr addrspace(3)")
 
     def load(
-        self, pointer: Reg, mask: Reg, fill: Sequence[Reg], order: str, scope: str
+        self, pointer: Reg, mask: Reg, fill: Sequence[Reg], order: Order, scope: Scope
     ) -> list[Reg]:
         text = f"ld{self._qualifiers(pointer, fill, order, scope)} {{results}}, [{{0}}];"
         held = [self._widen(word) for word in fill]
@@ -84,7 +85,9 @@ class Memory(Assembly, target.Memory):
         words = self.run(text, pointer, results=initial, mask=mask)
         return [self.code.resize(word, fill[0].type) for word in words]
 
-    def store(self, pointer: Reg, mask: Reg, words: Sequence[Reg], order: str, scope: str) -> None:
+    def store(
+        self, pointer: Reg, mask: Reg, words: Sequence[Reg], order: Order, scope: Scope
+    ) -> None:
         text = f"st{self._qualifiers(pointer, words, order, scope)} [{{0}}], {{1}};"
         self.run(text, pointer, [self._widen(word) for word in words], mask=mask)
 
@@ -92,7 +95,7 @@ class Memory(Assembly, target.Memory):
         """PTX has no 8-bit registers."""
         return self.code.resize(word, "i16") if word.type == "i8" else word
 
-    def _qualifiers(self, pointer: Reg, words: Sequence[Reg], order: str, scope: str) -> str:
+    def _qualifiers(self, pointer: Reg, words: Sequence[Reg], order: Order, scope: Scope) -> str:
         semantics = "" if order == "weak" else f".{order}.{scope_name(scope, self.arch)}"
         vector = f".v{len(words)}" if len(words) > 1 else ""
         space = "const" if pointer.type == register_type(constant_pointer) else "global"
@@ -100,17 +103,17 @@ class Memory(Assembly, target.Memory):
 
     def atomic(
         self,
-        function: str,
+        function: UpdateFunction,
         dtype: DType,
         pointer: Reg,
         operands: Sequence[Reg],
-        order: str,
-        scope: str,
+        order: Order,
+        scope: Scope,
     ) -> Reg:
         return emit_atomic(self.code, self.arch, function, dtype, pointer, operands, order, scope)
 
     def add_vector(
-        self, dtype: DType, pointer: Reg, values: Sequence[Reg], scope: str
+        self, dtype: DType, pointer: Reg, values: Sequence[Reg], scope: Scope
     ) -> list[Reg]:
         words = self.code.pack(values)
         vector = f".v{len(words)}" if len(words) > 1 else ""
@@ -124,7 +127,7 @@ class Memory(Assembly, target.Memory):
         )
         return self.code.unpack(old, register_type(dtype))
 
-    def fence(self, scope: str) -> None:
+    def fence(self, scope: Scope) -> None:
         self.run(f"fence.acq_rel.{scope_name(scope, self.arch)};")
 
     def load_matrices(self, address: Reg, count: int, *, transposed: bool) -> list[Reg]:

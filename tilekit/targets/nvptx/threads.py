@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tilekit.codegen.llvm import Reg, i32
 from tilekit.codegen.thread_primitives import Simt
+from tilekit.ir.modes import Scope
 from tilekit.targets.nvptx.assembly import Assembly, scope_name
 from tilekit.targets.nvptx.primitives import SHARED_SYMBOL, Memory
 
@@ -27,7 +28,7 @@ class NvptxSimt(Assembly, Simt):
     def active_lanes(self) -> Reg:
         return self.code.call("i32", "llvm.nvvm.activemask")
 
-    def fence(self, scope: str) -> None:
+    def fence(self, scope: Scope) -> None:
         self.run(f"fence.sc.{scope_name(scope, self.arch)};")
 
     def shared_origin(self) -> Reg:

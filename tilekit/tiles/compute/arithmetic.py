@@ -12,6 +12,7 @@ import numpy as np
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import active_trace, allowed_in_static_eval, builtin, current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import KEEPING_NAN, SKIPPING_NAN, BinaryFunction, UnaryFunction
 from tilekit.ir.numerics import represent
 from tilekit.ir.ops.arithmetic import Binary, Select, Unary, constant_of
 from tilekit.ir.types import DType, float32, float64, int32
@@ -75,7 +76,9 @@ def _arithmetic_dtype(x: LooseOperand, y: LooseOperand, *, to_float: bool = Fals
     return dtype
 
 
-def _binary(function: str, x: object, y: object, precision: Precision = DEFAULT_PRECISION) -> Tile:
+def _binary(
+    function: BinaryFunction, x: object, y: object, precision: Precision = DEFAULT_PRECISION
+) -> Tile:
     left, right = loose_operand(x), loose_operand(y)
     if loose(left, right):
         return evaluate(_ON_NUMBERS[function], left, right)
@@ -84,7 +87,7 @@ def _binary(function: str, x: object, y: object, precision: Precision = DEFAULT_
     dtype = _arithmetic_dtype(left, right, to_float=function == "div")
     left, right = aligned(dtype, left, right)
     if not dtype.is_float:
-        function = function.removesuffix("_nan")
+        function = SKIPPING_NAN.get(function, function)
     return Tile(current().emit(Binary(function, left, right, *precision.for_dtype(dtype))))
 
 
@@ -177,9 +180,9 @@ def divmod(x: TileLike, y: TileLike, /) -> tuple[Tile, Tile]:
     return quotient, mod(x, y)
 
 
-def extremum(function: str, propagate_nan: object) -> str:
+def extremum(function: BinaryFunction, propagate_nan: object) -> BinaryFunction:
     """The IR's name for `min` or `max`, with the treatment of NaN that a call asks for."""
-    return f"{function}_nan" if constant_bool(propagate_nan, "`propagate_nan`") else function
+    return KEEPING_NAN[function] if constant_bool(propagate_nan, "`propagate_nan`") else function
 
 
 @allowed_in_static_eval
@@ -242,7 +245,7 @@ def _with_sign_of_odd_powers(power: Value, base: Value, exponent: Value) -> Valu
     return trace.emit(Select(negative, negated, power))
 
 
-def _change_sign(function: str, x: LooseFloat) -> LooseFloat:
+def _change_sign(function: UnaryFunction, x: LooseFloat) -> LooseFloat:
     """Apply `neg` or `abs` to both the rounded and the exact form of `x`. Neither one rounds."""
     return x.rebuild([current().emit(Unary(function, part)) for part in x.flatten()])
 
@@ -288,7 +291,7 @@ def abs(x: TileLike, /) -> Tile:
     return Tile(current().emit(Unary("abs", given)))
 
 
-def _wrapping(function: str, x: Any, y: Any) -> Any:
+def _wrapping(function: BinaryFunction, x: Any, y: Any) -> Any:
     dtypes = {as_dtype(item.dtype) for item in (x, y) if isinstance(item, Tile | np.generic)}
     untyped = [item for item in (x, y) if not isinstance(item, Tile | np.generic)]
     dtype = dtypes.pop() if len(dtypes) == 1 else None

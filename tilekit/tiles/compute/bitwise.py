@@ -7,6 +7,7 @@ import operator
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import allowed_in_static_eval, builtin, current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import BinaryFunction
 from tilekit.ir.ops.arithmetic import Unary
 from tilekit.language.elementwise import aligned, evaluate, loose
 from tilekit.language.operands import operand
@@ -32,13 +33,13 @@ def _bits(x: object) -> Operand:
     return given
 
 
-def _combine(function: str, x: Operand, y: Operand) -> Tile:
+def _combine(function: BinaryFunction, x: Operand, y: Operand) -> Tile:
     if loose(x, y):
         return evaluate(_ON_NUMBERS[function], x, y)
     return Tile(current().binary(function, *aligned(promote(x, y), x, y)))
 
 
-def _logical(function: str, x: object, y: object) -> Tile:
+def _logical(function: BinaryFunction, x: object, y: object) -> Tile:
     left, right = _bits(x), _bits(y)
     if isinstance(left, Value) and isinstance(right, Value) and left.dtype is not right.dtype:
         raise TileTypeError(
@@ -48,7 +49,7 @@ def _logical(function: str, x: object, y: object) -> Tile:
     return _combine(function, left, right)
 
 
-def _shift(function: str, x: object, y: object) -> Tile:
+def _shift(function: BinaryFunction, x: object, y: object) -> Tile:
     left, right = _bits(x), _bits(y)
     if not loose(left, right) and (dtype_of(left).is_bool or dtype_of(right).is_bool):
         raise TileTypeError("a shift takes integers, not bools")

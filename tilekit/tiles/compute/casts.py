@@ -8,11 +8,13 @@ from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir import types
 from tilekit.ir.core import Value
+from tilekit.ir.modes import BinaryFunction
 from tilekit.ir.ops.arithmetic import Cast
 from tilekit.ir.types import DType, uint8
 from tilekit.language.arguments import constant_enum, describe
 from tilekit.language.broadcasting import broadcast_together, positions, reshaped
 from tilekit.language.combining import reduced
+from tilekit.language.elementwise import rounding_of
 from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.methods import method_of
 from tilekit.language.modes import RoundingMode
@@ -58,15 +60,16 @@ def astype(x: TileLike, /, dtype: Any, *, rounding_mode: RoundingMode | None = N
             raise TileTypeError("`rounding_mode` applies only to a conversion between floats")
         return Tile(converted(value, target))
     asked = RoundingMode.RN if rounding_mode is None else rounding_mode
-    mode = constant_enum(asked, RoundingMode, "`rounding_mode`").name
+    mode = constant_enum(asked, RoundingMode, "`rounding_mode`")
     if value.dtype is target:
         return Tile(value)
-    if mode not in (allowed := _roundings(source, target)):
+    if mode.name not in (allowed := _roundings(source, target)):
         raise TileTypeError(
-            f"{source} does not convert to {target} with rounding mode {mode}",
+            f"{source} does not convert to {target} with rounding mode {mode.name}",
             hint=f"set `rounding_mode` to one of {', '.join(allowed)}",
         )
-    return Tile(current().emit(Cast(value, target, None if mode == "RN" else mode.lower())))
+    rounding = None if mode is RoundingMode.RN else rounding_of(mode)
+    return Tile(current().emit(Cast(value, target, rounding)))
 
 
 def _require_bits(*dtypes: DType) -> None:
@@ -87,7 +90,7 @@ def bitcast(x: TileLike, /, dtype: Any) -> Tile:
     return Tile(reinterpreted(value, target))
 
 
-def _shifted_by_column(function: str, x: Value, columns: int, width: int) -> Value:
+def _shifted_by_column(function: BinaryFunction, x: Value, columns: int, width: int) -> Value:
     """Shift column `j` of a matrix, or a copy of its only column, by `j * width` bits."""
     trace = current()
     amounts = trace.binary("mul", positions((1, columns), 1), width)

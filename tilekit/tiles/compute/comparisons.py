@@ -7,6 +7,7 @@ import operator
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import allowed_in_static_eval, builtin, current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import Predicate
 from tilekit.ir.types import bool_, float32, float64
 from tilekit.language.elementwise import aligned, in_double, loose, select
 from tilekit.language.loose_floats import LooseFloat
@@ -15,7 +16,7 @@ from tilekit.language.promotion import promote
 from tilekit.language.tile import Tile, TileLike
 
 
-def _compare(predicate: str, x: object, y: object) -> Tile:
+def _compare(predicate: Predicate, x: object, y: object) -> Tile:
     left, right = loose_operand(x), loose_operand(y)
     if loose(left, right):
         return getattr(operator, predicate)(left, right)

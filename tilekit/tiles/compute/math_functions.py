@@ -9,6 +9,7 @@ from typing import Any
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import UnaryFunction
 from tilekit.ir.ops.arithmetic import Unary
 from tilekit.ir.types import DType, float32, float64
 from tilekit.language.elementwise import (
@@ -42,7 +43,7 @@ def _require_float(function: str, dtype: DType) -> None:
         raise TileTypeError(f"{function}() takes floats, not {dtype}")
 
 
-def _unary(function: str, x: object, precision: Precision = DEFAULT_PRECISION) -> Tile:
+def _unary(function: UnaryFunction, x: object, precision: Precision = DEFAULT_PRECISION) -> Tile:
     if isinstance(x, LooseFloat) and in_double(x, precision=precision):
         return LooseFloat.of(current().emit(Unary(function, x.exact)))
     given = operand(x, f"the argument of {function}()")

@@ -7,6 +7,7 @@ from typing import Any
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
+from tilekit.ir.modes import SKIPPING_NAN, BinaryFunction
 from tilekit.ir.ops.tiles import Reduce
 from tilekit.ir.types import Shape, int32
 from tilekit.language.arguments import as_items, checked_axis, constant_bool
@@ -44,12 +45,14 @@ def _result_shape(shape: Shape, axes: Sequence[int], keepdims: object) -> Shape:
     return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)
 
 
-def _reduce(function: str, x: object, axis: object, keepdims: object, precision: Precision) -> Tile:
+def _reduce(
+    function: BinaryFunction, x: object, axis: object, keepdims: object, precision: Precision
+) -> Tile:
     given = numbers(x)
     rounding, flush = precision.for_dtype(given.dtype)
     value = accumulated(function, given)
     if not value.dtype.is_float:
-        function = function.removesuffix("_nan")
+        function = SKIPPING_NAN.get(function, function)
     axes = _checked_axes(axis, value.type.rank)
     shape = _result_shape(value.shape, axes, keepdims)
     if len(axes) == value.type.rank:  # One exchange between threads then serves all axes.
@@ -125,7 +128,7 @@ def min(
 
 
 def _index_of_best(
-    function: str, x: object, axis: object, keepdims: object, propagate_nan: object
+    function: BinaryFunction, x: object, axis: object, keepdims: object, propagate_nan: object
 ) -> Tile:
     """Find the best value, then its least index: a third of the work of reducing the pairs."""
     trace, value = current(), numbers(x)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tilekit.frontend.staging import builtin, current
+from tilekit.ir.modes import BinaryFunction
 from tilekit.ir.ops.tiles import Scan
 from tilekit.language.arguments import checked_axis, constant_bool
 from tilekit.language.combining import (
@@ -22,7 +23,9 @@ from tilekit.language.modes import RoundingMode
 from tilekit.language.tile import Tile
 
 
-def _scan(function: str, x: object, axis: object, reverse: object, precision: Precision) -> Tile:
+def _scan(
+    function: BinaryFunction, x: object, axis: object, reverse: object, precision: Precision
+) -> Tile:
     given = numbers(x)
     along = checked_axis(axis, given.type.rank)
     rounding, flush = precision.for_dtype(given.dtype)

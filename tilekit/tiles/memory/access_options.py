@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection
 
 from tilekit.errors import TileTypeError, TileValueError
+from tilekit.ir.modes import Order, Scope
 from tilekit.ir.numerics import represent
 from tilekit.ir.ops.arithmetic import Number
 from tilekit.ir.types import DType
@@ -16,7 +17,11 @@ LOAD_ORDERS = (MemoryOrder.WEAK, MemoryOrder.RELAXED, MemoryOrder.ACQUIRE)
 STORE_ORDERS = (MemoryOrder.WEAK, MemoryOrder.RELAXED, MemoryOrder.RELEASE)
 ATOMIC_ORDERS = (MemoryOrder.RELAXED, MemoryOrder.ACQUIRE, MemoryOrder.RELEASE, MemoryOrder.ACQ_REL)
 
-_SCOPES = {MemoryScope.BLOCK: "block", MemoryScope.DEVICE: "device", MemoryScope.SYS: "system"}
+_SCOPES: dict[MemoryScope, Scope] = {
+    MemoryScope.BLOCK: "block",
+    MemoryScope.DEVICE: "device",
+    MemoryScope.SYS: "system",
+}
 _PADDING = {
     PaddingMode.ZERO: 0.0,
     PaddingMode.NEG_ZERO: -0.0,
@@ -28,7 +33,7 @@ _PADDING = {
 
 def ordering(
     memory_order: object, memory_scope: object, allowed: Collection[MemoryOrder]
-) -> tuple[str, str]:
+) -> tuple[Order, Scope]:
     """The `order` and `scope` attributes of an access."""
     order = constant_enum(memory_order, MemoryOrder, "`memory_order`")
     scope = constant_enum(memory_scope, MemoryScope, "`memory_scope`")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
+from tilekit.ir.modes import AtomicFunction
 from tilekit.ir.ops.memory import Atomic
 from tilekit.ir.types import bfloat16, float16, float32, float64, int32, int64, uint32, uint64
 from tilekit.language.elementwise import select
@@ -27,7 +28,7 @@ _DTYPES = {
 
 
 def update_atomically(
-    function: str,
+    function: AtomicFunction,
     elements: Elements,
     update: object,
     memory_order: object,
@@ -69,7 +70,7 @@ def atomic_cas(
     return update_atomically("cas", elements, desired, memory_order, memory_scope, expected)
 
 
-def _atomic(function: str, effect: str) -> Callable[..., Tile]:
+def _atomic(function: AtomicFunction, effect: str) -> Callable[..., Tile]:
     def atomic(
         array: Array,
         indices: Indices,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import BinaryFunction
 from tilekit.ir.ops.arithmetic import Select, constant_of
 from tilekit.ir.ops.memory import Gather, Scatter
 from tilekit.ir.types import DType, int64
@@ -52,7 +53,7 @@ class Elements(NamedTuple):
         current().add(Scatter(self.base, self.offsets, self.mask, stored, raw=self.raw))
 
 
-def _join(function: str, x: Value, y: Value) -> Value:
+def _join(function: BinaryFunction, x: Value, y: Value) -> Value:
     return current().binary(function, *broadcast_together(x, y))
 
 

@@ -7,6 +7,7 @@ from typing import Self
 
 from tilekit.frontend.staging import Staged, builtin, current
 from tilekit.ir.core import Value
+from tilekit.ir.modes import AtomicFunction
 from tilekit.ir.types import DType, bool_, int64
 from tilekit.language.broadcasting import broadcast
 from tilekit.language.elementwise import select
@@ -21,7 +22,7 @@ from tilekit.tiles.memory.atomics import update_atomically
 from tilekit.tiles.memory.elements import Elements, integers, or_masked
 
 
-def _atomic(function: str) -> Callable[..., Tile]:
+def _atomic(function: AtomicFunction) -> Callable[..., Tile]:
     def method(
         self: RawArrayMemory,
         offset: TileLike,

@@ -8,6 +8,7 @@ from typing import Self
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Staged, builtin
 from tilekit.ir.core import Value
+from tilekit.ir.modes import AtomicFunction
 from tilekit.ir.types import DType, Shape
 from tilekit.language.arguments import constant_enum, constant_ints
 from tilekit.language.broadcasting import broadcast
@@ -22,7 +23,7 @@ from tilekit.tiles.memory.elements import elements_at
 from tilekit.tiles.memory.tile_access import AccessOptions, Index, Tiling
 
 
-def _atomic_store(function: str) -> Callable[..., None]:
+def _atomic_store(function: AtomicFunction) -> Callable[..., None]:
     def method(self: TiledView, index: Index, update: TileLike, /) -> None:
         tiling = self.tiling
         elements = elements_at(tiling.array, tiling.indices(tiling.origin(index)))
