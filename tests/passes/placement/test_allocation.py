@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from support.ir_text import assert_leaves, assert_rewrites
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Region
 from tilekit.ir.ops.control import Loop, Yield
@@ -10,7 +11,7 @@ from tilekit.ir.ops.hardware import Allocate, WriteShared
 from tilekit.ir.types import int32
 from tilekit.layout.linear import LinearMap
 from tilekit.options import Options
-from tilekit.passes.placement.allocation import assign_offsets
+from tilekit.passes.placement.allocation import allocate_shared, assign_offsets
 
 
 def use(buffer):
@@ -45,3 +46,25 @@ def test_buffers_that_are_alive_together_never_overlap(seed):
         assert buffer.offset % buffer.alignment == 0 and buffer.offset + buffer.size <= total
         for low, high in itertools.pairwise(sorted(alive, key=lambda each: each.offset)):
             assert low.offset + low.size <= high.offset
+
+
+def test_a_buffer_takes_the_place_of_one_that_is_no_longer_used():
+    text = """
+        tile kernel(%x: int32) {}:
+          %kept = allocate size=2048 {}
+          %first = allocate size=1024 {}
+          write_shared %first, %x placement=()
+          %second = allocate size=1024 {}
+          write_shared %second, %x placement=()
+          write_shared %kept, %x placement=()
+    """
+    after = text.format("shared_bytes=3072", "offset=0", "offset=2048", "offset=2048")
+    assert_rewrites(allocate_shared, before=text.format("", "", "", ""), after=after)
+
+
+def test_tiles_in_registers_get_no_place():
+    text = """
+        tile kernel(%x: int32[64]):
+          %y = binary %x, %x function=add
+    """
+    assert_leaves(allocate_shared, text)

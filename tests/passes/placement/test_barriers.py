@@ -4,6 +4,8 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 import tilekit as tk
+from support.ir_text import assert_leaves, assert_rewrites
+from tilekit.passes.placement.barriers import place_barriers
 
 
 def barriers(kernel, *arguments):
@@ -57,3 +59,33 @@ def test_every_thread_sees_the_scalar_that_one_thread_wrote():
     counter, out = np.zeros(1, np.int32), np.zeros(1024, np.int32)
     count[1](counter, out)
     assert_array_equal(out, 20)
+
+
+def test_a_read_of_shared_memory_waits_for_the_write():
+    assert_rewrites(
+        place_barriers,
+        before="""
+            tile kernel(%x: int32[4]):
+              %buffer = allocate size=16 offset=0
+              write_shared %buffer, %x placement=(4,8)
+              %y: int32[4] = read_shared %buffer, _ placement=(4,8)
+        """,
+        after="""
+            tile kernel(%x: int32[4]):
+              %buffer = allocate size=16 offset=0
+              write_shared %buffer, %x placement=(4,8)
+              barrier
+              %y: int32[4] = read_shared %buffer, _ placement=(4,8)
+        """,
+    )
+
+
+def test_buffers_that_do_not_overlap_need_none():
+    text = """
+        tile kernel(%x: int32[4]):
+          %low = allocate size=16 offset=0
+          %high = allocate size=16 offset=16
+          write_shared %low, %x placement=(4,8)
+          %y: int32[4] = read_shared %high, _ placement=(4,8)
+    """
+    assert_leaves(place_barriers, text)

@@ -1,0 +1,41 @@
+from support.ir_text import assert_leaves, assert_rewrites
+from tilekit.passes.placement.exchanges import expand_exchanges
+
+BUDGET = 1024
+
+
+def test_a_conversion_goes_through_shared_memory():
+    assert_rewrites(
+        expand_exchanges,
+        BUDGET,
+        before="""
+            tile kernel(%x: int32[32] <lanes 1,2,4,8,16>):
+              %y: int32[32] <lanes 16,8,4,2,1> = convert %x
+        """,
+        after="""
+            tile kernel(%x: int32[32] <lanes 1,2,4,8,16>):
+              %buffer = allocate size=128
+              write_shared %buffer, %x placement=(4,8,16,32,64)
+              %y: int32[32] <lanes 16,8,4,2,1> = read_shared %buffer, _ placement=(4,8,16,32,64)
+        """,
+    )
+
+
+def test_a_reduction_within_a_warp_needs_no_shared_memory():
+    text = """
+        tile kernel(%x: int32[32] <lanes 1,2,4,8,16>):
+          %total = {}
+            combine(%a: int32, %b: int32):
+              %sum = binary %a, %b function=add
+              yield [%sum]
+    """
+    before, after = "reduce [%x] axis=0", "warp_reduce [%x] axis=0 shape=(1)"
+    assert_rewrites(expand_exchanges, BUDGET, before=text.format(before), after=text.format(after))
+
+
+def test_an_elementwise_op_moves_nothing():
+    text = """
+        tile kernel(%x: int32[32] <lanes 1,2,4,8,16>):
+          %y: int32[32] <lanes 1,2,4,8,16> = binary %x, %x function=add
+    """
+    assert_leaves(expand_exchanges, text, BUDGET)
