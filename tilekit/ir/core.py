@@ -74,6 +74,7 @@ class Op:
     elementwise: ClassVar[bool]  # Its operands and results share one shape and one layout.
     foreign: ClassVar[bool]  # It calls a function outside the kernel.
     terminator: ClassVar[bool]
+    jumps: ClassVar[bool] = False  # It is a loop or an exit, so the code is not a straight line.
     operand_fields: ClassVar[tuple[str, ...]]
     region_fields: ClassVar[tuple[str, ...]]
     attribute_fields: ClassVar[tuple[str, ...]]

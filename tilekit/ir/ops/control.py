@@ -21,6 +21,8 @@ class Yield(Op):
 class Exit(Op):
     """Leave the innermost enclosing `Block` that has this label, giving its results."""
 
+    jumps = True
+
     label: int
     values: tuple[Value, ...] = ()
 
@@ -30,8 +32,34 @@ class Unreachable(Op):
     """End a region whose last op never finishes, such as an `If` that exits from both arms."""
 
 
+class ControlFlow(Op):
+    """An op that decides whether, or how often, its regions run."""
+
+    @property
+    def merged(self) -> list[Value]:
+        """The values that take what its terminators give."""
+        return list(self.results)
+
+
+class AnyLoop(ControlFlow):
+    """Repeats `body`. The carried values start as `initial`, and are then what `body` yields."""
+
+    jumps = True
+
+    initial: tuple[Value, ...]
+    body: Region
+
+    @property
+    def carried(self) -> list[Value]:
+        return self.body.arguments
+
+    @property
+    def merged(self) -> list[Value]:
+        return self.carried
+
+
 @op("block", removable=True)
-class Block(Op):
+class Block(ControlFlow):
     """Run `body` once, until it yields or something in it exits to `label`."""
 
     label: int
@@ -43,7 +71,7 @@ class Block(Op):
 
 
 @op("if", removable=True)
-class If(Op):
+class If(ControlFlow):
     """Run one of two regions."""
 
     condition: Value
@@ -57,7 +85,7 @@ class If(Op):
 
 
 @op("for", removable=True)
-class For(Op):
+class For(AnyLoop):
     """Loop over `range(start, stop, step)`. `body` takes the index, then the carried values."""
 
     start: Value
@@ -80,15 +108,11 @@ class For(Op):
 
 
 @op("loop", removable=True)
-class Loop(Op):
+class Loop(AnyLoop):
     """Repeat `body`, which takes the carried values, until it exits to an enclosing `Block`."""
 
     initial: tuple[Value, ...]
     body: Region
-
-    @property
-    def carried(self) -> list[Value]:
-        return self.body.arguments
 
 
 @op("block_id", pure=True)

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from tilekit.ir.core import Access, Op, Value, op
 from tilekit.ir.modes import AtomicFunction, Order, Scope
-from tilekit.ir.ops.arithmetic import Number
+from tilekit.ir.ops.arithmetic import Number, constant_of
 from tilekit.ir.types import DType, Shape, TileType, int64
 
 
@@ -43,6 +43,22 @@ class View(Op):
         return [self.base.type]
 
 
+class TileRead(Op):
+    """An op that only reads a tile from memory, and so can be started early."""
+
+    order: Order
+    vector: tuple[int, ...]
+
+    @property
+    def pads_with_zero_bits(self) -> bool:
+        """Whether skipped elements may be all zero bits, as TMA and `cp.async` leave them."""
+        raise NotImplementedError
+
+
+def _is_zero_bits(number: Number | None) -> bool:
+    return number is not None and repr(float(number)) == "0.0"  # -0.0 has its sign bit set.
+
+
 class TileAccess(Op):
     """An op on the tile of `view` whose first element has the int32 or int64 coordinates `origin`.
 
@@ -66,7 +82,7 @@ class TileAccess(Op):
 
 
 @op("load", removable=True)
-class Load(TileAccess):
+class Load(TileAccess, TileRead):
     """Read a tile. Skipped elements are `padding`, or anything if that is None."""
 
     view: Value
@@ -85,6 +101,10 @@ class Load(TileAccess):
 
     def accesses(self) -> list[Access]:
         return [Access(self.view, reads=True, order=self.order)]
+
+    @property
+    def pads_with_zero_bits(self) -> bool:
+        return not self.checked or self.padding is None or _is_zero_bits(self.padding)
 
 
 @op("store")
@@ -128,7 +148,7 @@ class IndexedAccess(Op):
 
 
 @op("gather", removable=True)
-class Gather(IndexedAccess):
+class Gather(IndexedAccess, TileRead):
     """Read elements. Masked ones come from `fill`, which also gives the dtype."""
 
     base: Value
@@ -146,6 +166,10 @@ class Gather(IndexedAccess):
 
     def accesses(self) -> list[Access]:
         return [Access(self.base, reads=True, order=self.order)]
+
+    @property
+    def pads_with_zero_bits(self) -> bool:
+        return self.mask is None or _is_zero_bits(constant_of(self.fill))
 
 
 @op("scatter")

@@ -7,10 +7,22 @@ from __future__ import annotations
 
 from tilekit.ir.core import Op, Region, Value, op
 from tilekit.ir.types import Shape, TileType
+from tilekit.layout.linear import LinearMap
+
+
+class Rearrangement(Op):
+    """An op that computes nothing: each element of its result is an element of `x`."""
+
+    x: Value
+
+    @property
+    def source_index(self) -> LinearMap:
+        """From an element's index in the result to its index in `x`."""
+        raise NotImplementedError
 
 
 @op("reshape", pure=True)
-class Reshape(Op):
+class Reshape(Rearrangement):
     """The same elements in row-major order, under another shape."""
 
     x: Value
@@ -21,9 +33,13 @@ class Reshape(Op):
         self.require(result.size == self.x.type.size, f"as many elements as {self.shape}")
         return [result]
 
+    @property
+    def source_index(self) -> LinearMap:
+        return LinearMap.identity(self.x.type.size)
+
 
 @op("permute", pure=True)
-class Permute(Op):
+class Permute(Rearrangement):
     """Reorder the axes: axis `i` of the result is axis `axes[i]` of `x`."""
 
     x: Value
@@ -33,9 +49,13 @@ class Permute(Op):
         self.require(sorted(self.axes) == list(range(self.x.type.rank)), "each axis once")
         return [self.x.type.with_shape(tuple(self.x.shape[axis] for axis in self.axes))]
 
+    @property
+    def source_index(self) -> LinearMap:
+        return LinearMap.permutation(self.x.shape, self.axes)
+
 
 @op("broadcast", pure=True)
-class Broadcast(Op):
+class Broadcast(Rearrangement):
     """Repeat `x` along its axes of extent 1. It is a scalar, or has the result's rank."""
 
     x: Value
@@ -45,6 +65,10 @@ class Broadcast(Op):
         fits = all(old in (1, new) for old, new in zip(self.x.shape, self.shape))
         self.require(fits and self.x.type.rank in (0, len(self.shape)), f"to fit {self.shape}")
         return [self.x.type.with_shape(self.shape)]
+
+    @property
+    def source_index(self) -> LinearMap:
+        return LinearMap.projection(self.shape, self.x.shape)
 
 
 @op("reduce", pure=True)

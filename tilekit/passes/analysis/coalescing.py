@@ -5,10 +5,10 @@ from __future__ import annotations
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.memory import (
-    Gather,
     IndexedAccess,
     Load,
     TileAccess,
+    TileRead,
     View,
 )
 from tilekit.layout.linear import Layout, axis_bits, leading, log2, powers
@@ -23,7 +23,7 @@ def unit_axis(array: View, shape: tuple[int, ...]) -> int | None:
     return max(axes, key=lambda axis: (shape[axis], axis), default=None)
 
 
-def contiguous_axis(load: Load | Gather) -> int | None:
+def contiguous_axis(load: TileRead) -> int | None:
     """The axis of the loaded tile along which its elements are neighbours in memory."""
     if isinstance(load, Load):
         return unit_axis(load.array, load.shape)

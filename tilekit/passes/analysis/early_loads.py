@@ -9,7 +9,7 @@ from tilekit.ir.core import Op, Region, Value
 from tilekit.ir.ops.arithmetic import Select
 from tilekit.ir.ops.control import AwaitPriorGrid, Exit, For, Yield
 from tilekit.ir.ops.hardware import Product
-from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.types import int64
 from tilekit.passes.analysis.aliasing import Aliasing, is_global
 from tilekit.passes.analysis.liveness import Flow, Slice
@@ -18,7 +18,7 @@ from tilekit.passes.analysis.refusal import Refusal
 _DEPENDS_ON_WORK = "whether or where it reads depends on what the block computes"
 
 
-def check_producer_can_load(load: Load | Gather, aliasing: Aliasing) -> None:
+def check_producer_can_load(load: TileRead, aliasing: Aliasing) -> None:
     """Refuse unless another warp can work out, from scalars alone, when and where to load."""
     flow = aliasing.flow
     _check_unordered(load, aliasing)
@@ -30,7 +30,7 @@ def check_producer_can_load(load: Load | Gather, aliasing: Aliasing) -> None:
     _check_scalar(Slice(flow, [load]).ops - {load}, aliasing)
 
 
-def check_loop_can_prefetch(load: Load | Gather, aliasing: Aliasing) -> None:
+def check_loop_can_prefetch(load: TileRead, aliasing: Aliasing) -> None:
     """Refuse unless one iteration of the load's loop can work out where a later one loads."""
     flow = aliasing.flow
     _check_unordered(load, aliasing)
@@ -46,7 +46,7 @@ def check_loop_can_prefetch(load: Load | Gather, aliasing: Aliasing) -> None:
         raise Refusal(_DEPENDS_ON_WORK)
 
 
-def can_prefetch(load: Load | Gather, aliasing: Aliasing) -> bool:
+def can_prefetch(load: TileRead, aliasing: Aliasing) -> bool:
     try:
         check_loop_can_prefetch(load, aliasing)
     except Refusal:
@@ -75,7 +75,7 @@ def iteration_after(
     return builder.cast(ahead, index.dtype), exists
 
 
-def _may_follow_other_blocks(load: Load | Gather, flow: Flow) -> bool:
+def _may_follow_other_blocks(load: TileRead, flow: Flow) -> bool:
     """Whether the block may have waited for other blocks by the time that it gets to `load`.
 
     That takes an acquire, and a look at what an ordered access read. Adding to a sum is not enough.
@@ -88,7 +88,7 @@ def _may_follow_other_blocks(load: Load | Gather, flow: Flow) -> bool:
     return acquires and any(flow.users[result] for op in ordered for result in op.results)
 
 
-def _check_unordered(load: Load | Gather, aliasing: Aliasing) -> None:
+def _check_unordered(load: TileRead, aliasing: Aliasing) -> None:
     if load.is_ordered or _may_follow_other_blocks(load, aliasing.flow):
         raise Refusal("it is ordered against other blocks")
     if not all(map(is_global, load.accesses())):

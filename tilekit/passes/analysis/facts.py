@@ -26,11 +26,11 @@ from tilekit.ir.ops.arithmetic import (
     Select,
     constant_of,
 )
-from tilekit.ir.ops.control import For, Loop
+from tilekit.ir.ops.control import AnyLoop, ControlFlow, For
 from tilekit.ir.ops.memory import Advance
-from tilekit.ir.ops.tiles import Broadcast, Permute, Reshape
+from tilekit.ir.ops.tiles import Rearrangement
 from tilekit.layout.linear import LinearMap, log2, powers
-from tilekit.passes.analysis.liveness import Flow, merged_values
+from tilekit.passes.analysis.liveness import Flow
 
 MOST_DIVISOR = 1 << 20
 
@@ -101,19 +101,19 @@ class Facts:
     def _visit(self, op: Op) -> None:
         if isinstance(op, For):
             self.known[op.index] = _join(self[op.start], self[op.step])
-        if isinstance(op, For | Loop):
+        if isinstance(op, AnyLoop):
             self._merge(op, op.initial)
         elif op in self.flow.target:
             self._merge(self.flow.target[op], op.operands)
         elif len(op.results) == 1 and not op.regions and not op.result.dtype.is_float:
             self.known[op.result] = self._transfer(op) or self[op.result]
 
-    def _merge(self, op: Op, sources: Sequence[Value]) -> None:
-        for value, source in zip(merged_values(op), sources):
+    def _merge(self, op: ControlFlow, sources: Sequence[Value]) -> None:
+        for value, source in zip(op.merged, sources):
             before = self.known.get(value, self[source])
             self.known[value] = _join(before, self[source])
             self.weakened |= self.known[value] != before
-        self.known.update(zip(op.results, map(self.__getitem__, merged_values(op))))
+        self.known.update(zip(op.results, map(self.__getitem__, op.merged)))
 
     def _transfer(self, op: Op) -> Fact | None:
         bits = log2(op.result.type.size)
@@ -122,12 +122,8 @@ class Facts:
                 return Fact(_divisor_of(int(op.value)), (0,) * bits)
             case Iota():
                 return Fact(MOST_DIVISOR, tuple(powers(1, op.size)))
-            case Reshape():
-                return self[op.x]
-            case Permute():
-                return self._through(op.x, LinearMap.permutation(op.x.shape, op.axes))
-            case Broadcast():
-                return self._through(op.x, LinearMap.projection(op.shape, op.x.shape))
+            case Rearrangement():
+                return self._through(op.x, op.source_index)
             case Advance():
                 return _add(self[op.pointer], self[op.distance])
             case Assume():

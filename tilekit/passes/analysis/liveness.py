@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from tilekit.ir.core import Kernel, Op, Region, Value
-from tilekit.ir.ops.control import Block, Exit, For, If, Loop, Yield
+from tilekit.ir.ops.control import AnyLoop, Block, ControlFlow, Exit, For, If, Loop, Yield
 from tilekit.passes.analysis.rewriting import Structure
 
 
@@ -17,28 +17,23 @@ class Flow(Structure):
         super().__init__(body)
         self.exits: defaultdict[Op, list[Exit]] = defaultdict(list)
         self.sources: defaultdict[Value, list[Value]] = defaultdict(list)
-        self.target: dict[Op, Op] = {}  # The op whose values a terminator gives.
+        self.target: dict[Op, ControlFlow] = {}  # The op whose values a terminator gives.
         for op, parent in self.parent.items():
             if isinstance(op, Exit):
                 blocks = (outer for outer in self.ancestors(op) if isinstance(outer, Block))
                 self.target[op] = next(block for block in blocks if block.label == op.label)
                 self.exits[self.target[op]].append(op)
-            elif isinstance(op, Yield) and isinstance(parent, If | Block | For | Loop):
+            elif isinstance(op, Yield) and isinstance(parent, ControlFlow):
                 self.target[op] = parent
-            elif isinstance(op, For | Loop):
+            elif isinstance(op, AnyLoop):
                 self._connect(op.carried, op.initial)
                 self._connect(op.results, op.carried)
         for terminator, target in self.target.items():
-            self._connect(merged_values(target), terminator.operands)
+            self._connect(target.merged, terminator.operands)
 
     def _connect(self, targets: Iterable[Value], sources: Iterable[Value]) -> None:
         for target, source in zip(targets, sources):
             self.sources[target].append(source)
-
-
-def merged_values(op: Op) -> list[Value]:
-    """The values that the terminators of a control-flow op feed."""
-    return op.carried if isinstance(op, For | Loop) else list(op.results)
 
 
 class Slice:
@@ -78,12 +73,12 @@ class Slice:
         for op in region.ops[:-1]:
             for inner in op.regions:
                 self.prune(inner)
-            if isinstance(op, If | Block | For | Loop):
+            if isinstance(op, ControlFlow):
                 self._prune_merged(op)
 
-    def _prune_merged(self, op: If | Block | For | Loop) -> None:
-        kept = [n for n, value in enumerate(merged_values(op)) if value in self.values]
-        if len(kept) == len(merged_values(op)):
+    def _prune_merged(self, op: ControlFlow) -> None:
+        kept = [n for n, value in enumerate(op.merged) if value in self.values]
+        if len(kept) == len(op.merged):
             return
 
         def keep(values: Iterable[Value]) -> tuple[Value, ...]:
@@ -94,10 +89,11 @@ class Slice:
             assert isinstance(terminator, Yield | Exit)
             terminator.values = keep(terminator.values)
         op.results = keep(op.results)
-        if isinstance(op, For | Loop):
+        if isinstance(op, AnyLoop):
             index = [op.index] if isinstance(op, For) else []
             op.initial, op.body.arguments = keep(op.initial), [*index, *keep(op.carried)]
         else:
+            assert isinstance(op, If | Block)
             op.types = tuple(result.type for result in op.results)
 
 

@@ -9,8 +9,8 @@ from tilekit.ir.core import Op, Value
 from tilekit.ir.ops.arithmetic import Cast
 from tilekit.ir.ops.control import Block, For, If, Yield
 from tilekit.ir.ops.hardware import Product
-from tilekit.ir.ops.memory import Gather, Load
-from tilekit.ir.ops.tiles import Broadcast, Mma, Permute, Reshape
+from tilekit.ir.ops.memory import TileRead
+from tilekit.ir.ops.tiles import Broadcast, Mma, Rearrangement
 from tilekit.layout.linear import LinearMap, axis_bits
 from tilekit.passes.analysis.coalescing import contiguous_axis
 from tilekit.passes.analysis.rewriting import Structure
@@ -29,11 +29,10 @@ def origins(tile: Value, *, broadcasts: bool = False) -> Iterator[tuple[Value, L
         seen.add(value)
         yield value, indices
         op = value.producer
-        if isinstance(op, Permute):
-            pending.append((op.x, indices.then(LinearMap.permutation(op.x.shape, op.axes))))
-        elif isinstance(op, Broadcast) and broadcasts:
-            pending.append((op.x, indices.then(LinearMap.projection(op.shape, op.x.shape))))
-        elif op and (op.elementwise or isinstance(op, Reshape)):
+        if isinstance(op, Rearrangement):
+            if broadcasts or not isinstance(op, Broadcast):
+                pending.append((op.x, indices.then(op.source_index)))
+        elif op and op.elementwise:
             pending += [(operand, indices) for operand in reversed(op.operands)]
         elif isinstance(op, If | Block | For):
             position = op.results.index(value)
@@ -59,7 +58,7 @@ class Source:
         loaded = [
             (value, indices, axis)
             for value, indices in origins(operand, broadcasts=True)
-            if isinstance(value.producer, Load | Gather)
+            if isinstance(value.producer, TileRead)
             and (axis := contiguous_axis(value.producer)) is not None
         ]
         if loaded:
@@ -75,7 +74,7 @@ def passes_through_registers(op: Mma, depth_axis: int, structure: Structure) -> 
     sources = [value.producer for value, _ in origins(operand, broadcasts=True) if value.producer]
     local = [source for source in sources if structure.region.get(source) is structure.region[op]]
     loads = [source for source in local if source.accesses()]
-    if not (structure.loops(op) and loads and all(isinstance(x, Load | Gather) for x in loads)):
+    if not (structure.loops(op) and loads and all(isinstance(x, TileRead) for x in loads)):
         return False
     if operand.dtype.itemsize != 2 and Source(operand).inner_axis != depth_axis:
         return True

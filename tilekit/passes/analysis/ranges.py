@@ -15,7 +15,7 @@ from tilekit.arch import BLOCK_LIMITS, GRID_LIMITS, WARP
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.modes import Predicate
 from tilekit.ir.ops.arithmetic import Binary, Cast, Compare, Constant, Select, Unary
-from tilekit.ir.ops.control import Block, BlockCount, BlockId, Exit, For, If, Loop, Yield
+from tilekit.ir.ops.control import AnyLoop, Block, BlockCount, BlockId, Exit, For, If, Loop, Yield
 from tilekit.ir.ops.thread_memory import SMALL_ARRAY
 from tilekit.ir.ops.threads import SpecialRegister
 from tilekit.ir.types import DType, int32
@@ -140,7 +140,7 @@ class Ranges:
     def _given_by(self, path: _Path) -> list[Range]:
         return [self._at(value, path.known) for value in path.values]
 
-    def _visit_loop(self, op: For | Loop, carried: list[Range], known: Known) -> None:
+    def _visit_loop(self, op: AnyLoop, carried: list[Range], known: Known) -> None:
         # In an inner loop, starting from the last visit's ranges saves finding them again.
         earlier = [self._defined.get(value, first) for value, first in zip(op.carried, carried)]
         carried = list(map(_hull, zip(carried, earlier)))

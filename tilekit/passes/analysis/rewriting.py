@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Op, Region, Value
-from tilekit.ir.ops.control import For, Loop
+from tilekit.ir.ops.control import AnyLoop
 
 Rule = Callable[[Op, Builder], Sequence[Value] | None]
 
@@ -76,7 +76,7 @@ class Structure:
             op = parent
 
     def loops(self, op: Op) -> list[Op]:
-        return [outer for outer in self.ancestors(op) if isinstance(outer, For | Loop)]
+        return [outer for outer in self.ancestors(op) if isinstance(outer, AnyLoop)]
 
     def within(self, region: Region, op: Op) -> Op | None:
         """The op of `region` that is `op` or holds it."""

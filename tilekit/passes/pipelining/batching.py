@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.arithmetic import constant_of
-from tilekit.ir.ops.control import For, Loop, Yield
-from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.control import AnyLoop, For, Yield
+from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.types import int32, int64
 from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.early_loads import can_prefetch, repeat_for
@@ -52,13 +52,13 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> tuple[list[Op], int] |
     step = constant_of(loop.step) or 0
     if loop.index.dtype is not int32 or not 0 < step <= int32.bounds[1] // max(_BATCH_SIZES):
         return None
-    if any(isinstance(op, For | Loop) or op.foreign or op.is_ordered for op in loop.body.walk()):
+    if any(isinstance(op, AnyLoop) or op.foreign or op.is_ordered for op in loop.body.walk()):
         return None
     work = thread_operations(loop.body, threads).total()
     if not (sizes := [size for size in _BATCH_SIZES if size * work <= _MOST_OPERATIONS]):
         return None
     loads: list[Op] = [
-        op for op in loop.body.ops if isinstance(op, Load | Gather) and can_prefetch(op, aliasing)
+        op for op in loop.body.ops if isinstance(op, TileRead) and can_prefetch(op, aliasing)
     ]
     cost = sum(max(1, registers(load.result, threads)) for load in loads)
     return next(((loads, size) for size in sizes if 0 < size * cost <= STREAMING_REGISTERS), None)

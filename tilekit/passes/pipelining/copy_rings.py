@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.hardware import Allocate
-from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.memory import Gather, Load, TileRead
 from tilekit.ir.ops.rings import Copy, CopyGathered, CopyTile, Ring
 from tilekit.layout.linear import powers
 from tilekit.layout.registers import coalesced
@@ -31,13 +31,13 @@ def copy_by_threads(kernel: Kernel, threads: int, room: int) -> None:
 class _CopyRings(RingMaker):
     means = "cp.async"
 
-    def applies_to(self, load: Load | Gather) -> bool:
+    def applies_to(self, load: TileRead) -> bool:
         return self.is_in_innermost_loop(load)
 
-    def check_timing(self, load: Load | Gather) -> None:
+    def check_timing(self, load: TileRead) -> None:
         check_loop_can_prefetch(load, self.aliasing)
 
-    def fitted(self, load: Load | Gather, destination: Destination) -> Destination:
+    def fitted(self, load: TileRead, destination: Destination) -> Destination:
         dtype, vector = load.result.dtype, list(load.vector)
         if dtype.itemsize << len(vector) < _LEAST_COPY_BYTES:
             raise Refusal("its rows are not aligned")
@@ -45,7 +45,7 @@ class _CopyRings(RingMaker):
             raise Refusal("cp.async can neither round nor transpose")
         return destination
 
-    def replace(self, load: Load | Gather, destination: Destination, threads: int) -> None:
+    def replace(self, load: TileRead, destination: Destination, threads: int) -> None:
         loop, builder = self.flow.loops(load)[0], Builder(location=load.location)
         slots = builder.emit(Allocate(destination.slot_bytes, SWIZZLE_ALIGNMENT))
         ring = builder.emit(Ring(slots, None, destination.slot_bytes, stages=1))
@@ -61,5 +61,6 @@ class _CopyRings(RingMaker):
         if isinstance(load, Load):
             copy = CopyTile(ring, load.view, load.origin, load.checked, *how)
         else:
+            assert isinstance(load, Gather)
             copy = CopyGathered(ring, load.base, load.offsets, load.mask, *how)
         self.substitute(load, destination, copy)

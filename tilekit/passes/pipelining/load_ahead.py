@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
-from tilekit.ir.ops.control import For, If, Loop, Yield
+from tilekit.ir.ops.control import AnyLoop, For, If, Yield
 from tilekit.ir.ops.hardware import Product, WriteShared
-from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.ops.rings import Copy
 from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.early_loads import can_prefetch, iteration_after, repeat_for
@@ -58,7 +58,7 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
     loads = [
         op
         for op in ops
-        if isinstance(op, Load | Gather)
+        if isinstance(op, TileRead)
         and op.result.dtype.itemsize << len(op.vector) >= _REGISTER_BYTES
         and op.result.type.size >= threads
     ]
@@ -69,7 +69,7 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
         indices = Slice(aliasing.flow, [op for op in ops if isinstance(op, Copy)]).ops
         loads = [load for load in loads if load.result in staged and load not in indices]
         room = _REGISTERS_BESIDE_PRODUCT
-    elif any(isinstance(op, For | Loop | Product) for op in loop.body.walk()):
+    elif any(isinstance(op, AnyLoop | Product) for op in loop.body.walk()):
         return None
     else:
         room = min(STREAMING_REGISTERS, _spare_registers(ops, loads, threads))

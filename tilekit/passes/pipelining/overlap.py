@@ -19,7 +19,7 @@ from tilekit.arch import WARPGROUP
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.arithmetic import Cast, Select
-from tilekit.ir.ops.control import Exit, For, If, Loop, Yield
+from tilekit.ir.ops.control import For, If, Yield
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.rings import Acquire, Copy, Fill, PassTurn, Pin, RingOp, TakeTurn
 from tilekit.passes.analysis.costs import tensor_cycles, vector_cycles
@@ -62,7 +62,7 @@ def _dependents(ops: Sequence[Op], value: Value) -> list[Op]:
 
 def _can_rotate(loop: For, structure: Structure, consumers: int) -> bool:
     products = loop.body.find(Product)
-    has_obstacle = any(isinstance(op, Exit | For | Loop | Copy) for op in loop.body.walk())
+    has_obstacle = any(op.jumps or isinstance(op, Copy) for op in loop.body.walk())
     if len(products) != 2 or has_obstacle:
         return False
     first, second = products

@@ -14,10 +14,9 @@ from typing import NamedTuple
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
-from tilekit.ir.ops.arithmetic import Number, constant_of
 from tilekit.ir.ops.control import For
 from tilekit.ir.ops.hardware import Allocate, Product, ReadShared, WriteShared
-from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.memory import Gather, TileRead
 from tilekit.ir.ops.rings import Acquire, Boxes, Fill, Ring, RingOp
 from tilekit.ir.ops.tiles import Permute, Reshape
 from tilekit.ir.types import DType
@@ -73,16 +72,6 @@ def stage_bytes(loads: Iterable[Op], flow: Flow) -> int:
     return max(totals.values(), default=0)
 
 
-def _pads_with_zeros(load: Load | Gather) -> bool:
-    if isinstance(load, Gather):
-        return load.mask is None or _is_zero(constant_of(load.fill))
-    return not load.checked or load.padding is None or _is_zero(load.padding)
-
-
-def _is_zero(number: Number | None) -> bool:
-    return number is not None and repr(float(number)) == "0.0"  # Unlike -0.0.
-
-
 class RingMaker(ABC):
     """What the two ways of filling a ring have in common."""
 
@@ -102,18 +91,18 @@ class RingMaker(ABC):
         self.indices = Slice(self.flow, [*addresses, *kernel.body.find(Fill)]).ops
 
     @abstractmethod
-    def applies_to(self, load: Load | Gather) -> bool:
+    def applies_to(self, load: TileRead) -> bool:
         """Whether this means is worth considering, and a refusal worth a remark."""
 
     @abstractmethod
-    def check_timing(self, load: Load | Gather) -> None:
+    def check_timing(self, load: TileRead) -> None:
         """Refuse unless the load can start early."""
 
     @abstractmethod
-    def fitted(self, load: Load | Gather, destination: Destination) -> Destination:
+    def fitted(self, load: TileRead, destination: Destination) -> Destination:
         """Work out how the elements get to `destination`, or refuse."""
 
-    def feeding_loads(self) -> list[Load | Gather]:
+    def feeding_loads(self) -> list[TileRead]:
         writes = [op for op in self.kernel.body.find(WriteShared) if op.buffer in self.staged]
         operands = [write.tile for write in writes]
         # Such as a bias that is added to attention's scores.
@@ -121,8 +110,8 @@ class RingMaker(ABC):
         tiles = {value for operand in operands for value, _ in origins(operand)}
         return [load for load in self.loads() if load.result in tiles]
 
-    def loads(self) -> list[Load | Gather]:
-        return [op for op in self.flow.parent if isinstance(op, Load | Gather)]
+    def loads(self) -> list[TileRead]:
+        return [op for op in self.flow.parent if isinstance(op, TileRead)]
 
     def is_in_innermost_loop(self, load: Op) -> bool:
         """Whether its loop has products, and no inner loop that has."""
@@ -130,7 +119,7 @@ class RingMaker(ABC):
         inside = [op for op in self.products if loops and loops[0] in self.flow.loops(op)]
         return bool(inside) and all(self.flow.loops(op)[:1] == loops for op in inside)
 
-    def choose(self, room: int) -> dict[Load | Gather, Destination]:
+    def choose(self, room: int) -> dict[TileRead, Destination]:
         """The loads that feed products, and others that their loops would stall on."""
         feeding = self.feeding_loads()
         if len(feeding) > _MOST_RINGS:
@@ -148,7 +137,7 @@ class RingMaker(ABC):
         return chosen
 
     def _add_side_loads(
-        self, chosen: dict[Load | Gather, Destination], feeding: Container[Op], room: int
+        self, chosen: dict[TileRead, Destination], feeding: Container[Op], room: int
     ) -> None:
         """Such as scales. They work without a ring, so a refusal needs no remark."""
         looped = {self.flow.parent[load] for load in chosen if self.is_in_innermost_loop(load)}
@@ -160,7 +149,7 @@ class RingMaker(ABC):
                     chosen[load] = self._plan(load)
                     self.kernel.remark(load, f"this load is pipelined by {self.means}")
 
-    def _plan(self, load: Load | Gather) -> Destination:
+    def _plan(self, load: TileRead) -> Destination:
         self.check_timing(load)
         if load in self.indices:  # Its slot would be read too late for that.
             raise Refusal("it says where another load goes")
@@ -169,7 +158,7 @@ class RingMaker(ABC):
             raise Refusal("its elements are not known to be aligned neighbours")
         if axis is None:
             raise Refusal("the array has no axis of stride 1")
-        if not _pads_with_zeros(load):
+        if not load.pads_with_zero_bits:
             raise Refusal("it pads with something other than zero")
         if direct := self._direct(load):
             with contextlib.suppress(Refusal):
@@ -178,7 +167,7 @@ class RingMaker(ABC):
         own = Destination(Swizzled(shape, dtype.itemsize, axis), unchanged, dtype)
         return self.fitted(load, own)
 
-    def _direct(self, load: Load | Gather) -> Destination | None:
+    def _direct(self, load: TileRead) -> Destination | None:
         """The arrangement that the first product to read the load as it is wants."""
         wanted, pending, has_other_users = [], [load.result], False
         while pending:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.hardware import Allocate
-from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.memory import Load, TileRead
 from tilekit.ir.ops.rings import MBARRIER_BYTES, MBARRIERS_PER_SLOT, Fill, Release, Ring
 from tilekit.passes.analysis.early_loads import check_producer_can_load
 from tilekit.passes.analysis.facts import Facts
@@ -37,13 +37,13 @@ class _TmaRings(RingMaker):
         self.rings: dict[Ring, list[Load]] = {}
         self.releases: dict[Load, Release] = {}
 
-    def applies_to(self, load: Load | Gather) -> bool:
+    def applies_to(self, load: TileRead) -> bool:
         return isinstance(load, Load)
 
-    def check_timing(self, load: Load | Gather) -> None:
+    def check_timing(self, load: TileRead) -> None:
         check_producer_can_load(load, self.aliasing)
 
-    def fitted(self, load: Load | Gather, destination: Destination) -> Destination:
+    def fitted(self, load: TileRead, destination: Destination) -> Destination:
         assert isinstance(load, Load)
         dtype, order, width = destination.dtype, destination.order, destination.swizzled.width
         return destination._replace(boxes=self.tensor_maps.boxes(load, dtype, order, width))

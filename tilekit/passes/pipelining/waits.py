@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilekit.ir.core import Kernel, Op, Region, Value
-from tilekit.ir.ops.control import Exit, For, Loop
+from tilekit.ir.ops.control import Exit, For
 from tilekit.ir.ops.hardware import AwaitProducts, Product
 from tilekit.ir.ops.rings import Acquire, Release, RingOp
 from tilekit.passes.analysis.rewriting import Structure, replace_uses
@@ -82,7 +82,7 @@ class _Waits:
     def _must_finish_before(self, op: Op) -> int:
         """How many of the products in flight, oldest first."""
         nested = list(op.walk())
-        disturbs = (isinstance(inner, Product | RingOp | Exit | For | Loop) for inner in nested)
+        disturbs = (inner.jumps or isinstance(inner, Product | RingOp) for inner in nested)
         if op.terminator or op.regions and any(disturbs):
             return len(self.flying)
         if isinstance(op, Acquire) and any(release.ring is op.ring for release in self.releases):

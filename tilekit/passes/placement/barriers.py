@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tilekit.ir.core import Access, Kernel, Op, Region
-from tilekit.ir.ops.control import Block, Exit, For, If, Loop
+from tilekit.ir.ops.control import AnyLoop, Block, Exit, If
 from tilekit.ir.ops.hardware import Allocate, Barrier
 from tilekit.ir.ops.memory import IndexedAccess, TileAccess
 from tilekit.ir.ops.rings import Roles
@@ -72,7 +72,7 @@ class _Walk:
             return self.region(op.body, pending) | self.exiting[op]
         if isinstance(op, Roles):
             return self.region(op.consumer, pending)
-        if isinstance(op, For | Loop):
+        if isinstance(op, AnyLoop):
             pending |= self.repeating[op]
             while not (at_end := self.region(op.body, pending)) <= pending:
                 pending |= at_end

@@ -17,17 +17,17 @@ from typing import NamedTuple
 
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.arithmetic import Binary, Constant, Iota, Unary
-from tilekit.ir.ops.control import For, Loop
+from tilekit.ir.ops.control import AnyLoop
 from tilekit.ir.ops.hardware import AwaitProducts, Convert, Product, ReadShared, WriteShared
 from tilekit.ir.ops.memory import IndexedAccess, Load, Store
 from tilekit.ir.ops.rings import CopyGathered
-from tilekit.ir.ops.tiles import Broadcast, Permute, Reduce, Reshape, Scan
+from tilekit.ir.ops.tiles import Broadcast, Permute, Rearrangement, Reduce, Reshape, Scan
 from tilekit.layout.linear import Layout, LinearMap, log2, powers
 from tilekit.layout.registers import coalesced, coalesced_like, mma_operand
 from tilekit.layout.shared import VECTOR_BYTES, for_transposing
 from tilekit.passes.analysis.coalescing import address_order, moved_tile, wastes_sectors
 from tilekit.passes.analysis.facts import Facts
-from tilekit.passes.analysis.liveness import Flow, merged_values
+from tilekit.passes.analysis.liveness import Flow
 from tilekit.passes.analysis.operands import origins
 from tilekit.passes.contracts import Stage, kernel_pass
 
@@ -57,10 +57,8 @@ def assign_layouts(kernel: Kernel, threads: int) -> None:
 def _index_map(op: Op) -> tuple[Value, Value, LinearMap] | None:
     """For an op that moves index bits: a tile, one whose layout follows from it, and the map."""
     match op:
-        case Permute():
-            return op.result, op.x, LinearMap.permutation(op.x.shape, op.axes)
-        case Broadcast():
-            return op.result, op.x, LinearMap.projection(op.shape, op.x.shape)
+        case Permute() | Broadcast():
+            return op.result, op.x, op.source_index
         case Reduce():
             x, result = op.inputs[0], op.results[0]
             return x, result, LinearMap.projection(x.shape, result.shape)
@@ -71,8 +69,7 @@ def is_quick(op: Op) -> bool:
     """Whether doing `op` again in another layout costs less than converting its result."""
     if isinstance(op, Unary | Binary):
         return op.function in _CHEAP_FUNCTIONS
-    moves_indices = isinstance(op, Reshape | Permute | Broadcast)
-    return op.pure and (op.elementwise or moves_indices or isinstance(op, Constant | Iota))
+    return op.pure and (op.elementwise or isinstance(op, Rearrangement | Constant | Iota))
 
 
 def operand_layout(op: Op) -> Layout | None:
@@ -259,8 +256,8 @@ class _Reconciler:
         for result in op.results:
             result.layout = plan.layout(result)
         if op in plan.flow.target:
-            return [plan.layout(value) for value in merged_values(plan.flow.target[op])]
-        if isinstance(op, For | Loop):
+            return [plan.layout(value) for value in plan.flow.target[op].merged]
+        if isinstance(op, AnyLoop):
             for result, carried in zip(op.results, op.carried):
                 result.layout = plan.layout(carried)
             bounds = [None] * (len(op.operands) - len(op.initial))

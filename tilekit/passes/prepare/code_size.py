@@ -11,7 +11,7 @@ from collections import Counter
 from tilekit.errors import Location, TileValueError
 from tilekit.ir.core import Kernel, Region
 from tilekit.ir.ops.arithmetic import Constant, Unary
-from tilekit.ir.ops.tiles import Broadcast, Mma, Permute, Reduce, Reshape, Scan
+from tilekit.ir.ops.tiles import Mma, Rearrangement, Reduce, Scan
 
 MAX_THREAD_OPERATIONS = 200_000
 _LONG_WEIGHT = 4  # For ops that take several instructions for each element.
@@ -21,7 +21,7 @@ def thread_operations(region: Region, threads: int) -> Counter[Location | None]:
     """Roughly how much code each place in the source gives one thread."""
     counts: Counter[Location | None] = Counter()
     for op in region.walk():
-        if not isinstance(op, Constant | Reshape | Permute | Broadcast):  # These rename registers.
+        if not isinstance(op, Constant | Rearrangement):  # These rename registers.
             largest = max((value.type.size for value in (*op.operands, *op.results)), default=1)
             is_long = isinstance(op, Unary | Reduce | Scan | Mma) or op.accesses()
             counts[op.location] += max(1, largest * (_LONG_WEIGHT if is_long else 1) // threads)

@@ -13,7 +13,7 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Value
 from tilekit.ir.ops.arithmetic import Binary
 from tilekit.ir.ops.control import For, Yield
-from tilekit.ir.ops.memory import Gather, Load
+from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.ops.tiles import Broadcast
 from tilekit.ir.types import int32, int64
 from tilekit.passes.analysis.liveness import Flow, Slice, remove_dead_code
@@ -27,7 +27,7 @@ def solve_counters(kernel: Kernel) -> None:
     if not counters:
         return
     flow = Flow(kernel.body)
-    addresses = Slice(flow, [op for op in flow.parent if isinstance(op, Load | Gather)]).values
+    addresses = Slice(flow, [op for op in flow.parent if isinstance(op, TileRead)]).values
     for loop in counters:
         # Solving an outer loop has replaced some of the values that this one adds.
         if increments := {x: step for x, step in _counters(loop).items() if x in addresses}:

@@ -23,7 +23,7 @@ from tilekit.ir.ops.arithmetic import (
     constant_of,
 )
 from tilekit.ir.ops.control import If, Yield
-from tilekit.ir.ops.tiles import Broadcast, Permute, Reshape
+from tilekit.ir.ops.tiles import Broadcast, Rearrangement, Reshape
 from tilekit.ir.types import int32, int64
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.liveness import Flow, remove_dead_code
@@ -85,7 +85,7 @@ def _mask_of(op: Op) -> _Mask | None:
 
 def _additive_mask(bias: Value) -> _Mask | None:
     select = bias.producer
-    while isinstance(select, Broadcast | Permute | Reshape):
+    while isinstance(select, Rearrangement):
         select = select.x.producer
     if not isinstance(select, Select) or 0 not in (constant_of(select.x), constant_of(select.y)):
         return None
@@ -111,7 +111,7 @@ class _Corners:
             first = _first(mask, builder)
             return first if truth else builder.emit(Unary("not", first))
         match op:
-            case Broadcast() | Permute() | Reshape():
+            case Rearrangement():
                 return self.everywhere(op.x, truth)
             case Unary(function="not"):
                 return self.everywhere(op.x, not truth)
@@ -163,7 +163,7 @@ def _first(tile: Value, builder: Builder) -> Value:
             return builder.constant(op.value, tile.dtype)
         case Iota():
             return builder.constant(0, tile.dtype)
-        case Broadcast() | Permute() | Reshape():
+        case Rearrangement():
             return _first(op.x, builder)
         case Binary():
             return builder.binary(op.function, _first(op.x, builder), _first(op.y, builder))

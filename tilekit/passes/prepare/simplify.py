@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.arithmetic import Binary, Cast, Fma, Unary, constant_of
-from tilekit.ir.ops.control import Block, For, If, Loop
+from tilekit.ir.ops.control import AnyLoop, Block, For, If
 from tilekit.ir.ops.tiles import Mma
 from tilekit.ir.types import TileType, float64
 from tilekit.passes.analysis.liveness import remove_dead_code
@@ -52,7 +52,7 @@ def hoist_invariants(kernel: Kernel) -> None:
     """Move pure ops out of the loops that do not change their operands."""
 
     def hoist(op: Op, builder: Builder) -> None:
-        if isinstance(op, For | Loop):
+        if isinstance(op, AnyLoop):
             invariants, op.body.ops = split_invariants(op.body)
             builder.ops += invariants + _take_double_invariants(op.body, set())
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.ir.core import Kernel, Op
-from tilekit.ir.ops.memory import Atomic, Gather, Load, Scatter, Store
+from tilekit.ir.ops.memory import Atomic, Scatter, Store, TileRead
 from tilekit.ir.ops.thread_memory import ConstantArray
 from tilekit.ir.ops.variables import VARIABLE_ALIGNMENT, VariableAddress
 from tilekit.ir.types import constant_pointer
@@ -21,7 +21,7 @@ def check_constant_accesses(kernel: Kernel) -> None:
             if isinstance(op, Store | Scatter | Atomic):
                 hint = "give it values with .set() on the host, or use global_memory()"
                 raise TileTypeError("constant memory is read-only in kernels", op.location, hint)
-            if isinstance(op, Load | Gather):
+            if isinstance(op, TileRead):
                 op.order = "weak"
 
 

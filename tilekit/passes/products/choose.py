@@ -9,7 +9,7 @@ from tilekit.ir import types
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.arithmetic import constant_of
-from tilekit.ir.ops.control import For, Loop
+from tilekit.ir.ops.control import AnyLoop
 from tilekit.ir.ops.hardware import Allocate, Product, Unit, WriteShared
 from tilekit.ir.ops.tiles import Mma, Reshape
 from tilekit.ir.types import DType
@@ -123,7 +123,7 @@ def stage_early(kernel: Kernel) -> None:
     """Write an operand to shared memory once, ahead of the loops that do not change it."""
 
     def hoist(op: Op, builder: Builder) -> None:
-        if not isinstance(op, For | Loop):
+        if not isinstance(op, AnyLoop):
             return
         body, varying = op.body, op.body.local_values()
         for write in list(body.ops):

@@ -28,9 +28,9 @@ from tilekit.ir.ops.arithmetic import (
     Unary,
     constant_of,
 )
-from tilekit.ir.ops.control import Block, Exit, For, If, Loop, Yield
+from tilekit.ir.ops.control import AnyLoop, Block, Exit, If, Yield
 from tilekit.ir.types import TileType, float32, float64
-from tilekit.passes.analysis.liveness import Flow, merged_values, remove_dead_code
+from tilekit.passes.analysis.liveness import Flow, remove_dead_code
 from tilekit.passes.analysis.ranges import Ranges
 from tilekit.passes.analysis.rewriting import rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
@@ -144,10 +144,10 @@ def _retype(kernel: Kernel, flow: Flow, exact: set[Value]) -> None:
                 op.dtype = op.result.dtype
             case If() | Block():
                 op.types = tuple(result.type for result in op.results)
-            case For() | Loop():
+            case AnyLoop():
                 op.initial = fitted(op.initial, op.carried)
             case Yield() | Exit() if op in flow.target:
-                op.values = fitted(op.values, merged_values(flow.target[op]))
+                op.values = fitted(op.values, flow.target[op].merged)
             case _ if exact.isdisjoint(op.results):
                 op.substitute({x: builder.cast(x, float64) for x in op.operands if x in exact})
         return None

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from tilekit.arch import WARPGROUP
 from tilekit.ir.core import Kernel, Op
-from tilekit.ir.ops.control import Exit, For, Loop
+from tilekit.ir.ops.control import For
 from tilekit.ir.ops.hardware import AwaitProducts, Barrier, Product
 from tilekit.ir.ops.rings import PassTurn, Pin, Roles, TakeTurn
 from tilekit.passes.contracts import Stage, kernel_pass
@@ -33,7 +33,7 @@ def _drop_blocked_turn(ops: list[Op]) -> None:
 
 
 def _runs_straight(loop: For) -> bool:
-    is_broken = any(isinstance(op, Barrier | Exit | For | Loop) for op in loop.body.walk())
+    is_broken = any(op.jumps or isinstance(op, Barrier) for op in loop.body.walk())
     return not is_broken and not loads_take_turns(loop)
 
 
