@@ -230,6 +230,7 @@ class Parameter:
     divisor: int = 1  # A power of two. For a pointer, its alignment in bytes.
     minimum: int | None = None
     alias_group: int | None = None  # Pointers in different groups never reach the same bytes.
+    magnitude_limit: int | None = None  # A launch refuses a number that is further from zero.
 
 
 class Remark(NamedTuple):

@@ -56,6 +56,7 @@ class Lowered:
             code=code,
             variables={op.variable: op.symbol for op in kernel.body.find(VariableAddress)},
             linked=linked,
+            limits={p.name: p.magnitude_limit for p in kernel.parameters if p.magnitude_limit},
         )
 
     def _for_gpu(self) -> _Code:

@@ -42,6 +42,7 @@ class Program:
     code: bytes  # PTX, or an object file for the host.
     variables: dict[str, str]  # The symbol of each device variable that the code uses, by name.
     linked: tuple[Linked, ...]
+    limits: dict[str, int]  # The `magnitude_limit` of each parameter that has one, by name.
 
     def runs_on(self, capability: int) -> bool:
         """Whether the driver can compile this PTX for a GPU of the given compute capability."""
@@ -66,6 +67,7 @@ class Program:
             "output": self.output,
             "variables": self.variables,
             "linked": list(map(_encode_linked, self.linked)),
+            "limits": self.limits,
         }
         return [json.dumps(metadata).encode(), self.code, self.llvm_ir.encode()]
 
@@ -91,6 +93,7 @@ class Program:
             code=code,
             variables={str(n): str(s) for n, s in dict(metadata.get("variables", {})).items()},
             linked=tuple(map(_decode_linked, metadata.get("linked", []))),
+            limits={str(n): int(limit) for n, limit in dict(metadata.get("limits", {})).items()},
         )
 
 

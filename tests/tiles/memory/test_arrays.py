@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tilekit as tk
-from support.devices import runs_on_gpu
 from support.tiles import random, refuse
 
 
@@ -116,15 +115,22 @@ def test_a_view_checks_at_run_time_what_the_signature_leaves_open():
         portable[1](x[::2], out)
 
 
-@pytest.mark.skipif(runs_on_gpu(), reason="a failed assertion would end the CUDA context")
-def test_a_view_whose_extents_overflow_is_an_error():
+def test_a_launch_refuses_an_array_whose_counts_would_overflow():
     @tk.kernel
-    def as_bytes(x):
-        x.view(tk.uint8)
+    def count(x, y: tk.IndexedWithInt64, out):
+        tk.store(out, 0, x.view(tk.uint8).shape[1] + tk.num_tiles(y, 0, 2))
 
-    one_row = np.lib.stride_tricks.as_strided(random(4), (1, 4), (2**31, 4))
-    with pytest.raises(tk.TileAssertionError, match="does not fit int32"):
-        as_bytes[1](one_row)
+    def repeated(shape, strides):
+        return np.lib.stride_tricks.as_strided(random(4), shape, strides)
+
+    x, y, out = random((1, 4)), random(4), np.zeros(1, np.int32)
+    with pytest.raises(OverflowError, match=f"x.stride0 is {2**29}, and the limit is {2**29 - 1}"):
+        count[1](repeated((1, 4), (2**31, 4)), y, out)
+    with pytest.raises(OverflowError, match="'y' is too large"):
+        count[1](x, repeated((2**32,), (0,)), out)
+    assert out[0] == 0
+    count[1](x, y, out)
+    assert out[0] == 18 and "vprintf" not in count.compile(x, y, out, arch="sm_90").ptx
 
 
 def test_a_store_through_a_view_reaches_the_array():

@@ -21,7 +21,7 @@ from tilekit.runtime.launch.loaded import Loaded
 from tilekit.runtime.launch.site import Site, pack_slots
 from tilekit.runtime.output.watching import needs_watching, watched
 from tilekit.signature.types import length_name
-from tilekit.usage_errors import UsageValueError
+from tilekit.usage_errors import UsageOverflowError, UsageValueError
 
 
 def choose_device(arguments: Arguments, stream: int | None) -> Device | None:
@@ -50,6 +50,8 @@ def run(
     """Launch, and give the site where that happened. An empty grid launches nothing."""
     program = loaded.code.program(CUDA if device else CPU)
     written = written_views(program, arguments)
+    if program.limits:
+        _check_limits(program, arguments)
     if dump.wants("launch"):
         dump.show("launch", loaded.code.name, _describe(program, arguments, configuration))
     if 0 in configuration.grid:
@@ -92,6 +94,18 @@ def written_views(program: Program, arguments: Arguments) -> list[ArrayView]:
             )
             raise UsageValueError(message, hint="pass a copy of one of the views")
     return list(written)
+
+
+def _check_limits(program: Program, arguments: Arguments) -> None:
+    for path, view in arguments.arrays.items():
+        for name, number in view.parameters(path, address=0).items():
+            if abs(number) > program.limits.get(name, abs(number)):
+                raise UsageOverflowError(
+                    f"argument {path!r} is too large for the kernel's view() or num_tiles(), whose "
+                    f"count would overflow: {name} is {number}, and the limit is "
+                    f"{program.limits[name]}",
+                    hint="for view(), annotate the parameter with IndexedWithInt64",
+                )
 
 
 def open_site(

@@ -317,8 +317,8 @@ class _ObjectReader(NativeFunction):
         low, high = self.variable(address), self.variable(self.add(address, itemsize))
         with self.count(i64(0), rank) as axis:
             extent, stride = axis_at(axis)
-            self.add_size(extent)
-            self.add_size(stride)
+            self.add_size(extent, itemsize)
+            self.add_size(stride, itemsize)
             reach = self.mul(self.mul(self.add(extent, -1), stride), itemsize)
             descends = self.icmp("slt", reach, 0)
             low.set(self.add(low.get(), self.select(descends, reach, i64(0))))
@@ -328,9 +328,11 @@ class _ObjectReader(NativeFunction):
         _push(self, self.values, low.get())
         _push(self, self.values, high.get())
 
-    def add_size(self, size: Reg) -> None:
+    def add_size(self, size: Reg, itemsize: Reg) -> None:
         """All that a signature sees in an ordinary extent or stride is its factors of two."""
         is_ordinary = self.and_(self.icmp("sgt", size, 1), self.icmp("slt", size, SMALL_ARRAY))
+        # A size whose count of bytes overflows an int32 may be past one of `Program.limits`.
+        is_ordinary = self.and_(is_ordinary, self.icmp("slt", self.mul(size, itemsize), 2**31))
         capped = self.binary("or", size, ROUND_NUMBER)
         lowest_bit = self.and_(capped, self.binary("sub", i64(0), capped))
         facts = self.select(is_ordinary, self.mul(lowest_bit, 2), size)  # No facts are 0 or 1.

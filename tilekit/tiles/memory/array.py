@@ -8,12 +8,12 @@ from typing import Any, NoReturn, Self
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Staged, current
 from tilekit.ir.core import Value
-from tilekit.ir.ops.arithmetic import Select
+from tilekit.ir.ops.arithmetic import Select, Unary
 from tilekit.ir.ops.memory import Advance
 from tilekit.ir.types import DType, int32, int64
 from tilekit.language.arguments import checked_axis, describe
 from tilekit.language.operands import converted, signed_scalar
-from tilekit.language.printing.checks import check_access
+from tilekit.language.printing.checks import assert_, check_access
 from tilekit.language.tile import Scalar, Tile
 
 
@@ -115,6 +115,16 @@ def _length_inside(start: Value, stop: Value, extent: Value) -> Value:
     length = trace.binary("sub", end, first)
     kept = trace.emit(Select(trace.compare("ge", first, 0), length, trace.constant(0, dtype)))
     return converted(kept, extent.dtype)
+
+
+def limit_magnitude(size: Value, limit: int, problem: str) -> None:
+    """Refuse an extent or a stride beyond `limit`: at the launch if possible, which is free."""
+    trace = current()
+    parameter = next((p for p in trace.kernel.parameters if p.value is size), None)
+    if parameter and not trace.kernel.options.plain_launch:
+        parameter.magnitude_limit = min(limit, parameter.magnitude_limit or limit)
+    else:
+        assert_(Tile(trace.compare("le", trace.emit(Unary("abs", size)), limit)), problem)
 
 
 def checked_array(array: object) -> Array:

@@ -9,14 +9,14 @@ from typing import Any
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.core import Value
-from tilekit.ir.ops.arithmetic import Assume, Bitcast, Unary, constant_of
+from tilekit.ir.ops.arithmetic import Assume, Bitcast, constant_of
 from tilekit.ir.types import DType, int64
 from tilekit.language.methods import method_of
 from tilekit.language.operands import literal
 from tilekit.language.printing.checks import assert_
 from tilekit.language.tile import Tile
 from tilekit.signature.dtypes import as_dtype
-from tilekit.tiles.memory.array import Array
+from tilekit.tiles.memory.array import Array, limit_magnitude
 
 
 @method_of(Array)
@@ -36,7 +36,10 @@ def view(array: Array, dtype: Any) -> Array:
     trace = current()
     counts = [array.extents[-1], *array.element_strides[:-1]]
     if old > new:
-        _require_counts_fit(array, counts, target)
+        index = array.index_dtype
+        problem = f"as {target}, `{array.name}` has an extent or a stride that does not fit {index}"
+        for count in counts:
+            limit_magnitude(count, index.bounds[1] // (old // new), problem)
         counts = [trace.binary("mul", count, old // new) for count in counts]
     else:
         _require_whole_items(array, target)
@@ -72,14 +75,6 @@ def _require_whole_items(array: Array, target: DType) -> None:
         aligned = trace.binary("and", aligned, _any([unused, divides(group, stride)]))
     whole = trace.binary("and", divides(group, array.extents[-1]), _unless_empty(array, aligned))
     assert_(Tile(whole), f"the rows of `{array.name}` are not whole, aligned {target} items")
-
-
-def _require_counts_fit(array: Array, counts: Iterable[Value], target: DType) -> None:
-    trace, dtype = current(), array.index_dtype
-    most = dtype.bounds[1] // (array.dtype.itemsize // target.itemsize)
-    overflows = _any(trace.compare("gt", trace.emit(Unary("abs", n)), most) for n in counts)
-    problem = f"as {target}, `{array.name}` has an extent or a stride that does not fit {dtype}"
-    assert_(Tile(trace.emit(Unary("not", overflows))), problem)
 
 
 def _may_be_zero(extent: Value) -> bool:

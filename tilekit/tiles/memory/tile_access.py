@@ -18,7 +18,6 @@ from tilekit.language.arguments import (
 from tilekit.language.broadcasting import reshaped
 from tilekit.language.modes import MemoryOrder, MemoryScope, PaddingMode
 from tilekit.language.operands import assigned, converted, literal, tile_index
-from tilekit.language.printing.checks import assert_
 from tilekit.language.tile import Scalar, Tile, TileLike
 from tilekit.tiles.memory.access_options import (
     LOAD_ORDERS,
@@ -28,7 +27,7 @@ from tilekit.tiles.memory.access_options import (
     padding,
     tma_allowed,
 )
-from tilekit.tiles.memory.array import Array, checked_array
+from tilekit.tiles.memory.array import Array, checked_array, limit_magnitude
 from tilekit.tiles.memory.elements import coordinate, run_from, watch_bounds
 
 Index = Scalar | tuple[Scalar, ...]
@@ -68,11 +67,9 @@ class Tiling(NamedTuple):
     def tiles_along(self, axis: object) -> Tile:
         along = checked_axis(axis, self.array.ndim)
         extent = self.array.extents[self.axes[along]]
-        count = current().binary("ceildiv", extent, self.steps[along])
-        if count.dtype is not int32:
-            fits = current().compare("le", count, int32.bounds[1])
-            assert_(Tile(fits), f"`{self.array.name}` has more tiles than an int32 can count")
-        return Tile(converted(count, int32))
+        if (most := int32.bounds[1] * self.steps[along]) < extent.dtype.bounds[1]:
+            limit_magnitude(extent, most, f"`{self.array.name}` has too many tiles for an int32")
+        return Tile(converted(current().binary("ceildiv", extent, self.steps[along]), int32))
 
     def origin(self, index: object) -> tuple[Value, ...]:
         """The coordinates of the first element of the tile at `index`."""
