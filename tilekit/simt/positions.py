@@ -1,4 +1,4 @@
-"""Where a thread is."""
+"""A thread's position in its warp, its block and the grid."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a search finds out."""
+"""The timings and failures that a search reports."""
 
 from __future__ import annotations
 

@@ -7,8 +7,8 @@ three ways, and the last is the default:
 2. From a call that a launch *repeats*, such as of `getattr`, and whose result it compares.
 3. In any other way. Then each launch traces again, and the IR says whether the code still serves.
 
-So a value that is held is known by its identity alone, unless it is a container. The modules
-`operands` and `host_calls` decide what follows when something looks inside one.
+A guard compares a host value by identity alone, unless the value is a container. `host_operands`
+and `host_calls` choose among the three ways when an operation reads inside such a value.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Accounts for the host objects that a kernel hands to one of tilekit's own operations."""
+"""Guards the host objects that a kernel passes to one of tilekit's own operations."""
 
 from __future__ import annotations
 

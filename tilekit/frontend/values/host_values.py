@@ -1,4 +1,4 @@
-"""Sorts the host's objects by whose they are, and by whether they can change."""
+"""Tells whether a host object is the user's or a library's, and whether it can change."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where a uint64 comes from, which decides what a literal does to it.
+"""Traces where a uint64 comes from, which decides its result dtype beside a literal.
 
 Beside a literal that is not negative, uint64 data stays unsigned. But arithmetic on narrower
 unsigned numbers gives uint64 too, and so does a variable that starts as `0` and is given a uint64.

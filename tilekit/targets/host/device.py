@@ -1,4 +1,4 @@
-"""Python's view of a launch that is paused: its threads, its memory, and who is asking."""
+"""Python's view of a launch that is paused: its threads, its memory and its request."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Words the faults that native code finds, and deadlocks."""
+"""Builds the errors for deadlocks, and for the faults that native code finds."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The instructions that Python emulates, because they are rare and NumPy says them better."""
+"""The instructions that Python emulates, because they are rare and simpler in NumPy."""
 
 from __future__ import annotations
 
