@@ -1,6 +1,7 @@
 """tilekit compiles Python functions to GPU kernels."""
 
 import importlib
+import sys
 import sysconfig
 from typing import TYPE_CHECKING
 
@@ -165,6 +166,10 @@ if sysconfig.get_config_var("Py_GIL_DISABLED"):  # The native launcher reads Pyt
         "tilekit does not run on free-threaded Python, whose objects have another layout: "
         "use the standard build, such as python3.14 in place of python3.14t"
     )
+
+# A pickle of format 1 names the class `kernel` by this module, and Python's own unpickler reads
+# that name. `runtime/pickled_names.py` translates all the others.
+sys.modules["tilekit.runtime.tile_kernel"] = sys.modules[kernel.__module__]
 
 # The parts that most programs never use are imported only when they are asked for.
 _LAZY_MODULES = ("compilation", "simt", "tune")

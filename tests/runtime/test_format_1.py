@@ -1,6 +1,8 @@
 """Files that the first release wrote under Python 3.11. Never write them again."""
 
+import importlib
 import pickle
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import tilekit as tk
 from support.devices import runs_on_gpu
 from support.launching import vector
 from tilekit.programs import container
+from tilekit.runtime.pickled_names import current_name
 
 needs_their_bytecode = pytest.mark.skipif(
     sys.version_info[:2] != (3, 11), reason="the file has the bytecode of Python 3.11"
@@ -31,6 +34,32 @@ def test_a_pickled_kernel_with_variables():
     for _ in range(2):
         accumulate[1](vector(3))
     assert total.get().tolist() == [0, 4, 12, 0] and accumulate.label == "weighted"
+
+
+@needs_their_bytecode
+def test_pickled_kernels_that_imported_names():
+    powers, swap = pickle.loads(stored("imported_names.pickle"))
+    powers[1](vector(3), out := vector(4), 4)
+    assert out.tolist() == [1, 2, 4, 1]
+    assert powers.example[0].extents[0].minimum == 1
+    swap[1, 2](x := vector(2), total := vector(1))
+    assert (x.tolist(), total[0]) == ([1, 0], 20)
+
+
+@needs_their_bytecode
+def test_a_pickle_opens_before_tilekit_is_imported():
+    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer)[0])"
+    data = stored("imported_names.pickle")
+    output = subprocess.check_output([sys.executable, "-c", script], input=data)
+    assert output.strip() == b"<tile kernel powers>"
+
+
+def test_every_name_that_a_pickle_can_spell_resolves():
+    for line in stored("names.txt").decode().splitlines():
+        old_module, names = line.split(": ")
+        for old_name in names.split():
+            module, name = current_name(old_module, old_name)
+            assert hasattr(importlib.import_module(module), name), (old_module, old_name)
 
 
 def test_a_pickled_compiled_kernel():

@@ -1,5 +1,8 @@
 import contextlib
+import copy
 import pickle
+import re
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -27,6 +30,27 @@ def test_attributes_survive(kind):
     restored = copied(forward)
     assert restored.grid_for(33) == 3
     assert restored.partner.partner is restored and restored.partner is not backward
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_shallow_copy_is_another_kernel(kind):
+    original = KINDS[kind]()
+    original.label = "first"
+    duplicate = copy.copy(original)
+    assert type(duplicate) is type(original) and duplicate is not original
+    assert duplicate.label == "first"
+
+
+def test_public_names_are_spelled_by_their_public_path():
+    packages = tk, tk.simt, tk.tune, tk.compilation
+    public = [getattr(package, name) for package in packages for name in package.__all__]
+    kernel = tk.kernel(lambda: None)
+    kernel.compile(arch="sm_80")
+    kernel.held = [each for each in public if not isinstance(each, ModuleType | int | str)]
+    kernel.held += [tk.simt.shared.array, tk.PaddingMode.ZERO]
+    spelled = set(re.findall(rb"tilekit(?:\.[a-z_]+)*(?=[:\x94])", pickle.dumps(kernel)))
+    assert spelled == {package.__name__.encode() for package in packages}
+    assert list(map(id, copied(kernel).held)) == list(map(id, kernel.held))
 
 
 def test_a_kernel_may_read_its_own_attributes():

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import pickle
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 from tilekit.frontend.staging import Stageable
+from tilekit.runtime.pickled_names import current_name, import_pickled_module, public_path
 
 _State = tuple[bytes, list[object]]
 
@@ -15,7 +17,7 @@ _State = tuple[bytes, list[object]]
 class PickledByValue(ABC):
     """A kernel. Subclasses keep their working state in slots, since all of `vars` is pickled.
 
-    `pickle` alone would not do: it finds a function by its name, which leads to the kernel instead.
+    `pickle` alone would not do: it saves a function by name, and that name now leads to the kernel.
     """
 
     __slots__ = ("__dict__", "__weakref__")
@@ -29,12 +31,40 @@ class PickledByValue(ABC):
         """Initialize an unpickled object."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return object.__new__, (type(self),), _dump((self._essentials(), vars(self)))
+        path = public_path(type(self))
+        cls = _PublicName(path) if path else type(self)
+        return object.__new__, (cls,), _dump((self._essentials(), self._uncached(vars(self))))
+
+    def __copy__(self) -> Self:
+        copy = object.__new__(type(self))  # `copy.copy` would pass it the `_PublicName` as it is.
+        copy.__setstate__(self.__reduce__()[2])
+        return copy
 
     def __setstate__(self, state: _State) -> None:
         essentials, attributes = _load(*state)
         self._restore(*essentials)
-        vars(self).update(attributes)
+        vars(self).update(self._uncached(attributes))
+
+    @classmethod
+    def _uncached(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Leave out cached properties, which each release of tilekit works out in its own way."""
+        return {
+            name: value
+            for name, value in attributes.items()
+            if not isinstance(getattr(cls, name, None), functools.cached_property)
+        }
+
+
+class _PublicName:
+    """Unpickles as the object at a public path."""
+
+    def __init__(self, path: str):
+        self.path = path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import pkgutil
+
+        return pkgutil.resolve_name, (self.path,)
 
 
 def _dump(contents: object) -> _State:
@@ -50,6 +80,10 @@ def _dump(contents: object) -> _State:
             shared.append(value)
             return len(shared) - 1
 
+        def reducer_override(self, value: object) -> Any:
+            path = public_path(value)
+            return _PublicName(path).__reduce__() if path else super().reducer_override(value)
+
     Pickler(file := io.BytesIO()).dump(contents)
     return file.getvalue(), shared
 
@@ -58,5 +92,10 @@ def _load(data: bytes, shared: list[object]) -> Any:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, position: int) -> object:
             return shared[position]
+
+        def find_class(self, module: str, name: str) -> Any:
+            if (module, name) == ("cloudpickle.cloudpickle", "subimport"):
+                return import_pickled_module
+            return super().find_class(*current_name(module, name))
 
     return Unpickler(io.BytesIO(data)).load()
