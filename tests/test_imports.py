@@ -4,6 +4,7 @@ import ast
 import graphlib
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -13,6 +14,7 @@ MODULES = {
     for path in ROOT.glob("tilekit/**/*.py")
 }
 ENTRY_POINTS = {"tilekit", "tilekit.__main__"}
+COMMON = {"errors", "usage_errors", "arch", "options", "version", "libdevice_file"}
 
 
 def imports_of(path):
@@ -31,17 +33,30 @@ def graph():
     return {name: MODULES.keys() & imports_of(path) for name, path in MODULES.items()}
 
 
-def package_of(module):
+class Row(NamedTuple):
+    may_import: set[str]
+    ordered_subfolders: list[str]
+
+
+@pytest.fixture(scope="module")
+def table():
+    """The row of each folder, and of each module at the top level."""
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    lines = page.split("| Folder | Job | May import |\n")[1].split("\n\n")[0].splitlines()[1:]
+    rows = dict.fromkeys(COMMON, Row(COMMON, []))
+    for line in lines:
+        first, job, imports = line.strip("| ").split(" | ")
+        folders = re.findall(r"`(\w+)", first)
+        named = set(re.findall(r"\w+", imports)) - {"nothing", "all", "above", "but"}
+        assert named <= rows.keys(), f"{first} names a folder that is not above it"
+        allowed = rows.keys() - named if imports.startswith("all above") else named
+        order = re.findall(r"`(\w+)/`", job.partition("in order:")[2])
+        rows |= dict.fromkeys(folders, Row({*allowed, *folders, *COMMON}, order))
+    return rows
+
+
+def folder_of(module):
     return module.split(".")[1]
-
-
-def imports_where(graph, is_wrong):
-    return [
-        f"{module} imports {imported}"
-        for module in graph.keys() - ENTRY_POINTS
-        for imported in graph[module]
-        if imported in ENTRY_POINTS or is_wrong(package_of(module), package_of(imported))
-    ]
 
 
 def test_no_modules_form_a_cycle(graph):
@@ -49,14 +64,35 @@ def test_no_modules_form_a_cycle(graph):
     assert set(order) == MODULES.keys()
 
 
-def test_packages_import_only_from_earlier_rows_of_the_table(graph):
-    introduction = (ROOT / "docs" / "architecture.md").read_text().split("\n## ")[0]
-    rows = re.findall(r"^\| (`.*?) \|", introduction, re.MULTILINE)
-    row_of = {name: n for n, row in enumerate(rows) for name in re.findall(r"\w+", row)}
-    assert row_of.keys() == set(map(package_of, graph.keys() - ENTRY_POINTS))
-    assert imports_where(graph, lambda user, used: row_of[used] > row_of[user]) == []
+def test_the_table_lists_every_folder(table):
+    assert table.keys() == set(map(folder_of, MODULES.keys() - ENTRY_POINTS))
 
 
-def test_the_back_end_knows_no_language(graph):
-    back_end, front_end = {"passes", "codegen", "targets"}, {"frontend", "language"}
-    assert imports_where(graph, lambda user, used: user in back_end and used in front_end) == []
+def test_folders_import_only_what_the_table_allows(graph, table):
+    forbidden = [
+        f"{module} imports {imported}"
+        for module in graph.keys() - ENTRY_POINTS
+        for imported in graph[module]
+        if imported in ENTRY_POINTS
+        or folder_of(imported) not in table[folder_of(module)].may_import
+    ]
+    assert forbidden == []
+
+
+@pytest.mark.parametrize("folder", ["frontend", "passes"])
+def test_subfolders_import_only_those_before_them(graph, table, folder):
+    order = table[folder].ordered_subfolders
+    assert set(order) == {path.parent.name for path in ROOT.glob(f"tilekit/{folder}/*/__init__.py")}
+    rank = {
+        module: position
+        for position, subfolder in enumerate(order)
+        for module in MODULES
+        if f"{module}.".startswith(f"tilekit.{folder}.{subfolder}.")
+    }
+    forbidden = [
+        f"{module} imports {imported}"
+        for module in rank
+        for imported in graph[module] & rank.keys()
+        if rank[imported] > rank[module]
+    ]
+    assert forbidden == []
