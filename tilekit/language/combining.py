@@ -64,7 +64,7 @@ def custom_inputs(x: object, identity: object) -> tuple[Value, ...]:
     inputs = [typed(item, "each input") for item in as_items(x)]
     if not inputs:
         raise TileTypeError("there must be at least one tile to combine")
-    # Extents are powers of two, so nothing is ever padded with the identity: it is only checked.
+    # The identity is checked but never used: extents are powers of two, so no axis needs padding.
     identities = [constant_number(item, "`identity`") for item in as_items(identity)]
     if len(identities) != len(inputs) or is_group(identity) != is_group(x):
         raise TileTypeError(f"`identity` is {describe(identity)}, but each input needs its own")

@@ -62,7 +62,7 @@ def loose(*operands: LooseOperand) -> bool:
 def in_double(*operands: LooseOperand, precision: Precision = DEFAULT_PRECISION) -> bool:
     """Whether no operand has a dtype, so that they combine as Python's floats do.
 
-    A call that chooses its rounding or flushing means those of float32.
+    A call that asks for a rounding mode or for flushing is computed in float32 instead.
     """
     is_plain = precision.rounding_mode is None and precision.flush_to_zero is False
     return is_plain and not any(isinstance(x, Value) for x in operands)

@@ -40,7 +40,7 @@ def pointer(dtype: Any, *, readonly: bool = False) -> Pointer:
 
 
 class ForeignFunction:
-    """What `declare_device` gives."""
+    """A linked function that kernels can call. `declare_device` makes one."""
 
     def __init__(
         self,
@@ -160,7 +160,11 @@ def _checked_template(template: object, numbers: range) -> str:
 
 
 def _counts_as_pure(declared: bool, values: Sequence[Value]) -> bool:
-    """A reduction combines elements as often as it likes, and memory can always have changed."""
+    """Whether a linked call may be repeated, merged with an equal one or dropped.
+
+    A call inside a reduction's function always may, since the compiler chooses how often elements
+    are combined. A call that takes a pointer never may, since the memory can change between calls.
+    """
     takes_pointers = any(value.dtype.kind == "pointer" for value in values)
     return (declared or current().in_combiner) and not takes_pointers
 

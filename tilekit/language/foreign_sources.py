@@ -24,7 +24,7 @@ _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)[">]|\w)', r
 _FOLDER_OPTION = re.compile(r"^(?:-I|--include-path)[=\s]?(.+)", re.MULTILINE)
 _HEADER_OPTION = re.compile(r"^(?:-include|--pre-include)[=\s](.+)", re.MULTILINE)
 
-# NVIDIA's libraries have thousands of headers. One that holds the version stands for the rest.
+# NVIDIA's libraries have thousands of headers, so only those that hold a version are hashed.
 _VERSION_HEADERS = ("cuda_runtime_api.h", "cub/version.cuh", "thrust/version.h")
 
 
@@ -80,7 +80,7 @@ def checked_link(link: object) -> Link:
 
 
 def read_source(link: Link) -> Source:
-    """What `link` holds now. The kernel being traced goes out of date when a file of it changes."""
+    """Read the code that `link` names. A change to one of its files traces the kernel again."""
     if isinstance(link, CudaSource):
         return _with_headers("source.cu", link)
     contents = _read(link)
@@ -106,11 +106,11 @@ def _with_headers(name: str, source: CudaSource) -> Source:
 
 
 class _HeaderSearch:
-    """Follows every `#include`, whatever `#if` is around it: NVRTC does not tell what it reads."""
+    """Follows every `#include`, even under a false `#if`: NVRTC does not report what it reads."""
 
     def __init__(self, headers: Headers, folders: Iterable[str]):
         self.given: dict[str, str] = {}  # The headers that are not files.
-        self.digest = hashlib.sha256()  # Of those that are.
+        self.digest = hashlib.sha256()  # Of the headers that are files.
         self._look_up = headers if callable(headers) else headers.get
         self._asked: set[str] = set()
         self._files: set[Path] = set()
@@ -127,7 +127,7 @@ class _HeaderSearch:
         for name in _INCLUDE.findall(text):
             if name:
                 self.include(name, folder)
-            else:  # A macro names the header, so no compiled code can be known to be current.
+            else:  # A macro names the header, so it cannot be hashed. Make the cache miss.
                 self.digest.update(secrets.token_bytes())
 
     def include(self, name: str, folder: Path) -> None:
@@ -154,12 +154,12 @@ class _HeaderSearch:
             return
         if not isinstance(name, str) or not isinstance(text, str):
             raise TileTypeError(f"the header {name!r} must be a str, not {type(text).__name__}")
-        self.given[name] = text  # At once, for the headers that include this one in turn.
+        self.given[name] = text  # Set first, so that a cycle of includes ends.
         self.given[name] = _INCLUDE.sub(functools.partial(self._with_full_name, name), text)
         self.scan(self.given[name], Path(name).parent)
 
     def _with_full_name(self, includer: str, include: re.Match[str]) -> str:
-        """NVRTC knows a given header only by its full name, even in a neighbour."""
+        """Spell out a relative `#include`: NVRTC finds an in-memory header only by full name."""
         if include[1] and include[0].endswith('"'):
             self._ask(name := posixpath.normpath(posixpath.join(includer, "..", include[1])))
             if name in self.given:

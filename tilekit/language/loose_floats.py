@@ -14,9 +14,9 @@ from tilekit.language.tile import Tile
 class LooseFloat(Tile):
     """A float argument, or a float literal that a branch chooses or a loop carries.
 
-    `exact` holds it as a float64, from which it is rounded once to any other dtype. `value` is the
-    float32 that it is by itself and beside narrower data. Control flow carries both, and an unused
-    one is dropped later, so a float32 kernel does not convert in its loops.
+    `exact` is the number as a float64, from which it is rounded once to any other dtype. `value` is
+    the number as a float32, its default dtype. Control flow carries both, and a later pass drops
+    the unused one, so a float32 kernel does not convert in its loops.
     """
 
     def __init__(self, value: Value, exact: Value):

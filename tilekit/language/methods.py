@@ -7,7 +7,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def method_of(owner: type, name: str | None = None) -> Callable[[F], F]:
-    """Attach a function to `owner`, whose module therefore need not import the function's."""
+    """Make a function a method of `owner`, without `owner`'s module having to import it."""
 
     def attach(function: F) -> F:
         setattr(owner, name or function.__name__, function)

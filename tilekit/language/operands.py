@@ -29,7 +29,7 @@ def operand(x: object, name: str = "an operand") -> Operand:
 
 
 def loose_operand(x: object, name: str = "an operand") -> LooseOperand:
-    """Like `operand`, but a run-time float stays loosely typed too, where that makes it float32."""
+    """Like `operand`, but a `LooseFloat` stays as it is, where `operand` gives its float32."""
     return x if isinstance(x, LooseFloat) else operand(x, name)
 
 
@@ -70,7 +70,7 @@ def loosened(x: LooseOperand) -> LooseFloat:
 
 
 def assigned(x: object, dtype: DType, name: str) -> Value:
-    """`x` as `dtype`, where that loses nothing that the user would have to ask for."""
+    """Convert `x` to `dtype`, or raise if the conversion needs an explicit cast."""
     given = loose_operand(x, name)
     check_assignable(given, dtype, name)
     return converted(given, dtype)

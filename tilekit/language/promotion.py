@@ -81,7 +81,7 @@ def promote(x: LooseOperand, y: LooseOperand, *, to_float: bool = False) -> DTyp
 
 
 def check_assignable(x: LooseOperand, dtype: DType, name: str) -> None:
-    """Refuse `x` where a `dtype` is needed, unless promotion would lead there."""
+    """Raise unless `x` converts to `dtype` by promotion alone, with no explicit cast."""
     if isinstance(x, Value):
         source, allowed = str(x.dtype), _widest(x.dtype, dtype) is dtype
     elif isinstance(x, LooseFloat):

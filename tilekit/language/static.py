@@ -50,7 +50,7 @@ def _refuse_nesting(name: str) -> None:
 
 
 def _admit(value: Any) -> object:
-    """Check that a kernel can hold `value`, which the host must then be unable to change."""
+    """Raise unless a kernel can hold `value`. One that the host could later change is refused."""
     if isinstance(value, Staged | Aggregate):
         return value
     if isinstance(value, list | set | bytearray | np.ndarray):

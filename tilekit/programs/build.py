@@ -47,9 +47,9 @@ class Build(Code):
     """Code that is compiled from a traced kernel."""
 
     def __init__(self, kernel: Kernel, arch: Arch, constants: Sequence[str] = ()):
-        """Kernels with other `constants` never share code, even where their IR is the same."""
+        """`constants` are the texts of the constant arguments, which go into the cache key."""
         super().__init__(kernel.name, format_kernel(kernel))
-        # Remarks, failed assertions and line tables name places in the source.
+        # Remarks, failed assertions and line tables name source lines, so those are in the key.
         places = dict.fromkeys(op.location for op in kernel.body.walk())
         numbers = {place: number for number, place in enumerate(places)}
         lines = [numbers[op.location] for op in kernel.body.walk()], list(places)
@@ -74,7 +74,7 @@ class Build(Code):
         return within_timeout(self.name, functools.partial(self._compile, backend, key))
 
     def _fingerprint(self, backend: Backend) -> str:
-        """The tools other than tilekit on which the code depends."""
+        """Identifies the tools, other than tilekit, that the code for `backend` depends on."""
         if backend == CPU:
             return host_fingerprint()
         if not any(source.kind == "cu" for source in self._sources):

@@ -25,7 +25,7 @@ from tilekit.usage_errors import UsageValueError
 _DEFAULT_LIMIT = 1 << 30
 _READ_BYTES = 1 << 16
 _SWEEPS_PER_LIMIT = 32  # Checks of the size, on average, while `limit` bytes are written.
-_OWN_FILE = re.compile(r"[0-9a-f]{64}\.tilekit(\.\d+-\d+)?")  # The suffix marks unfinished ones.
+_OWN_FILE = re.compile(r"[0-9a-f]{64}\.tilekit(\.\d+-\d+)?")  # A suffix marks a partial write.
 _SIZE_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
 
@@ -55,7 +55,7 @@ def size_limit() -> int:
 
 
 def make_key(*parts: str) -> str:
-    """A key for something that this very compiler makes from `parts`."""
+    """The cache key for `parts`. Any change to tilekit's source or to llvmlite changes it."""
     return _digest(part.encode(errors="surrogatepass") for part in (compiler_digest(), *parts))
 
 
@@ -72,7 +72,7 @@ def compiler_digest() -> str:
 def _sources(folder: str, recursive: bool) -> Iterator[bytes]:
     """The contents of each source file, or of the `.pyc` that stands in its place.
 
-    Every first launch waits for this, so it avoids `pathlib`.
+    Every first launch waits for this function, so it avoids `pathlib`, which is slower.
     """
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.endswith((".py", ".pyc", ".ll")) and not entry.name.startswith("."):

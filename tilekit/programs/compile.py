@@ -32,7 +32,7 @@ class Lowered:
     """A kernel on which the passes have run. Both back ends start from it."""
 
     def __init__(self, kernel: Kernel, arch: Arch):
-        self.kernel, self.arch = kernel.copy(), arch  # So that an interrupted run can start again.
+        self.kernel, self.arch = kernel.copy(), arch  # A copy, so that Ctrl-C spoils nothing.
         self.written = frozenset(written_parameters(kernel))
         run_passes(self.kernel, arch)
         check_parameters(self.kernel)

@@ -12,7 +12,7 @@ Description = dict[str, Any]
 
 
 def describe_output(kernel: Kernel) -> Description | None:
-    """None means that the kernel can neither print nor fail."""
+    """The kernel's messages, or None if it can neither print nor fail."""
     prints, failures = kernel.body.find(Print), kernel.body.find(Fail)
     if not prints and not failures:
         return None
@@ -29,5 +29,5 @@ def describe_output(kernel: Kernel) -> Description | None:
 
 
 def portable_output(description: Description) -> Description:
-    """What a serialized kernel keeps. It prints through `vprintf` alone."""
+    """The part of `description` that a serialized kernel keeps, which prints by `vprintf` alone."""
     return description | {"prints": {}}

@@ -22,7 +22,7 @@ def has_line_info(ptx: str) -> bool:
 
 
 def register_limit(ptx: str) -> int | None:
-    """The registers that the entry's directives leave a thread, and so each function it calls."""
+    """The most registers that the entry's directives allow a thread. Callees must fit in them."""
     pairs = re.findall(r"^\.(maxnreg|maxntid|minnctapersm) (\d+)", ptx, re.MULTILINE)
     directives = {name: int(number) for name, number in pairs}
     threads = directives.get("maxntid", 1) * directives.get("minnctapersm", 1)

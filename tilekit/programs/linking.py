@@ -64,7 +64,7 @@ def _relocatable(source: Source, arch: Arch) -> Linked:
 
 
 def _check_defined(calls: list[Call], text: str, linked: tuple[Linked, ...]) -> None:
-    """Find the commonest fault now, on its line. The driver's linker finds the others."""
+    """Report an undefined function on the line of its call. The driver finds other link errors."""
     for call in calls:
         name = call.function
         in_module = re.search(rf"^define internal [^@]*@{name}\(", text, re.MULTILINE)

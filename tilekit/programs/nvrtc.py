@@ -11,7 +11,7 @@ from tilekit.ir.core import Source
 from tilekit.language.foreign_sources import library_version
 from tilekit.programs import cache, dump
 
-# NVRTC has no host compiler to take these from, though it has most of what they declare built in.
+# Stand-ins for C's standard headers, which NVRTC lacks. Most of what they declare is built in.
 _INTEGERS = [f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64, "ptr")]
 _USINGS = "".join(f"using ::cuda::std::{name};\n" for name in _INTEGERS)
 _STDINT = f"#pragma once\n#include <cuda/std/cstdint>\n{_USINGS}"

@@ -61,7 +61,7 @@ def read_records(data: bytes, messages: Mapping[int, Message]) -> Iterator[Print
 
 
 def _read_array(memory: bytearray, offset: int, type: TileType) -> np.ndarray:
-    """The two dtypes that NumPy cannot hold come as float32, which has all of their values."""
+    """Read a printed tile. A dtype that NumPy lacks comes as float32, which holds it exactly."""
     if type.dtype is float8_e5m3fnu:
         numbers = [decode(bits, type.dtype) for bits in memory[offset : offset + type.size]]
         return np.array(numbers, np.float32).reshape(type.shape)

@@ -1,1 +1,1 @@
-"""The dispatcher, arguments, launches, caches and the CUDA driver."""
+"""Dispatches, loads and launches kernels, on a GPU or on the CPU target."""

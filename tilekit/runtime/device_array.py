@@ -25,7 +25,7 @@ class DeviceArray:
     On the CPU target it lives in host memory, so that the same program runs there.
     """
 
-    # Only a view of another library's array has others than these.
+    # Defaults, which only a view of another library's array overrides.
     read_only = False
     tensor: Any = None
 
@@ -155,5 +155,5 @@ def _as_numpy(array: Any) -> np.ndarray:
 def _free(device: Device, pointer: int) -> None:
     if not driver.is_forked():
         with device.activated(), driver.beside_graph_capture():
-            # It waits for kernels in flight. If one of them broke the context, a launch says so.
+            # This waits for running kernels. It is unchecked, since a launch reports their faults.
             driver.bindings().cuMemFree(pointer)

@@ -29,11 +29,11 @@ from tilekit.runtime.target import target_of
 from tilekit.signature.parameter_list import ParameterList, Rule, annotation_rules
 from tilekit.signature.parameters import declare_arguments
 from tilekit.signature.postponed import note_annotation_scope
-from tilekit.signature.round_numbers import forget_idle_divisors
+from tilekit.signature.round_numbers import drop_unused_divisibility
 from tilekit.signature.types import ConstantType, Signature, leaves
 from tilekit.usage_errors import UsageTypeError
 
-# Ever-new constants, such as a closure for each launch, must not fill the memory.
+# A limit, so that a new constant at each launch, such as a closure, cannot fill the memory.
 _MOST_SPECIALIZATIONS = 256
 
 
@@ -50,7 +50,7 @@ class _Specialization(NamedTuple):
 
 
 class Dispatcher(Launchable):
-    """A kernel in either language. It looks for code in memory, then on disk, and then compiles."""
+    """A kernel in any language. It looks for code in memory, then on disk, and then compiles."""
 
     __slots__ = ("_compiled", "_lock", "_recently_used", "_specializations", "options", "py_func")
 
@@ -62,7 +62,7 @@ class Dispatcher(Launchable):
         note_annotation_scope(function)
         declared = inspect.signature(function, follow_wrapped=False).parameters.values()
         super().__init__(ParameterList(function.__name__, declared), self.dialect.typing)
-        # As in cuTile there is no `__name__`, so test ids and the like are the same under both.
+        # `__name__` is left out, as in cuTile, so pytest gives a kernel the same id under both.
         functools.update_wrapper(self, function, ("__module__", "__qualname__", "__doc__"), ())
         self.py_func, self.options = function, check_options(options)
         self._specializations: dict[tuple[Signature, Target], _Specialization] = {}
@@ -81,7 +81,7 @@ class Dispatcher(Launchable):
         type(self).__init__(self, function, **options)
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self  # As for a function.
+        return self  # A kernel is not copied, just as a function is not.
 
     def replace_hints(self, **hints: Any) -> Self:
         """A new kernel with these options changed, which has its own compiled code."""
@@ -155,7 +155,7 @@ class Dispatcher(Launchable):
                 cause = "has changed" if is_change else "cannot be checked in any other way"
                 dump.show("log", known.compiled.name, f"tracing again: what it read {cause}")
             traced = self.trace(signature, target.arch)
-            needed = forget_idle_divisors(traced.kernel, self.parameters, signature)
+            needed = drop_unused_divisibility(traced.kernel, self.parameters, signature)
             types = leaves(zip(self.parameters, signature))
             constants = [type.text for _, type in types if isinstance(type, ConstantType)]
             compiled = self._compile(Build(traced.kernel, target.arch, constants), needed, target)
@@ -168,10 +168,10 @@ class Dispatcher(Launchable):
         self._recently_used.move_to_end(key)
         if len(self._specializations) > _MOST_SPECIALIZATIONS:
             del self._specializations[self._recently_used.popitem(last=False)[0]]
-            self._forget_replays()  # They hold on to code, and to the constants in their keys.
+            self._forget_replays()  # Recorded launches keep code and constants alive.
 
     def _compile(self, build: Build, signature: Signature, target: Target) -> CompiledKernel:
-        """Make the code, unless other round numbers or other globals have led to the same."""
+        """Compile `build`, or reuse the kernel of an earlier trace that gave the same IR."""
         key = build.identity, signature, target, *build.variables.values()
         if (same := self._compiled.get(key)) is not None:
             self.stats.hits += 1

@@ -17,7 +17,7 @@ R = TypeVar("R")
 
 def untraced(function: Callable[P, R]) -> Callable[P, R]:
     """As `torch.compiler.disable`, without importing torch."""
-    disabled = None  # Made once, and not by `functools.cache`, of which Dynamo warns.
+    disabled = None  # Cached by hand, since Dynamo warns about `functools.cache`.
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -30,5 +30,5 @@ def untraced(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def excuse_builtin(name: str) -> None:
-    """Drop Dynamo's warning that it cannot trace a built-in function of ours, as it need not."""
+    """Silence Dynamo's warning that it cannot trace our native function `name`. It need not."""
     warnings.filterwarnings("ignore", f"Dynamo does not know how to trace the builtin .*{name}")

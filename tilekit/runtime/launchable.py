@@ -32,7 +32,7 @@ Extents = SupportsIndex | Sequence[SupportsIndex]
 Grid = Extents | Callable[[dict[str, Any]], Extents]
 
 
-# For frameworks whose graphs can hold only numbers.
+# Every kernel by its `id`, for frameworks whose graphs can hold a number but not an object.
 by_id: weakref.WeakValueDictionary[int, Launchable] = weakref.WeakValueDictionary()
 
 
@@ -78,7 +78,7 @@ class Launchable(PickledByValue):
         self._stats = Stats()
         self._parameter_list, self._typing = parameter_list, typing
         self._replays: Replays | None = None
-        # Both gain a native front once there is a launch to replay.
+        # `_begin_replays` later puts native code in front of both of these entry points.
         self._set_dispatch(self._bind_and_launch)
         self._launch_bound: Callable[..., None] = self._launch
         by_id[id(self)] = self
@@ -125,7 +125,7 @@ class Launchable(PickledByValue):
         arguments = self.read_arguments(args, handle)
         device = launch.choose_device(arguments, handle)
         loaded, dependencies = self._select(arguments.signature, target_of(device))
-        # A first launch is not recorded, so that it does not wait for the native code.
+        # Only repeated launches are recorded, so a first one never waits for the native launcher.
         is_repeat = loaded.is_on(device)
         site = launch.run(loaded, arguments, configuration, device, handle)
         if is_repeat and isinstance(site, DeviceSite) and launch.can_replay(site, arguments):

@@ -44,7 +44,7 @@ def after_compiling(compiled: CompiledKernel) -> None:
 
 
 def _reason(compiled: CompiledKernel, earlier: Sequence[CompiledKernel]) -> str:
-    """Why none of the `earlier` code serves, judged by the nearest of it."""
+    """Why `compiled` is needed: how it differs from the most similar of the `earlier` kernels."""
     names, signature, target = compiled.parameters, compiled.signature, compiled.target
     if not earlier:
         return "this is the kernel's first signature"

@@ -49,7 +49,7 @@ class Contents(NamedTuple):
 
 
 def serialize(contents: Contents, with_values: bool = True) -> bytes:
-    """A pickle has the variables themselves, and so does without their values here."""
+    """`with_values=False` leaves out device variables' values, which a pickle saves itself."""
     parameter_list, typing, signature, target, code = contents
     used_variables = code.program(target.backend).variables
     header = {
@@ -110,7 +110,7 @@ def _decode(sections: list[bytes]) -> Contents:
 
 
 def _with_safe_version(program: Program) -> Program:
-    """Some files claim PTX 8.4 for strides in bytes, which a driver for CUDA 12.4 would misread."""
+    """Make stored PTX that writes tensor maps ask for 8.5: CUDA 12.4 misreads its byte strides."""
     if program.target.backend != CUDA or b"tensormap.replace" not in program.code:
         return program
     code = program.code.replace(b"\n.version 8.4\n", b"\n.version 8.5\n")

@@ -27,7 +27,7 @@ def configured(kernel: Launchable, configuration: Any) -> Callable[..., None]:
 def forall(
     kernel: Launchable, ntasks: Any, tpb: Any = 0, stream: Any = None, sharedmem: Any = 0
 ) -> Callable[..., None]:
-    """What `kernel.forall` gives."""
+    """A function that launches `kernel` on one row of threads, as `kernel.forall` describes."""
     try:
         count, threads = operator.index(ntasks), operator.index(tpb)
     except TypeError:

@@ -20,7 +20,7 @@ class Copy(NamedTuple):
 
 
 def write_unused(copy: Copy, data: bytes) -> None:
-    """Write memory that no kernel is using, without waiting for any. Its context is current."""
+    """Write a copy that no kernel uses yet, without waiting. Its context must be current."""
     if copy.device is None:
         ctypes.memmove(copy.address, data, len(data))
         return
@@ -33,7 +33,7 @@ def write_unused(copy: Copy, data: bytes) -> None:
 
 
 def update_copies(copies: Sequence[Copy], data: bytes, stream: int | None) -> None:
-    """Write each copy: in the order of `stream` on its device, and else once the device is idle."""
+    """Write each copy: in order with `stream` on its device, and once idle on other devices."""
     for copy in copies:
         if copy.device is None:
             write_unused(copy, data)

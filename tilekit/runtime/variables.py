@@ -56,7 +56,7 @@ class Variable(Stageable, ABC):
         return from_description, (self.describe(),)
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self  # As for the kernels that use it.
+        return self  # Kernels are not copied either, so they must still share the variable.
 
     def set(self, values: Any, stream: Any = None) -> None:
         """Give later launches `values`, which broadcast to the shape. Earlier ones see the old.
@@ -116,11 +116,11 @@ class Variable(Stageable, ABC):
         return self._data
 
     def _data_to_save(self) -> bytes | None:
-        """None stands for zeros."""
+        """The bytes that a pickle or a serialized kernel keeps. None stands for zeros."""
         return self._data or bytes(self.nbytes)
 
     def _name_in_kernel(self, spelling: str | None) -> str:
-        """Its own name, or else the one by which the kernel first reads it."""
+        """Register the variable with the kernel, under its `name` or else its first `spelling`."""
         variables = current().kernel.variables
         for name, variable in variables.items():
             if variable is self:

@@ -23,7 +23,7 @@ from tilekit.ir.types import DType
 
 PLAIN = int | float | complex | str | bytes | np.generic | np.dtype | DType | None
 
-# Their functions and classes count by name, so that an upgrade does not change a digest.
+# Functions and classes of these packages are hashed by name, so an upgrade changes no digest.
 _LIBRARIES = sys.stdlib_module_names | {"tilekit", "numpy", "ml_dtypes", "torch", "jax", "cupy"}
 
 
@@ -32,14 +32,14 @@ class NoSource(Exception):
 
 
 def digest_of(value: object, by_source: bool = False) -> str:
-    """Code counts by its bytecode, or else by its source, which all versions of Python share."""
+    """Hash `value`: functions by bytecode, or `by_source`, which is alike in every Python."""
     return _Digests(by_source).of(value)
 
 
 class _Digests:
     def __init__(self, by_source: bool):
         self._by_source = by_source
-        self._known: dict[int, tuple[object, str]] = {}  # Holding an object keeps its id its own.
+        self._known: dict[int, tuple[object, str]] = {}  # Holds each object, so no id is reused.
 
     def of(self, value: object) -> str:
         if isinstance(value, PLAIN) and not isinstance(value, enum.Enum):
@@ -132,21 +132,21 @@ def _source(code: CodeType) -> str:
 
 def _class_parts(cls: type) -> list[Any]:
     if _package(cls.__module__) in _LIBRARIES and not _is_made_at_run_time(cls):
-        # Versions of Python differ on whether a class is of `collections` or of `_collections`.
+        # One Python puts a class in `collections`, and another puts it in `_collections`.
         return [_package(cls.__module__).lstrip("_"), cls.__name__]
-    members = getattr(cls, "__members__", {})  # An enum's, which versions of Python store unalike.
+    members = getattr(cls, "__members__", {})  # Each Python stores enum members differently.
     attributes = [(name, value) for name, value in _attributes(cls) if name not in members]
     return [cls.__name__, cls.__bases__, attributes, list(members.items())]
 
 
 def _is_made_at_run_time(cls: type) -> bool:
-    """Such a class may claim a library's module, as one from `exec` claims `builtins`."""
+    """Whether `__module__` misleads, as for a class from `exec`, which claims `builtins`."""
     is_in_module = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
     return not is_in_module and cls.__module__ in ("builtins", "types", "abc")
 
 
 def _attributes(owner: object) -> list[tuple[str, object]]:
-    """Those that the user gave. Python's own, which vary with its version, are named `_so_`."""
+    """The user's attributes. Python's own, named like `_this_`, vary with its version."""
     return sorted(
         (name, value)
         for name, value in vars(owner).items()

@@ -14,7 +14,7 @@ _BY_NAME = _NUMERIC | {"bool": bool_}
 
 
 def _is_scalar_type(spelling: object) -> TypeGuard[type]:
-    """NumPy would also take any other class that happens to have a `dtype` attribute."""
+    """Whether `spelling` is a class of scalars. `np.dtype` takes any class with a `dtype`."""
     if not isinstance(spelling, type):
         return False
     from_jax = type(spelling).__module__.startswith("jax.")

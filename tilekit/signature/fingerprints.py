@@ -20,14 +20,14 @@ _PYTHON = "{}.{}".format(*sys.version_info)
 class Fingerprint(NamedTuple):
     """Digests of one value. The first files of format 1 have only the shallow one."""
 
-    python: str  # The version whose bytecode is in the next two.
+    python: str  # The version whose bytecode `shallow` and `by_bytecode` hash.
     shallow: str
     by_bytecode: str = ""
-    by_source: str = ""  # It is empty too if some function has no source.
+    by_source: str = ""  # Also empty if the source of some function cannot be found.
 
     def fits(self, value: object) -> bool:
         """Whether `value` does what the original did."""
-        if isinstance(value, Fingerprint):  # A default, which was saved too.
+        if isinstance(value, Fingerprint):  # A parameter's default, itself deserialized.
             return value == self
         if not self.by_bytecode:
             return self.python != _PYTHON or self.shallow == _shallow_digest(value)
@@ -37,7 +37,7 @@ class Fingerprint(NamedTuple):
 
 
 def fingerprint_of(value: object) -> Fingerprint | None:
-    """None means that the constant's text says all."""
+    """The digests of a constant, or None if its text alone identifies it."""
     if isinstance(value, Fingerprint):
         return value
     if isinstance(value, PLAIN) and not isinstance(value, enum.Enum):
@@ -64,7 +64,7 @@ def _outline(value: Any, enclosing: tuple[int, ...]) -> object:
     def outlines(parts: Iterable[object]) -> list[object]:
         return [_outline(part, (*enclosing, id(value))) for part in parts]
 
-    if is_ours(value) or is_ours(type(value)):  # Later versions keep only the names.
+    if is_ours(value) or is_ours(type(value)):  # By name: tilekit's code changes with releases.
         if hasattr(value, "__wrapped__"):
             return _outline(value.__wrapped__, enclosing)
         return "tilekit", value.name if isinstance(value, enum.Enum) else _name(value)

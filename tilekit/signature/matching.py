@@ -44,7 +44,7 @@ def rule_for(type: ArgumentType) -> Rule:
 
 def _annotation_for(type: ArrayType) -> ArrayAnnotation:
     def static(axes: Sequence[AxisFacts]) -> tuple[int, ...]:
-        # A constant 1 is found without being asked for.
+        # An extent or stride of 1 becomes a constant even without an annotation.
         return tuple(axis for axis, known in enumerate(axes) if known.constant not in (None, 1))
 
     return ArrayAnnotation(
@@ -59,7 +59,7 @@ def mismatches(
 ) -> Iterator[str]:
     """Each way in which arguments of the `actual` signature break what `expected` assumes.
 
-    Given the paths that are `written`, an overlap between two others is harmless.
+    If `written` is given, two arrays may overlap as long as the kernel writes neither.
     """
     for name, wanted, given in zip(names, expected, actual):
         yield from _mismatches(name, wanted, given)
@@ -94,7 +94,7 @@ def _mismatches(path: str, wanted: ArgumentType, given: ArgumentType) -> Iterato
 
 
 def _is_same_value(wanted: object, given: object) -> bool:
-    """For constants or classes of one name. A deserialized one is a fingerprint, or None."""
+    """Compare constants or classes of one name. Deserialized, `wanted` is a fingerprint or None."""
     if isinstance(wanted, Fingerprint):
         return wanted.fits(given)
     return wanted is None or wanted is given or wanted == given

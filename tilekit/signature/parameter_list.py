@@ -63,7 +63,7 @@ class ParameterList:
         if inspect.Parameter.VAR_KEYWORD in kinds:
             message = f"the kernel {name} takes **{self.names[-1]}, which a launch cannot pass"
             raise UsageTypeError(message, hint="pass a frozen dataclass")
-        # How many positional arguments need no binding, being one for each parameter.
+        # A call with this many positional arguments, and no keywords, needs no binding.
         self.plain_count = None if inspect.Parameter.VAR_POSITIONAL in kinds else len(self.names)
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -106,7 +106,7 @@ def field_dtypes(cls: Any) -> dict[str, DType | None]:
 
 
 def _named_dtype(annotation: Any) -> DType | None:
-    """Python's own number types name no dtype here, and nor does a single letter."""
+    """The dtype that an annotation names, if any. `int`, `float` and letters name none."""
     if isinstance(annotation, str) and (len(annotation) == 1 or not annotation.isidentifier()):
         return None
     is_python_type = any(annotation is kind for kind in (bool, int, float))

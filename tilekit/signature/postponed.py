@@ -36,7 +36,7 @@ def note_annotation_scope(function: FunctionType) -> None:
 
 
 def evaluate_annotation(text: str, function: FunctionType) -> Any:
-    """Give None for what cannot be meant for tilekit, such as a type from `if TYPE_CHECKING`."""
+    """Evaluate `text`. Gives None for what is not for tilekit, such as a `TYPE_CHECKING` type."""
     scope = getattr(function, _ATTRIBUTE, _Scope({}, is_complete=True))
     try:
         return eval(text, inspect.unwrap(function).__globals__ | scope.variables)
@@ -79,7 +79,7 @@ def _find_scope(function: FunctionType, names: set[str]) -> _Scope:
 
 
 def _names_bound_by(frame: FrameType, names: set[str]) -> set[str]:
-    """A function's `f_locals` is a copy that keeps all its values alive, so this avoids it."""
+    """Which of `names` are `frame`'s variables. Reading `f_locals` would keep them all alive."""
     code = frame.f_code
     if code.co_flags & inspect.CO_OPTIMIZED:
         return names & {*code.co_varnames, *code.co_cellvars, *code.co_freevars}

@@ -1,6 +1,7 @@
-"""Forgets that an integer argument is a round number, unless that can widen a memory access.
+"""Drops the fact that an integer argument is a multiple of 16, unless an address depends on it.
 
-Otherwise a step counter or a seed would compile its kernel a second time on reaching 16.
+The fact serves only to widen memory accesses. If it were always kept, a step counter or a random
+seed would compile its kernel a second time on reaching 16.
 """
 
 from __future__ import annotations
@@ -10,24 +11,26 @@ from collections.abc import Sequence
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.signature.types import LeafType, ScalarType, Signature, leaves, map_leaves
 
-_DATA_FIELDS = {"tile", "values", "expected", "fill"}  # Operands of an access that are not places.
+_DATA_FIELDS = {"tile", "values", "expected", "fill"}  # Operands that are data, not addresses.
 
 
-def forget_idle_divisors(kernel: Kernel, names: Sequence[str], signature: Signature) -> Signature:
-    """Weaken the kernel's parameters in place, and give the signature that it then needs."""
+def drop_unused_divisibility(
+    kernel: Kernel, names: Sequence[str], signature: Signature
+) -> Signature:
+    """Reset the divisors that no address depends on, in `kernel` and in the returned signature."""
     types = leaves(zip(names, signature))
-    idle = {path for path, type in types if isinstance(type, ScalarType) and type.divisor > 1}
-    if not idle:
+    unused = {path for path, type in types if isinstance(type, ScalarType) and type.divisor > 1}
+    if not unused:
         return signature
     relevant = _address_inputs(kernel)
     for parameter in kernel.parameters:
         if parameter.value in relevant:
-            idle.discard(parameter.name)
-        elif parameter.name in idle:
+            unused.discard(parameter.name)
+        elif parameter.name in unused:
             parameter.divisor = 1
 
     def weaken(path: str, type: LeafType) -> LeafType:
-        return ScalarType(type.dtype) if isinstance(type, ScalarType) and path in idle else type
+        return ScalarType(type.dtype) if isinstance(type, ScalarType) and path in unused else type
 
     return map_leaves(names, signature, weaken)
 

@@ -121,7 +121,7 @@ def _tuple_text(values: Sequence[Value]) -> list[Part]:
 
 @contextmanager
 def _unless_all(holds: Value) -> Iterator[Value]:
-    """Enclose the failure, which the whole block enters. Gives the first false element's index."""
+    """Emit code that the whole block runs if any of `holds` is false. Yields the first's index."""
     trace, size = current(), holds.type.size
     beyond = trace.constant(size, int32)
     first = _over_elements("min", select(holds, beyond, _positions(holds.shape)))

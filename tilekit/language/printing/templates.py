@@ -63,7 +63,7 @@ def _converted(text: str, number: int, argument: object) -> list[Part]:
         return _string(conversion, argument)
     check_field_size(conversion.width, conversion.precision, text)
     if isinstance(argument, int) and not int64.bounds[0] <= argument <= int64.bounds[1]:
-        return [str(conversion).replace("ll", "") % argument]  # No argument of C's could hold it.
+        return [str(conversion).replace("ll", "") % argument]  # Too large for any C integer.
     return [shown(argument, Slot(type, str(conversion), is_c=True))]
 
 

@@ -26,7 +26,7 @@ from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.tile import Tile
 from tilekit.signature.dtypes import find_dtype
 
-# Padding and digits are made in each thread's local memory, or in the driver's.
+# A field's padding and digits must fit in a thread's local memory, or in the driver's buffer.
 WIDEST_FIELD = 4096
 
 

@@ -27,10 +27,10 @@ class ArrayView:
     producer_stream: int | None = None
     # Whether the library may read or free the memory without waiting for any stream of ours.
     needs_completion: bool = False
-    # If this is a tidy copy of a NumPy array: that array, and what copies back to it.
+    # For a tidy copy (aligned, native byte order) of a NumPy array: the array, and the copy back.
     original: Any = None
     write_back: Callable[[], None] | None = None
-    # Whether it shares bytes with another argument in a way that their copies cannot.
+    # Whether the array overlaps another argument in a way that their tidy copies cannot keep.
     is_torn: bool = False
     tensor: Any = None  # The torch tensor that a write changes, of which autograd must be told.
 

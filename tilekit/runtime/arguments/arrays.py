@@ -33,7 +33,7 @@ def read_array(array: Any, stream: int | None = None) -> ArrayView | None:
         return None
     if hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
         view = read_dlpack(array, stream)
-        # The array itself is behind the method, if this is a wrapper that passes DLPack on.
+        # A wrapper may forward `__dlpack__`. The bound method's owner is then the real array.
         exporter = getattr(array.__dlpack__, "__self__", array)
         refuse_masked(exporter)
         view.read_only |= _is_immutable(array) or _is_immutable(exporter)
@@ -51,7 +51,7 @@ def read_array(array: Any, stream: int | None = None) -> ArrayView | None:
 
 
 def _is_immutable(array: Any) -> bool:
-    """Whether anything but DLPack says so. JAX exports the old DLPack, which has no such flag."""
+    """Whether the array is read-only, which the old DLPack that JAX exports cannot say."""
     if isinstance(array, getattr(sys.modules.get("jax"), "Array", ())):
         return True
     for protocol in ("__cuda_array_interface__", "__array_interface__"):

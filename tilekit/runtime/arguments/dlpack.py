@@ -14,7 +14,7 @@ from tilekit.usage_errors import UsageTypeError, UsageValueError
 _HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
 _GPU_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _MAJOR_VERSION = 1
-_NO_WAIT = -1  # In place of a stream.
+_NO_WAIT = -1  # As the `stream` of `__dlpack__`, asks for no synchronization.
 _READ_ONLY_FLAG, _IS_COPIED_FLAG = 1, 2
 _DTYPES: dict[tuple[int, int], DType] = {
     (code, dtype.bitwidth): dtype

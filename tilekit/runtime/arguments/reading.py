@@ -52,7 +52,7 @@ class ScalarTyping(NamedTuple):
     integer: DType = int32
     real: DType = float32  # If narrower than float64, a float is passed whole and loosely typed.
     specialize: bool = True  # Whether the signature notes integers that are round numbers.
-    named_tuples: bool = False  # Whether they may come in a named tuple, which cuTile refuses.
+    named_tuples: bool = False  # Whether an argument may be a named tuple, which cuTile refuses.
 
 
 class SpelledConstant:
@@ -181,7 +181,7 @@ class Arguments:
         return ListType(item)
 
     def _view(self, array: Any) -> ArrayView | None:
-        """Read each object once, so that one which has to be copied still aliases itself."""
+        """Read each object once, so that an array that is passed twice is copied only once."""
         view = self._views_by_id.get(id(array)) or read_array(array, self._stream)
         if view is not None:
             if view.pointer == 0 and not view.is_empty:
@@ -192,7 +192,7 @@ class Arguments:
     def _array_type(self, view: ArrayView, annotation: ArrayAnnotation) -> ArrayType:
         misalignment = view.pointer % VECTOR_BYTES
         if self._typing.integer is int64:
-            # Such a language takes any array, and int32 marks the small ones.
+            # With int64 indices any array is allowed. An `index_dtype` of int32 marks a small one.
             low, high = view.byte_range
             largest = max((high - low, *view.shape, *map(abs, view.strides)))
             if largest > SMALL_ARRAY or not self._specialize:

@@ -10,7 +10,7 @@ from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 
 def check_tensor(tensor: Any) -> None:
-    """Raise unless the tensor's values are what its address and strides lead to."""
+    """Raise unless the tensor's values can be read through its address and strides alone."""
     if not (tensor.is_cuda or tensor.is_cpu):
         raise UsageValueError(f"it is on the {tensor.device} device, not on a CPU or CUDA one")
     if tensor.is_nested or tensor.layout is not sys.modules["torch"].strided:
@@ -40,7 +40,7 @@ def has_its_elements(tensor: Any) -> bool:
 
 
 def write_notifier() -> Callable[[Sequence[Any]], None]:
-    """What counts a write to some tensors, so that autograd refuses values that it saved before.
+    """torch's function that bumps tensors' version counters, so that autograd notices a write.
 
     The public `increment_version` only wraps it, and would add to the time of every launch.
     """

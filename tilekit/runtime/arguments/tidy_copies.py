@@ -48,7 +48,7 @@ def share_copies(views: Sequence[ArrayView]) -> bool:
 
 
 def _shifted(arrays: list[np.ndarray]) -> list[np.ndarray] | None:
-    """Room for the same bytes at another address, if there is one where all are aligned."""
+    """Views of one new buffer with the same strides, if some offset aligns all of `arrays`."""
     widest = max(arrays, key=lambda array: array.itemsize)
     for array in arrays:
         distances = _address(array) - _address(widest), *_steps(array)
@@ -61,7 +61,7 @@ def _shifted(arrays: list[np.ndarray]) -> list[np.ndarray] | None:
 
 
 def _respaced(arrays: list[np.ndarray]) -> list[np.ndarray] | None:
-    """Room for whole elements at aligned distances, if any two either coincide or lie apart."""
+    """Views of one new buffer with aligned strides, if no two elements overlap only in part."""
     if len({(array.itemsize, array.dtype.isnative) for array in arrays}) > 1:
         return None
     size, (low, high) = arrays[0].itemsize, _bounds(arrays)

@@ -1,1 +1,1 @@
-"""Loads code on a GPU and launches it, through the CUDA driver."""
+"""The CUDA driver, and what launches need of it: streams, copies, tensor maps and its JIT."""

@@ -16,8 +16,8 @@ _LOG_BYTES = 1 << 14
 
 
 def load_module(program: Program) -> Any:
-    """A module in the current context."""
-    if program.linked:  # Only then, since ptxas makes slower code for linking.
+    """Load `program` as a module in the current context."""
+    if program.linked:  # Link only if needed: ptxas makes slower code for linking.
         return call("cuModuleLoadData", _link_cubin(program))
     info, errors = bytearray(_LOG_BYTES), bytearray(_LOG_BYTES)
     settings: dict[str, Any] = {}

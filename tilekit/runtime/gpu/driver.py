@@ -176,7 +176,7 @@ def function_address(name: str) -> int:
 
 
 def elapsed_milliseconds(start: Any, end: Any) -> float:
-    """The time between two events. The bindings for CUDA 13 would need a driver for 12.8."""
+    """The time between two events. CUDA 13's binding of this call needs a driver for 12.8."""
     name, result = "cuEventElapsedTime", ctypes.c_float()
     function = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(function_address(name))
     if status := function(ctypes.byref(result), int(start), int(end)):

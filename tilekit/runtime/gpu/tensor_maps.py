@@ -8,7 +8,7 @@ import functools
 from tilekit.ir.types import TENSOR_MAP_AXES, TENSOR_MAP_BYTES, BoundMap, tfloat32
 from tilekit.runtime.gpu.driver import bindings, call
 
-# A copy only moves bits, unless it rounds to tfloat32.
+# TMA only moves bits, unless it rounds to tfloat32, so any dtype of the right size serves.
 _TYPE_OF_SIZE = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "UINT64"}
 
 

@@ -37,7 +37,7 @@ def download(view: ArrayView, shift: int, stream: int) -> None:
 
 
 def _runs(view: ArrayView) -> list[tuple[int, int]] | None:
-    """The address and size of each unbroken run of elements, unless there are too many to pay."""
+    """The address and size of each contiguous run, or None if a copy for each is too slow."""
     itemsize = size = view.dtype.itemsize
     outer: list[range] = []
     for step, extent in sorted(zip((abs(n) * itemsize for n in view.strides), view.shape)):

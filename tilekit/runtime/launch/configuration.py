@@ -14,8 +14,8 @@ from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 Dim3 = tuple[int, int, int]
 
-_TILE_GRID_LIMITS = (2**24 - 1, 65535, 65535)  # cuTile's
-MOST_BLOCKS = 2**31 - 1  # Of a grid whose blocks are numbered in one row.
+_TILE_GRID_LIMITS = (2**24 - 1, 65535, 65535)  # The same limits as cuTile's.
+MOST_BLOCKS = 2**31 - 1  # CUDA's limit on a grid's x axis.
 
 
 class Configuration(NamedTuple):
@@ -51,7 +51,7 @@ class Configuration(NamedTuple):
         return _TILE_GRID_LIMITS if self.threads is None else GRID_LIMITS
 
     def in_blocks_of(self, threads: int) -> Configuration:
-        """What a `fitted` launch becomes, once its block size is known."""
+        """Turn a `fitted` launch, whose grid counts threads, into blocks of `threads`."""
         blocks = -(-self.grid[0] // threads)
         return Configuration.parse(blocks, self.dependent, threads, self.shared_bytes)
 

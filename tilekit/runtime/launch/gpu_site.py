@@ -99,7 +99,7 @@ class DeviceSite(Site):
         self._waits = bool(on_host) or any(view.needs_completion for view in views)
         if self._waits and self.in_graph_capture():
             # Nothing runs yet, and waiting would end the capture. The graph may run at any time,
-            # so what an exporter has lent must stay, like the code.
+            # so arrays borrowed from other libraries must stay alive, as the code must.
             self._waits = False
             _lent_to_graphs.extend(view.owner for view in views if view.needs_completion)
         for other in self._other_streams:

@@ -41,7 +41,7 @@ class DeviceExecutable(Executable):
             self.module = load_module(program)
             weakref.finalize(self, _dropped[device].append, self.module)
             self.function = call("cuModuleGetFunction", self.module, program.symbol.encode())
-            # A thread kernel chooses its shared memory at each launch, so it is allowed all.
+            # A thread kernel chooses its shared memory at each launch, so allow the most.
             self.shared_limit = device.shared_limit - self._attribute("SHARED_SIZE_BYTES")
             attribute = _function_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
             wanted = program.shared_bytes if program.threads else self.shared_limit
@@ -53,7 +53,7 @@ class DeviceExecutable(Executable):
         return int(address)
 
     def keep_loaded(self) -> None:
-        """Never unload the module: a CUDA graph refers to it, for who knows how long."""
+        """Never unload the module: a CUDA graph refers to it, and may run at any later time."""
         _in_graphs.add(self)
 
     def launch_config(self, configuration: Configuration) -> Any:
@@ -71,7 +71,7 @@ class DeviceExecutable(Executable):
         if program.persistent:
             grid = configuration.persistent_grid(program.cluster, self.resident_clusters)
         config = _config(grid, block, shared_bytes)
-        # Code for an earlier architecture has no instruction that waits for the launch before it.
+        # Code for less than sm_90 has no `griddepcontrol.wait`, so it must not start early.
         if configuration.dependent and program.target.arch.capability >= 90:
             attribute = _launch_attribute("PROGRAMMATIC_STREAM_SERIALIZATION")
             attribute.value.programmaticStreamSerializationAllowed = 1

@@ -21,7 +21,7 @@ class Record(NamedTuple):
 
     tables: Tables
     expected: tuple[tuple[Callable[[], object], object], ...]  # As in `Dependencies`.
-    is_current: Callable[[], bool]  # Decides when one of those reads gives another object.
+    is_current: Callable[[], bool]  # Called if a read in `expected` gives another object.
     current_stream: Callable[[], Any] | None  # None if the arrays come from several libraries.
     on_capture: Callable[[], None]
     keep_alive: tuple[Any, ...]
@@ -77,7 +77,7 @@ def _define_try_launch(module: Module) -> None:
             code.store(code.add(code.load("i64", counter), 1), counter)
             noted = note_writes(code, code.item(record, Record._fields.index("written")), args)
             code.release(records)
-            code.leave(f"ret {noted}")  # If not, there is an exception, and no second launch.
+            code.leave(f"ret {noted}")  # On failure, raise rather than launch again.
         with code.when(code.has_error()):
             code.release(records)
             code.leave(f"ret {FALSE}")

@@ -32,13 +32,14 @@ _DRIVER_FUNCTIONS = (
 
 
 class Header(NamedTuple):
-    """The words of a recorded launch of which there is one each."""
+    """The fixed-size part of a recorded launch. Each field is one word."""
 
     context: int
     function: int
     config: int  # The address of the `CUlaunchConfig`.
     may_be_captured: bool
-    # Unless `share` is 0, the launch is a row: a group of blocks for each share of the grid.
+    # Unless `share` is 0, the driver gets a one-dimensional grid: `group_size` blocks for every
+    # `share` items of the user's grid, in at most `most_groups` groups.
     share: int
     group_size: int
     most_groups: int

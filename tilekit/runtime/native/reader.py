@@ -33,7 +33,7 @@ _FLOAT32_OVERFLOW, _INFINITY = 0x47EFFFFFF0000000, 0x7FF0000000000000
 
 
 class Reading(enum.IntEnum):
-    """The first of the pair in `readers`, which says what the second is."""
+    """How to read a class. `readers` pairs each with the data that its comment describes."""
 
     TORCH = 0  # The address of a C function that fills a `DLTensor`, and `_direct_access()`.
     SUMMARY = 1  # A function from an array to its address, itemsize, shape, strides and facts.
@@ -80,7 +80,7 @@ def read_arguments(
     for buffer in buffers:
         code.store(i64(0), buffer)
 
-    # Setting a variable to a new value moves its text, so the address stands for the value.
+    # Changing an environment variable moves its text, so the address stands for the value.
     code.module.define("target", '@target = private constant [15 x i8] c"TILEKIT_TARGET\\00"')
     _push(code, key, code.call("ptr", "getenv", Reg("ptr", "@target")))
 
@@ -158,7 +158,7 @@ class _ObjectReader(NativeFunction):
         bits = self.bitcast(number, "i64")
         excess = self.add(self.and_(bits, 2**63 - 1), -_FLOAT32_OVERFLOW)
         overflows = self.icmp("ult", excess, _INFINITY - _FLOAT32_OVERFLOW)
-        self.add_number(bits, self.resize(overflows, "i64"))  # A float32 parameter refuses those.
+        self.add_number(bits, self.resize(overflows, "i64"))  # Too large for a float32.
         return TRUE
 
     def sequence(self) -> Reg:
@@ -290,7 +290,7 @@ class _ObjectReader(NativeFunction):
         return was_read.get()
 
     def fail_if(self, condition: Reg) -> None:
-        """Give up. The general path will meet a fault again, but would not meet an interrupt."""
+        """Give up, clearing an error, which the general path raises anew, but not an interrupt."""
         with self.when(condition):
             exception = self.load("ptr", self.imported("PyExc_Exception"))
             is_fault = self.call("i32", "PyErr_ExceptionMatches", exception)
@@ -329,12 +329,13 @@ class _ObjectReader(NativeFunction):
         _push(self, self.values, high.get())
 
     def add_size(self, size: Reg, itemsize: Reg) -> None:
-        """All that a signature sees in an ordinary extent or stride is its factors of two."""
+        """Add an extent or stride. The key holds only the power of two that divides it."""
         is_ordinary = self.and_(self.icmp("sgt", size, 1), self.icmp("slt", size, SMALL_ARRAY))
         # A size whose count of bytes overflows an int32 may be past one of `Program.limits`.
         is_ordinary = self.and_(is_ordinary, self.icmp("slt", self.mul(size, itemsize), 2**31))
         capped = self.binary("or", size, ROUND_NUMBER)
         lowest_bit = self.and_(capped, self.binary("sub", i64(0), capped))
-        facts = self.select(is_ordinary, self.mul(lowest_bit, 2), size)  # No facts are 0 or 1.
+        # Doubled, so that it cannot be mistaken for the sizes 0 and 1, which stand for themselves.
+        facts = self.select(is_ordinary, self.mul(lowest_bit, 2), size)
         self.add_key(self.select(self.exact, size, facts))
         _push(self, self.values, size)

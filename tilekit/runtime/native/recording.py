@@ -24,7 +24,7 @@ from tilekit.signature.types import ArgumentType, ArrayType, GroupType, ListType
 
 
 class NotReplayable(Exception):
-    """The launch has something that the native reader cannot tell from its like."""
+    """The native reader could not tell this launch from one that needs other code."""
 
 
 class _Range(NamedTuple):
@@ -42,7 +42,7 @@ class Recording:
         self.readers = readers  # Gains an entry for each class that is met.
         self.identities: list[Any] = []  # These must outlive the key that holds their addresses.
         self._arguments = arguments
-        self._count = 0  # Of the values so far.
+        self._count = 0  # How many values have been visited.
         self._grid_axes = 0
         self._sources: dict[str, tuple[Patch, int]] = {}  # The value of each kernel parameter.
         self._known: dict[int, int] = {}  # Values as the general path has read them.
@@ -155,7 +155,7 @@ class Recording:
     def _patches(
         self, names: Iterable[str | int], offsets: Iterable[int], factor: int = 1
     ) -> Iterator[tuple[int, ...]]:
-        """What puts the parameters with these names at these offsets, if they can change."""
+        """The patches that write each parameter at its offset, for those that can change."""
         for name, offset in zip(names, offsets):
             if isinstance(name, str) and name in self._sources:
                 yield *self._sources[name], factor, offset

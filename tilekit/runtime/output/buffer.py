@@ -27,10 +27,10 @@ def requested_bytes() -> int:
 
 
 def enlarge_driver_buffer() -> None:
-    """Ask for the requested size.
+    """Set the size of the driver's `printf` buffer.
 
     The driver refuses once any kernel that calls `vprintf` has run, even one that printed nothing.
-    So this comes before a kernel that only asserts, too.
+    So call this before a kernel that only asserts, too.
     """
     wanted = requested_bytes() + _RESERVED_BYTES
     if _driver_bytes() < wanted:

@@ -32,7 +32,7 @@ def _flush_python() -> None:
 
 
 def _shares_descriptor() -> bool:
-    """It does not in Jupyter, or under `redirect_stdout`, where `sys.stdout` leads elsewhere."""
+    """Whether `sys.stdout` is C's `stdout`. It is not in Jupyter, or under `redirect_stdout`."""
     try:
         return sys.stdout is None or sys.stdout.fileno() == _STDOUT
     except (AttributeError, OSError):

@@ -33,7 +33,7 @@ _ERRORS = {"assertion": TileAssertionError, "index": TileIndexError, "view": Til
 _TRAPS = ("CUDA_ERROR_ILLEGAL_INSTRUCTION", "CUDA_ERROR_LAUNCH_FAILED")
 _LEAST_RECORD_BUFFER = 1 << 20
 
-# A module has one state, and a process one standard output.
+# Watched launches take turns: a module has one output state, and a process one standard output.
 _ONE_AT_A_TIME = threading.RLock()
 
 
@@ -59,7 +59,7 @@ def watched(description: Description, site: Site) -> Iterator[None]:
         try:
             yield
         except BaseException:
-            with suppress(DriverError):  # The first error is the one to tell.
+            with suppress(DriverError):  # Report the launch's error, not the clean-up's.
                 _finish(description, site, watch)
             raise
         failure = _finish(description, site, watch)
@@ -117,8 +117,8 @@ class _Watch:
         """Read what the finished launch left, and give its failure."""
         site = self.site
         state = self.state = State(*_STATE.unpack(site.read(self.address, _STATE.size)))
-        # A graph that replays the kernel later must find nobody watching. And a launch that the
-        # CPU target gave up on may have left a lock taken.
+        # Zero the state, so that a later replay by a CUDA graph knows that no runtime watches it.
+        # On the CPU target zero the locks too: an abandoned launch may have left one taken.
         site.write(self.address, bytes(STATE_BYTES if site.on_gpu else STATE_BYTES + LOCKS_BYTES))
         site.synchronize()
         if self.log is not None and (size := state.spent - state.dropped_bytes):
