@@ -238,7 +238,8 @@ class Remark(NamedTuple):
 
     location: Location | None
     message: str
-    obstacle: str = ""  # What kept it from a faster path.
+    obstacle: str = ""  # Why a pass refused a faster path that it tried.
+    is_loss: bool = False  # It reports a lost fast path, with or without an `obstacle`.
 
     def __str__(self) -> str:
         text = f"{self.message}, because {self.obstacle}" if self.obstacle else self.message
@@ -293,6 +294,8 @@ class Kernel:
         lists = {"tensor_maps": list(self.tensor_maps), "remarks": list(self.remarks)}
         return dataclasses.replace(self, body=self.body.clone({}), **lists)  # type: ignore[arg-type]
 
-    def remark(self, op: Op, message: str, because: object = "") -> None:
-        if (remark := Remark(op.location, message, str(because))) not in self.remarks:
+    def remark(self, op: Op, message: str, because: object = "", *, is_loss: bool = False) -> None:
+        """Tell the user about `op`, once. Giving a reason `because` implies `is_loss`."""
+        remark = Remark(op.location, message, str(because), is_loss or bool(because))
+        if remark not in self.remarks:
             self.remarks.append(remark)

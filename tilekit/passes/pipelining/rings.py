@@ -132,7 +132,8 @@ class RingMaker(ABC):
                 self.kernel.remark(load, f"this load is not pipelined by {self.means}", refusal)
             else:
                 detour = "" if destination.buffers else _DETOUR
-                self.kernel.remark(load, f"this load is pipelined by {self.means}{detour}")
+                message = f"this load is pipelined by {self.means}{detour}"
+                self.kernel.remark(load, message, is_loss=bool(detour))
         self._add_side_loads(chosen, feeding, room)
         return chosen
 

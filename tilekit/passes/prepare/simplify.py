@@ -118,7 +118,7 @@ def accumulate_in_products(kernel: Kernel) -> None:
                 builder.location = product.location
                 return [builder.emit(Mma(product.a, product.b, addend))]
             if _is_rounded_product(term):
-                kernel.remark(op, _ROUNDED_PRODUCT)
+                kernel.remark(op, _ROUNDED_PRODUCT, is_loss=True)
         return None
 
     rewrite(kernel.body, absorb)

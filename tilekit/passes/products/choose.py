@@ -43,7 +43,7 @@ def choose_units(kernel: Kernel, arch: Arch, threads: int, units: Sequence[Unit]
         if not isinstance(op, Mma):
             return None
         unit = first_that_fits(units, op)
-        kernel.remark(op, unit.explain(op))
+        kernel.remark(op, unit.explain(op), is_loss=unit is FMA)
         lowering = _Lowering(op, unit, builder, arch, threads, whole_rows)
         a_is_loaded = unit.prefers_computed_a_in_registers and op in through_registers
         return [lowering.result(a_is_loaded)]

@@ -57,7 +57,7 @@ def narrow_floats(kernel: Kernel) -> None:
     remove_dead_code(kernel)
     for op in kernel.body.walk():
         if op in forced and op.operands[0].dtype is float64:
-            kernel.remark(op, _FORCED)
+            kernel.remark(op, _FORCED, is_loss=True)
 
 
 class _Doubles:
