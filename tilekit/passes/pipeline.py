@@ -48,7 +48,7 @@ from tilekit.passes.warps.roles import deepen_rings, limit_residency, split_role
 from tilekit.passes.warps.turns import alternate_warpgroups
 from tilekit.units import WGMMA
 
-# The shared memory that one change of layout may use, alone and beside a deep pipeline.
+# The shared memory that one layout conversion may use. wgmma's deep rings leave it less.
 _EXCHANGE_BYTES = 32 * 1024
 _EXCHANGE_BYTES_WITH_WGMMA = 16 * 1024
 
@@ -108,23 +108,29 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
             return
     kernel.threads = block_threads(kernel)
     choose_units(kernel, arch, kernel.threads, PORTABLE_UNITS)
-    if not products:  # Otherwise room is already short.
+    # A kernel with products gets here only if pipelining failed, as a rule for lack of room, so it
+    # can spare none for early loads.
+    if not products:
         batch_loads(kernel, kernel.threads)
         load_ahead(kernel, kernel.threads)
-    # Unless it is told, ptxas issues loads one at a time to save registers that nothing can use.
+    # ptxas saves registers for a second resident block by issuing loads one at a time. Tell it when
+    # no second block would fit anyway.
     if fills_multiprocessor(kernel) and not kernel.options.max_registers:
         kernel.resident_blocks = 1
     _distribute(kernel)
 
 
 def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
-    """One or two warpgroups run wgmma. A producer warp loads what TMA can, and they the rest."""
+    """One or two consumer warpgroups run wgmma, and a producer warp loads their tiles by TMA.
+
+    The consumers themselves load the tiles that TMA cannot.
+    """
     if any(op.foreign for op in kernel.body.walk()):
         raise Refusal("it prints, asserts or calls linked code")
     transpose_products(kernel)
     consumers = consumer_threads(kernel)
     choose_units(kernel, arch, consumers, (WGMMA, *PORTABLE_UNITS))
-    stage_early(kernel)  # Before the persistent loop, across which operands should not be held.
+    stage_early(kernel)  # Not after the next pass, or operands would stay staged between tiles.
     schedule_blocks(kernel)
     hoist_invariants(kernel)
     fill_by_tma(kernel, arch.shared_limit)
@@ -160,6 +166,7 @@ def _with_prefetch(kernel: Kernel, arch: Arch) -> None:
 
 
 def _distribute(kernel: Kernel) -> None:
+    """Spread the tiles over the threads, and place the buffers in shared memory."""
     assign_layouts(kernel, kernel.threads)
     rederive_conversions(kernel)
     expand_exchanges(kernel, _EXCHANGE_BYTES)

@@ -1,1 +1,1 @@
-"""Questions that passes ask about a kernel, and the means to rewrite one."""
+"""Questions that passes ask about a kernel, and helpers for rewriting one."""

@@ -10,6 +10,8 @@ from tilekit.passes.analysis.liveness import Flow
 
 
 class Aliasing:
+    """Traces pointers back to the parameters that they derive from, their *roots*."""
+
     def __init__(self, kernel: Kernel, flow: Flow | None = None):
         self.flow = flow or Flow(kernel.body)
         self.parameters = {parameter.value: parameter for parameter in kernel.parameters}
@@ -26,7 +28,10 @@ class Aliasing:
                 self.parameters[op.result] = Parameter("", op.result, alias_group=group)
 
     def roots(self, pointer: Value) -> list[Parameter]:
-        """The pointer parameters behind `pointer`. One read from a table counts as the table."""
+        """The pointer parameters that `pointer` derives from.
+
+        A pointer that was loaded from a list's table of arrays has the table as its root.
+        """
         if pointer not in self._roots:
             seen, pending = set(), [pointer]
             while pending:
@@ -62,12 +67,12 @@ class Aliasing:
         ]
 
     def is_constant(self, pointer: Value) -> bool:
-        """Whether the kernel leaves the memory behind `pointer` as it is."""
+        """Whether the kernel never writes to the memory that `pointer` can reach."""
         writes = [access.memory for access in self.overlapping(pointer) if access.writes]
         return all(self._is_listed_in(written, pointer) for written in writes)
 
     def _is_listed_in(self, array: Value, table: Value) -> bool:
-        """The arrays that a table lists have it as their root, but are not the table itself."""
+        """Whether `array` was loaded from `table`. The two then share a root, but no bytes."""
         was_read = self._is_direct(table) and not self._is_direct(array)
         return was_read and self.roots(array) == self.roots(table)
 

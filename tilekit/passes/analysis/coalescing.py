@@ -14,7 +14,7 @@ from tilekit.ir.ops.memory import (
 from tilekit.layout.linear import Layout, axis_bits, leading, log2, powers
 from tilekit.passes.analysis.facts import Facts
 
-SECTOR_BYTES = 32  # The unit in which global memory moves.
+SECTOR_BYTES = 32  # Global memory is read and written in whole sectors.
 
 
 def unit_axis(array: View, shape: tuple[int, ...]) -> int | None:
@@ -32,7 +32,7 @@ def contiguous_axis(load: TileRead) -> int | None:
 
 
 def is_on_grid(op: TileAccess, facts: Facts) -> bool:
-    """Whether the tile starts at a multiple of its shape. Two such are identical or disjoint."""
+    """Whether the tile starts at a multiple of its shape. Such tiles never partly overlap."""
     return all(facts[start].divisor >= n for start, n in zip(op.origin, op.tile_type.shape))
 
 
@@ -61,7 +61,10 @@ def address_order(op: TileAccess | IndexedAccess, facts: Facts) -> tuple[list[in
 
 
 def wastes_sectors(layout: Layout, order: list[int], contiguous: int, itemsize: int) -> bool:
-    """Whether a warp's instruction would use less of each sector than a better layout allows."""
+    """Whether a warp's access in `layout` uses less of each sector than another layout would.
+
+    `order` and `contiguous` come from `address_order`.
+    """
     run, sector = order[:contiguous], log2(SECTOR_BYTES // itemsize)
     own = len(leading(run, layout.registers))
     neighbours = len(leading(run[own:], layout.lanes))

@@ -12,11 +12,13 @@ _SPECIAL_ELEMENTS_PER_CYCLE = 16
 
 
 def tensor_cycles(body: Region) -> int:
+    """The time of the body's matrix products."""
     products = [op for op in body.ops if isinstance(op, Product)]
     return int(sum(op.a_type.nbytes * op.type.shape[-1] / op.unit.rate for op in products))
 
 
 def vector_cycles(body: Region) -> int:
+    """The time of the body's elementwise ops and reductions."""
     return sum(map(_vector_cycles, body.ops))
 
 

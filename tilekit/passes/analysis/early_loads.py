@@ -19,13 +19,13 @@ _DEPENDS_ON_WORK = "whether or where it reads depends on what the block computes
 
 
 def check_producer_can_load(load: TileRead, aliasing: Aliasing) -> None:
-    """Refuse unless another warp can work out, from scalars alone, when and where to load."""
+    """Refuse unless the producer warp, which computes only scalars, can issue this load."""
     flow = aliasing.flow
     _check_unordered(load, aliasing)
     ops = flow.region[load].ops
     multiplying = [n for n, op in enumerate(ops) if any(isinstance(o, Product) for o in op.walk())]
-    while_held = ops[ops.index(load) : max(multiplying, default=0) + 1]
-    if flow.loops(load) and any(_can_leave(op, flow) for op in while_held):
+    while_slot_held = ops[ops.index(load) : max(multiplying, default=0) + 1]
+    if flow.loops(load) and any(_can_leave(op, flow) for op in while_slot_held):
         raise Refusal("the code between it and its mma can leave the iteration early")
     _check_scalar(Slice(flow, [load]).ops - {load}, aliasing)
 
@@ -55,7 +55,10 @@ def can_prefetch(load: TileRead, aliasing: Aliasing) -> bool:
 
 
 def repeat_for(loop: For, index: Value, loads: Sequence[Op]) -> tuple[list[Op], list[Op]]:
-    """The ops of another iteration that its `loads` need, and those loads among them."""
+    """Copy `loads` for the iteration at `index`, with the ops of the body that they need.
+
+    Gives all the copied ops, and the copies of `loads` among them.
+    """
     copies = {loop.index: index}
     twins = {op: op.clone(copies) for op in loop.body.ops[:-1]}
     region, roots = Region(ops=[*twins.values(), Yield()]), [twins[load] for load in loads]
@@ -76,9 +79,10 @@ def iteration_after(
 
 
 def _may_follow_other_blocks(load: TileRead, flow: Flow) -> bool:
-    """Whether the block may have waited for other blocks by the time that it gets to `load`.
+    """Whether the block may have waited for other blocks before it gets to `load`.
 
-    That takes an acquire, and a look at what an ordered access read. Adding to a sum is not enough.
+    To wait, a block must acquire, and use the value that an ordered access read. An atomic add
+    whose result is unused is no wait.
     """
     outermost = [load, *flow.loops(load)][-1]
     *_, last = outermost.walk()
@@ -89,6 +93,7 @@ def _may_follow_other_blocks(load: TileRead, flow: Flow) -> bool:
 
 
 def _check_unordered(load: TileRead, aliasing: Aliasing) -> None:
+    """Refuse if the load could read other values by running earlier."""
     if load.is_ordered or _may_follow_other_blocks(load, aliasing.flow):
         raise Refusal("it is ordered against other blocks")
     if not all(map(is_global, load.accesses())):
@@ -105,8 +110,10 @@ def _is_repeatable(op: Op, aliasing: Aliasing) -> bool:
 
 
 def _check_scalar(ops: set[Op], aliasing: Aliasing) -> None:
+    """Refuse unless `ops` compute only scalars, and a second warp can safely repeat them."""
     for op in ops:
-        # Control flow may carry tiles that are not needed. One that is needed has its op here.
+        # A loop or a branch may give tiles that the load does not need, so its results do not
+        # count. If the load does need a tile, the op that computes the tile is in `ops` too.
         makes_tile = not op.regions and any(result.type.size > 1 for result in op.results)
         if makes_tile or not _is_repeatable(op, aliasing):
             raise Refusal(_DEPENDS_ON_WORK)

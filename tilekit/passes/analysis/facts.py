@@ -6,7 +6,7 @@ An integer tile is modelled as a sum over the bits of an element's index:
 
 `rest` is a multiple of `divisor`, and depends only on the bits whose step is unknown. So `arange`
 has the steps 1, 2, 4..., a broadcast axis has steps of 0, and a scalar is just a divisor.
-The sums are modulo the dtype's range, and only divisors that are powers of two survive that.
+Integers wrap around, which preserves divisibility only by powers of two, so each divisor is one.
 """
 
 from __future__ import annotations
@@ -36,6 +36,8 @@ MOST_DIVISOR = 1 << 20
 
 
 class Fact(NamedTuple):
+    """What is known about one value, in the terms above. An unknown step is None."""
+
     divisor: int
     steps: tuple[int | None, ...] = ()
 
@@ -53,7 +55,7 @@ class Fact(NamedTuple):
     def within_blocks(self, limit: int) -> Fact:
         """Keep only steps that, even together, stay inside an aligned block of at most `limit`.
 
-        Such steps cause no carry, so they also hold without the modulo.
+        Such steps never carry out of the block, so they are exact even where the integer wraps.
         """
         for block in reversed(powers(1, 2 * math.gcd(self.divisor, limit))):
             small = [step for step in self.steps if step and step % block]
@@ -88,7 +90,7 @@ class Facts:
     def __init__(self, kernel: Kernel, flow: Flow | None = None):
         self.flow = flow or Flow(kernel.body)
         self.known = {p.value: Fact(p.divisor) for p in kernel.parameters}
-        # Merged values start from their first source and can only weaken, so this ends.
+        # Iterate to a fixed point. A merged value's fact can only get weaker, so the loop ends.
         self.weakened = True
         while self.weakened:
             self.weakened = False
@@ -116,6 +118,7 @@ class Facts:
         self.known.update(zip(op.results, map(self.__getitem__, op.merged)))
 
     def _transfer(self, op: Op) -> Fact | None:
+        """The fact about the op's result, given the facts about its operands."""
         bits = log2(op.result.type.size)
         match op:
             case Constant():
@@ -166,7 +169,7 @@ class Facts:
             case "min" | "max":
                 divisor = math.gcd(x.element_divisor, y.element_divisor)
             case "mod" | "floordiv" if right is not None and right > 0:
-                # A block that the divisor is a multiple of keeps one quotient.
+                # The quotient is constant within an aligned block whose size divides `right`.
                 blocks = x.within_blocks(math.gcd(int(right), 1 << op.x.dtype.bitwidth - 1))
                 if op.function == "mod":
                     return blocks._replace(divisor=math.gcd(blocks.divisor, int(right)))
@@ -174,7 +177,7 @@ class Facts:
         return Fact(divisor, self._unchanging(op))
 
     def _compare(self, op: Compare) -> Fact:
-        """`x < limit` is the same throughout an aligned block that `limit` is a multiple of."""
+        """`x < limit` has one answer throughout an aligned block whose size divides `limit`."""
         if op.predicate in ("eq", "ne"):
             return Fact(1, self._unchanging(op))
         x, limit = (op.x, op.y) if op.predicate in ("lt", "ge") else (op.y, op.x)

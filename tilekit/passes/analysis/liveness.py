@@ -11,13 +11,14 @@ from tilekit.passes.analysis.rewriting import Structure
 
 
 class Flow(Structure):
-    """Adds the edges along which control flow passes values."""
+    """A `Structure` that also knows which values each loop, branch and block passes on."""
 
     def __init__(self, body: Region):
         super().__init__(body)
         self.exits: defaultdict[Op, list[Exit]] = defaultdict(list)
+        # For each result or carried value of control flow, the values that it may take.
         self.sources: defaultdict[Value, list[Value]] = defaultdict(list)
-        self.target: dict[Op, ControlFlow] = {}  # The op whose values a terminator gives.
+        self.target: dict[Op, ControlFlow] = {}  # The op that a terminator gives values to.
         for op, parent in self.parent.items():
             if isinstance(op, Exit):
                 blocks = (outer for outer in self.ancestors(op) if isinstance(outer, Block))
@@ -37,7 +38,7 @@ class Flow(Structure):
 
 
 class Slice:
-    """The ops and values without which `roots` could not run as they do."""
+    """A backward program slice: `roots`, and every op and value that they depend on."""
 
     def __init__(self, flow: Flow, roots: Iterable[Op | Value]):
         self.flow = flow
@@ -67,7 +68,7 @@ class Slice:
         return [*op.operands, *(region.ops[-1] for region in op.regions)]
 
     def prune(self, region: Region) -> None:
-        """Remove all else from a region, unused results and carried values included."""
+        """Remove from `region` the ops, results and carried values that are not in the slice."""
         *ops, terminator = region.ops
         region.ops = [op for op in ops if op in self.ops] + [terminator]
         for op in region.ops[:-1]:
@@ -102,6 +103,7 @@ def remove_dead_code(kernel: Kernel) -> None:
 
 
 def keep_effects(region: Region) -> None:
+    """Remove every op that has no effect, and that no op with an effect depends on."""
     flow = Flow(region)
     Slice(flow, [op for op in flow.parent if _has_effect(op)]).prune(region)
 

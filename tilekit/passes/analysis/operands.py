@@ -17,9 +17,10 @@ from tilekit.passes.analysis.rewriting import Structure
 
 
 def origins(tile: Value, *, broadcasts: bool = False) -> Iterator[tuple[Value, LinearMap]]:
-    """`tile` and the tiles that it is an elementwise function of, with the map to their indices.
+    """`tile`, and each tile that it is computed from element by element.
 
-    With `broadcasts`, also the smaller tiles that those repeat.
+    Each comes with the map from `tile`'s indices to its own. With `broadcasts`, the search also
+    goes through broadcasts, to the smaller tiles that they repeat.
     """
     seen, pending = set(), [(tile, LinearMap.identity(tile.type.size))]
     while pending:
@@ -41,17 +42,22 @@ def origins(tile: Value, *, broadcasts: bool = False) -> Iterator[tuple[Value, L
 
 
 def follows_product(tile: Value) -> bool:
+    """Whether `tile` is a product's result, or is computed from one element by element."""
     return any(isinstance(value.producer, Mma | Product) for value, _ in origins(tile))
 
 
 def rounds_as_tma_does(op: Op) -> bool:
+    """Whether `op` rounds float32 to tfloat32, which TMA can do while it copies."""
     if not isinstance(op, Cast) or op.rounding not in (None, "rn"):
         return False
     return (op.x.dtype, op.dtype) == (types.float32, types.tfloat32)
 
 
 class Source:
-    """The largest load behind an operand, if there is one."""
+    """How an operand lies in global memory, judged by the largest load that it is computed from.
+
+    `inner_axis` is the operand's contiguous axis, -1 or -2. `itemsize` is that of the loaded dtype.
+    """
 
     def __init__(self, operand: Value):
         self.itemsize, self.inner_axis = operand.dtype.itemsize, -1
@@ -69,7 +75,10 @@ class Source:
 
 
 def passes_through_registers(op: Mma, depth_axis: int, structure: Structure) -> bool:
-    """Whether each iteration loads an operand, and must compute on it or transpose it for wgmma."""
+    """Whether a loop loads an operand, and must compute on it or transpose it before a wgmma.
+
+    `depth_axis` picks the operand by the axis that is summed over: -1 for `a`, and -2 for `b`.
+    """
     operand = op.a if depth_axis == -1 else op.b
     sources = [value.producer for value, _ in origins(operand, broadcasts=True) if value.producer]
     local = [source for source in sources if structure.region.get(source) is structure.region[op]]

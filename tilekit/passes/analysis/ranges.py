@@ -43,11 +43,11 @@ class _Path(NamedTuple):
     known: Known
 
 
-_ANYTHING = Range(-(2**64), 2**64)  # What stands for a float or a pointer.
-# A branch learns from this many terms of its condition, and inherits this many of the latest facts.
-# Knowing less is always safe, and it keeps the time linear.
+_ANYTHING = Range(-(2**64), 2**64)  # The range of a float, a pointer or an unknown result.
+# How many terms of its condition a branch looks at, and how many ranges it inherits from outer
+# branches. Knowing less is always safe, and the limits keep the time linear.
 _MOST_TERMS, _MOST_FACTS = 64, 128
-# A bound that a loop moves jumps to the next of these, so that few rounds settle it.
+# Widening: a carried value's bound that grows jumps to the next of these, so a loop settles fast.
 _LOWS = (0, -(2**31), -(2**62), _ANYTHING.low)
 _HIGHS = (2**31 - 1, 2**62, _ANYTHING.high)
 _NEGATIONS: dict[str, Predicate] = {
@@ -93,7 +93,7 @@ class Ranges:
         self._visit(kernel.body, {})
 
     def of(self, value: Value) -> Range:
-        """What holds for `value` everywhere."""
+        """The range of `value` in the whole kernel, whichever branches are taken."""
         return self._defined.get(value) or _any_of(value.dtype)
 
     def _at(self, value: Value, known: Known) -> Range:
@@ -125,7 +125,7 @@ class Ranges:
         return []
 
     def _define(self, value: Value, exact: Range) -> None:
-        """An integer that may leave its dtype wraps round, and so may be anything."""
+        """Record the range of `value`. If `exact` exceeds the dtype, the value may wrap to any."""
         limits = _any_of(value.dtype)
         is_exact = limits is not _ANYTHING and exact.fits(value.dtype)
         self._defined[value] = exact if is_exact else limits
@@ -141,7 +141,7 @@ class Ranges:
         return [self._at(value, path.known) for value in path.values]
 
     def _visit_loop(self, op: AnyLoop, carried: list[Range], known: Known) -> None:
-        # In an inner loop, starting from the last visit's ranges saves finding them again.
+        # An inner loop is visited many times. Resume from the ranges that its last visit found.
         earlier = [self._defined.get(value, first) for value, first in zip(op.carried, carried)]
         carried = list(map(_hull, zip(carried, earlier)))
         while True:
@@ -155,6 +155,7 @@ class Ranges:
         self._defined.update(zip(op.results, carried))
 
     def _assuming(self, condition: Value, holds: bool, known: Known) -> Known:
+        """The ranges inside the branch that runs when `condition` equals `holds`."""
         refined = dict(list(known.items())[-_MOST_FACTS:])
         pending = [(condition, holds)]
         for _ in range(_MOST_TERMS):
@@ -164,7 +165,10 @@ class Ranges:
         return refined
 
     def _assume(self, condition: Value, holds: bool, known: Known) -> list[tuple[Value, bool]]:
-        """Add to `known`, and give the other conditions that are settled, the first one last."""
+        """Narrow `known`, given that `condition` equals `holds`.
+
+        Gives the conditions whose truth follows from that, in reverse order for use as a stack.
+        """
         match condition.producer:
             case Unary(function="not", x=x):
                 return [(x, not holds)]
@@ -176,7 +180,7 @@ class Ranges:
                     self._order(x, y, int(predicate == "lt"), known)
                 if predicate in ("gt", "ge", "eq"):
                     self._order(y, x, int(predicate == "gt"), known)
-            case If() | Block() as merge:  # As for `a and b`, where only one path can give true.
+            case If() | Block() as merge:  # Such as `a and b`, which is true on only one path.
                 position = merge.results.index(condition)
                 possible = [
                     path
@@ -195,6 +199,7 @@ class Ranges:
                 known[value] = Range(max(low, current.low), min(high, current.high))
 
     def _order(self, lesser: Value, greater: Value, gap: int, known: Known) -> None:
+        """Narrow `known`, given that `lesser + gap <= greater`."""
         x, y = self._at(lesser, known), self._at(greater, known)
         if x.low + gap <= y.high:  # Otherwise the branch is never taken.
             known[lesser] = Range(x.low, min(x.high, y.high - gap))

@@ -39,7 +39,7 @@ def replace_uses(region: Region, replacements: dict[Value, Value]) -> None:
 
 
 def split_invariants(body: Region) -> tuple[list[Op], list[Op]]:
-    """The pure ops of a loop's body that give the same in every iteration, and the other ops."""
+    """Split a loop's body into the loop-invariant pure ops, and all the others."""
     changing, invariant, varying = set(body.arguments), [], []
     for op in body.ops:
         if op.pure and not op.regions and changing.isdisjoint(op.operands):

@@ -21,7 +21,11 @@ _NARROWEST_SWIZZLE = 32
 
 
 def _grow_box(shape: Shape, inner: int, row_bits: int, order: Sequence[int]) -> dict[int, int]:
-    """How many bits of each axis a box takes. An axis gives its lowest bits, in one stretch."""
+    """The log2 of the box's extent along each axis, for the largest box that follows `order`.
+
+    TMA writes a box axis by axis, so the box ends where `order` skips a bit of an axis, or returns
+    to an axis that it has left.
+    """
     taken, axis = {inner: row_bits}, inner
     for bit in order[row_bits:]:
         owner = next(a for a in range(len(shape)) if bit in axis_bits(shape, a))
@@ -41,7 +45,10 @@ class TensorMaps:
         self.parameters = {parameter.value: parameter for parameter in kernel.parameters}
 
     def boxes(self, op: Load | Store, dtype: DType, order: Sequence[int], width: int) -> Boxes:
-        """Boxes that put the index bits `order` at rising offsets, in rows of `width` bytes."""
+        """Split the tile into TMA boxes, whose rows are swizzled over `width` bytes.
+
+        `order` lists the tile's index bits by rising offset in shared memory.
+        """
         shape, inner = op.tile_type.shape, self._check_array(op)
         row_bits = log2(width // dtype.itemsize)
         if width < _NARROWEST_SWIZZLE or order[:row_bits] != axis_bits(shape, inner)[:row_bits]:
@@ -60,7 +67,7 @@ class TensorMaps:
         return Boxes(position, format, axes, (*order[count:], *unlisted))
 
     def _check_array(self, op: Load | Store) -> int:
-        """Give the contiguous axis."""
+        """Refuse an array that a tensor map cannot describe. Gives its contiguous axis."""
         array, (dtype, shape) = op.array, op.tile_type
         inner = unit_axis(array, shape)
         if not op.allow_tma:
@@ -86,7 +93,10 @@ class TensorMaps:
         return least is not None and least > 0
 
     def _launch_map(self, array: View, axes: Sequence[int], format: BoxFormat) -> int | None:
-        """The position of a map that the launcher builds, if it can know the whole array."""
+        """Add a map to `kernel.tensor_maps` for the launcher to build, and give its position.
+
+        Gives None if the array is not described by parameters and constants alone.
+        """
 
         def is_known(value: Value) -> bool:
             return value in self.parameters or constant_of(value) is not None
@@ -99,6 +109,7 @@ class TensorMaps:
             return None
         if not all(map(is_known, array.operands)) or not all(map(self._is_positive, array.extents)):
             return None
+        # An axis of extent 1 never uses its stride, but TMA still wants it aligned.
         unused = VECTOR_BYTES // format.dtype.itemsize
         description = TensorMap(
             base=self.parameters[array.base].name,

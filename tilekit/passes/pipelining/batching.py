@@ -18,16 +18,17 @@ from tilekit.passes.analysis.early_loads import can_prefetch, repeat_for
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.rewriting import rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
-from tilekit.passes.pipelining.load_ahead import STREAMING_REGISTERS, registers
+from tilekit.passes.pipelining.load_ahead import STREAMING_REGISTERS, registers_per_thread
 from tilekit.passes.prepare.code_size import thread_operations
 
 _BATCH_SIZES = (8, 4)
-_MOST_OPERATIONS = 1024  # In a thread's code for one batch.
+_MOST_OPERATIONS = 1024  # For one thread in one batch.
 _MOST_LOOPS = 16
 
 
 @kernel_pass(before={Stage.LAYOUTS})
 def batch_loads(kernel: Kernel, threads: int) -> None:
+    """Put an unrolled copy before each suitable loop, which is left to run the remainder."""
     if not 0 < len(loops := kernel.body.find(For)) <= _MOST_LOOPS:
         return
     aliasing = Aliasing(kernel)
@@ -40,7 +41,7 @@ def batch_loads(kernel: Kernel, threads: int) -> None:
         for load in loads:
             kernel.remark(load, f"this load runs for {size} iterations at a time")
         batches = _batches(loop, loads, size, builder)
-        loop.start, loop.initial = batches.stop, batches.results  # It does what is left over.
+        loop.start, loop.initial = batches.stop, batches.results
         return None
 
     rewrite(kernel.body, unroll)
@@ -60,12 +61,12 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> tuple[list[Op], int] |
     loads: list[Op] = [
         op for op in loop.body.ops if isinstance(op, TileRead) and can_prefetch(op, aliasing)
     ]
-    cost = sum(max(1, registers(load.result, threads)) for load in loads)
+    cost = sum(max(1, registers_per_thread(load.result, threads)) for load in loads)
     return next(((loads, size) for size in sizes if 0 < size * cost <= STREAMING_REGISTERS), None)
 
 
 def _batches(loop: For, loads: list[Op], size: int, builder: Builder) -> For:
-    """Add a loop over as many whole batches as there are."""
+    """Add a loop that runs `size` iterations at a time, while that many remain."""
     stride = builder.binary("mul", loop.step, size)
     start, stop, span = (builder.cast(x, int64) for x in (loop.start, loop.stop, stride))
     count = builder.binary("floordiv", builder.binary("sub", stop, start), span)

@@ -21,7 +21,10 @@ _LEAST_COPY_BYTES = 4
 
 @kernel_pass(needs={Stage.VECTORS, Stage.UNITS}, gives={Stage.COPY_RINGS}, before={Stage.LAYOUTS})
 def copy_by_threads(kernel: Kernel, threads: int, room: int) -> None:
-    """Each copy still stands just before its use. `prefetch` moves it to an earlier iteration."""
+    """Turn the loads that feed a loop's products into `cp.async` copies, within `room` bytes.
+
+    Each copy still stands just before its use. `prefetch` moves it to an earlier iteration.
+    """
     maker = _CopyRings(kernel)
     for load, destination in maker.choose(room).items():
         maker.replace(load, destination, threads)
@@ -53,7 +56,7 @@ class _CopyRings(RingMaker):
         ops[ops.index(loop) : ops.index(loop)] = builder.ops
 
         tile, placement = load.result.type, destination.placement
-        # Neighbouring threads copy neighbouring vectors of the slot, and each holds whole ones.
+        # Each thread copies whole vectors, and neighbouring threads write neighbouring ones.
         vectors = sorted(set(powers(1, tile.size)) - set(load.vector), key=placement)
         layout = coalesced(vectors, 0, threads)._replace(size=tile.size)
         how = tile, layout, placement, load.vector

@@ -1,8 +1,9 @@
-"""Starts a product together with an earlier one, where their results will meet anyway.
+"""Starts a product together with an earlier one, if an elementwise op combines their results.
 
     p = exp(q @ k);  ds = p * (do @ v)
 
-The second product then runs under the `exp`, and no more registers are in use than before.
+The second product then runs during the `exp`. Both results are live at the multiplication anyway,
+so this takes no more registers.
 """
 
 from __future__ import annotations
@@ -15,13 +16,15 @@ from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.rings import Acquire, Fill
 from tilekit.passes.analysis.operands import origins
 from tilekit.passes.contracts import Stage, kernel_pass
-from tilekit.passes.pipelining.rings import loads_take_turns, reads_slots_only
+from tilekit.passes.pipelining.rings import loads_share_a_ring, reads_slots_only
 
 
 @kernel_pass(needs={Stage.TMA_RINGS}, before={Stage.WAITS})
 def start_products_early(kernel: Kernel) -> None:
+    """Move each such product, with its loads, to just after the earlier product."""
     for loop in kernel.body.find(For):
-        if loads_take_turns(loop) or loop.body.find(AwaitPriorGrid):  # No load may overtake that.
+        # Moving a product moves its loads, and no load may pass a wait for the previous launch.
+        if loads_share_a_ring(loop) or loop.body.find(AwaitPriorGrid):
             continue
         ops = loop.body.ops
         fresh = [op for op in ops if isinstance(op, Product) and _starts_afresh(op, loop)]
@@ -34,13 +37,15 @@ def start_products_early(kernel: Kernel) -> None:
 
 
 def _starts_afresh(product: Product, loop: For) -> bool:
+    """Whether the product reads only shared memory, and so needs no value from registers."""
     return bool(product.a_in_shared and not product.accumulator and reads_slots_only(product, loop))
 
 
 def _meetings(ops: list[Op]) -> list[set[Value]]:
-    """For each elementwise op, the results that reach it with registers of their own.
+    """For each elementwise op, the results that are live together, in separate registers, at it.
 
-    One that was added to a sum on the way has given its registers up for the next product.
+    An operand that mixes several results does not count: once a result has been added to a sum,
+    its registers are free for the next product.
     """
     joins = (map(_sources, op.operands) for op in ops if op.elementwise and len(op.operands) > 1)
     return [{sources[0] for sources in join if len(sources) == 1} for join in joins]
@@ -52,7 +57,10 @@ def _sources(tile: Value) -> list[Value]:
 
 
 def _needed(product: Product, ops: list[Op]) -> list[Op]:
-    """Those of `ops` that must move with the product. None, unless they only load its slots."""
+    """The product and those of `ops` that it depends on, which must move with it.
+
+    Empty if it depends on more than scalar arithmetic and the loading of its slots.
+    """
     needed: list[Op] = []
     wanted = set(product.results)
     for op in reversed(ops):

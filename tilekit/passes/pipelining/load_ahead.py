@@ -29,7 +29,7 @@ STREAMING_REGISTERS = 16  # More would cost resident blocks, which hide latency 
 
 
 class _Plan(NamedTuple):
-    """Loads to move to just before `anchor`."""
+    """The `loads` of the next iteration are issued just before `anchor`."""
 
     anchor: Op
     loads: list[Op]
@@ -37,6 +37,7 @@ class _Plan(NamedTuple):
 
 @kernel_pass(needs={Stage.VECTORS, Stage.UNITS}, before={Stage.LAYOUTS})
 def load_ahead(kernel: Kernel, threads: int) -> None:
+    """Make each suitable loop carry the tiles that it has loaded for its next iteration."""
     aliasing = Aliasing(kernel)
     # All are planned first, since rewriting an inner loop outdates the analysis of an outer one.
     plans = {loop: _plan(loop, aliasing, threads) for loop in kernel.body.find(For)}
@@ -54,7 +55,7 @@ def load_ahead(kernel: Kernel, threads: int) -> None:
 
 def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
     ops = loop.body.ops
-    # Narrower vectors would be packed into words as they arrive, which means waiting for them.
+    # Loads narrower than a register are packed together at once, so the thread would wait anyway.
     loads = [
         op
         for op in ops
@@ -65,7 +66,7 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
     if product := next((op for op in ops if isinstance(op, Product)), None):
         writes = (op for op in ops[: ops.index(product)] if isinstance(op, WriteShared))
         staged = {tile for write in writes for tile, _ in origins(write.tile)}
-        # Copies run further ahead, so what says where they read cannot be carried.
+        # `cp.async` copies run several iterations ahead, so leave the loads of their addresses.
         indices = Slice(aliasing.flow, [op for op in ops if isinstance(op, Copy)]).ops
         loads = [load for load in loads if load.result in staged and load not in indices]
         room = _REGISTERS_BESIDE_PRODUCT
@@ -78,22 +79,22 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
 
     plan = _Plan(product or loads[0], [])
     for load in loads:
-        cost = registers(load.result, threads)
+        cost = registers_per_thread(load.result, threads)
         if cost <= room and can_prefetch(load, aliasing):
             plan.loads.append(load)
             room -= cost
     return plan if plan.loads else None
 
 
-def registers(tile: Value, threads: int) -> int:
+def registers_per_thread(tile: Value, threads: int) -> int:
     return tile.type.nbytes // _REGISTER_BYTES // threads
 
 
 def _spare_registers(ops: Sequence[Op], loads: Sequence[Op], threads: int) -> int:
-    """What a thread has left beside the loop's loads, one computed tile, and its addresses."""
+    """The registers that a thread has left after the loads, one computed tile and addresses."""
     computed = [value for op in ops for value in op.results if value.dtype.is_float]
-    largest = max((registers(value, threads) for value in computed), default=0)
-    loaded = sum(registers(load.result, threads) for load in loads)
+    largest = max((registers_per_thread(value, threads) for value in computed), default=0)
+    loaded = sum(registers_per_thread(load.result, threads) for load in loads)
     return _REGISTERS_PER_BLOCK // threads - largest - loaded - _REGISTERS_FOR_ADDRESSES
 
 

@@ -1,4 +1,4 @@
-"""Delays a loop's second product by one iteration, so that it runs under the vector work.
+"""Delays a loop's second product by one iteration, so that it runs during the vector work.
 
 In a loop such as attention's, each step depends on the one before:
 
@@ -27,20 +27,22 @@ from tilekit.passes.analysis.early_loads import iteration_after
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.rewriting import Structure, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
-from tilekit.passes.pipelining.rings import loads_take_turns, reads_slots_only
+from tilekit.passes.pipelining.rings import loads_share_a_ring, reads_slots_only
 
-# What a consumer thread can spend on both accumulators and the second product's operand.
+# A consumer thread's registers for both accumulators and the second product's operand.
 _MOST_REGISTERS = 176
 
 
 @kernel_pass(needs={Stage.TMA_RINGS}, before={Stage.WAITS})
 def overlap_products(kernel: Kernel, consumers: int) -> None:
+    """Rotate each loop of two wgmma products. `consumers` is the number of threads that run it."""
     structure = Structure(kernel.body)
 
     def rotate(op: Op, builder: Builder) -> Sequence[Value] | None:
         if not isinstance(op, For) or not _can_rotate(op, structure, consumers):
             return None
-        # Turns keep the tensor cores busy, which helps only if they are the bottleneck.
+        # Two warpgroups that take turns keep the tensor cores busy. That pays only if the products
+        # take longer than the vector work.
         take_turns = consumers > WARPGROUP and tensor_cycles(op.body) >= vector_cycles(op.body)
         rotation = _Rotation(op, structure, builder, take_turns)
         kernel.remark(rotation.second, "this mma runs under the next iteration's vector work")
@@ -51,7 +53,7 @@ def overlap_products(kernel: Kernel, consumers: int) -> None:
 
 
 def _dependents(ops: Sequence[Op], value: Value) -> list[Op]:
-    """Those of `ops` that need `value`."""
+    """Those of `ops` that depend on `value`, directly or not."""
     tainted, found = {value}, []
     for op in ops:
         if any(not tainted.isdisjoint(inner.operands) for inner in op.walk()):
@@ -66,7 +68,7 @@ def _can_rotate(loop: For, structure: Structure, consumers: int) -> bool:
     if len(products) != 2 or has_obstacle:
         return False
     first, second = products
-    if not all(reads_slots_only(product, loop) for product in products) or loads_take_turns(loop):
+    if not all(reads_slots_only(product, loop) for product in products) or loads_share_a_ring(loop):
         return False
     registers = (first.type.nbytes + second.a_type.nbytes + second.type.nbytes) // 4 // consumers
     if registers > _MOST_REGISTERS:
@@ -75,7 +77,7 @@ def _can_rotate(loop: For, structure: Structure, consumers: int) -> bool:
 
 
 def _operands_can_wait(product: Product, loop: For, structure: Structure) -> bool:
-    """Whether it multiplies registers that the loop computes by a slot that nothing else reads."""
+    """Whether the loop computes `a` in registers, and `b` is a slot that no other op reads."""
     local, slot = loop.body.local_values(), product.b.producer
     if product.a_in_shared or product.a.producer not in loop.body.ops:
         return False
@@ -87,7 +89,7 @@ def _operands_can_wait(product: Product, loop: For, structure: Structure) -> boo
 
 
 def _sum_can_wait(product: Product, loop: For, structure: Structure) -> bool:
-    """Whether its result is only carried on, and all that needs it can run at the loop's end."""
+    """Whether the result is only yielded, and the carried sum's users can run last in the body."""
     *ops, last = loop.body.ops
     if structure.users[product.result] != [last] or product.accumulator is None:
         return False
@@ -97,6 +99,8 @@ def _sum_can_wait(product: Product, loop: For, structure: Structure) -> bool:
 
 
 class _Rotation:
+    """Rebuilds a loop as a prologue, a loop that runs the second product late, and an epilogue."""
+
     def __init__(self, loop: For, structure: Structure, builder: Builder, take_turns: bool):
         self.loop, self.builder, self.take_turns = loop, builder, take_turns
         *ops, last = loop.body.ops
@@ -110,15 +114,15 @@ class _Rotation:
         self.delayed = [
             op for op in ops if op is self.second or isinstance(op, RingOp) and op.ring is self.ring
         ]
-        self.prompt = [op for op in ops if op not in self.delayed]
-        local = {*loop.body.arguments, *(value for op in self.prompt for value in op.results)}
+        self.undelayed = [op for op in ops if op not in self.delayed]
+        local = {*loop.body.arguments, *(value for op in self.undelayed for value in op.results)}
         inputs = (value for op in self.delayed for value in op.operands if value in local)
         # The loop now carries what the delayed ops need, in place of their result.
         self.handed_on = list(dict.fromkeys(inputs))
         self.others = [n for n in range(len(self.yielded)) if n != self.position]
 
-        # These overwrite registers that the delayed product is still using.
-        self.late = _dependents(self.prompt, self.output)
+        # These ops overwrite registers that the delayed product still uses, so they go last.
+        self.late = _dependents(self.undelayed, self.output)
         self.narrowing = self.second.a.producer
         if isinstance(self.narrowing, Cast) and structure.users[self.second.a] == [self.second]:
             self.late.append(self.narrowing)
@@ -127,7 +131,7 @@ class _Rotation:
         loop, builder = self.loop, self.builder
         with builder.region() as rotated:
             copies = dict(zip(loop.body.arguments, [loop.start, *loop.initial]))
-            rotated.ops += [op.clone(copies) for op in self.prompt]
+            rotated.ops += [op.clone(copies) for op in self.undelayed]
             initial = self._carry(copies)
             with builder.region(loop.index.type, *(value.type for value in initial)) as body:
                 self._steady_state(body)
@@ -143,10 +147,12 @@ class _Rotation:
         return builder.add(If(runs, rotated, Region(ops=[Yield(loop.initial)]), types)).results
 
     def _carry(self, copies: dict[Value, Value]) -> tuple[Value, ...]:
+        """The values that the rotated loop carries, as `copies` has renamed them."""
         values = [self.yielded[n] for n in self.others] + self.handed_on
         return tuple(copies.get(value, value) for value in values)
 
     def _delayed(self, carried: Sequence[Value]) -> tuple[list[Op], Value]:
+        """Copy the delayed ops to work on `carried`. Gives the copies and the product's result."""
         copies = dict(zip(self.handed_on, carried[len(self.others) :]))
         return [op.clone(copies) for op in self.delayed], copies[self.second.result]
 
@@ -156,7 +162,7 @@ class _Rotation:
         copies = {self.loop.index: index, self.output: output}
         copies.update(zip((self.loop.carried[n] for n in self.others), carried))
         take, give = ([TakeTurn()], [PassTurn()]) if self.take_turns else ([], [])
-        for op in self.prompt:
+        for op in self.undelayed:
             if op is self.first:
                 body.ops += [*take, op.clone(copies), *delayed, *give]
             elif op not in self.late:

@@ -15,12 +15,15 @@ from tilekit.passes.pipelining.rings import resize
 from tilekit.passes.pipelining.waits import asynchronous_products, sums_in_flight
 
 _MOST_STAGES = 4
-_ENOUGH_STAGES = 3  # More are not worth a block that could share the multiprocessor.
+_ENOUGH_STAGES = 3  # Take more only if a second block still fits on the multiprocessor.
 
 
 @kernel_pass(needs={Stage.COPY_RINGS}, before={Stage.WAITS})
 def prefetch(kernel: Kernel, room: int) -> None:
-    """`room` is the shared memory, in bytes, for all rings and staged operands."""
+    """Size each `cp.async` ring, and start its copies as many iterations early as it allows.
+
+    `room` is the shared memory, in bytes, for all rings and staged operands.
+    """
     if not (all_copies := kernel.body.find(Copy)):
         return
     structure, fills = Structure(kernel.body), kernel.body.find(Fill)
@@ -49,7 +52,7 @@ def prefetch(kernel: Kernel, room: int) -> None:
 
 def _copy_ahead(loop: For, copies: list[Copy], distance: int, builder: Builder) -> None:
     def start_copies(index: Value, distance: int) -> None:
-        """Those of the iteration `distance` after that of `index`, if there is one."""
+        """Start the copies of the iteration `distance` after `index`, if the loop gets there."""
         ahead, exists = iteration_after(builder, loop, index, distance)
         ops, _ = repeat_for(loop, ahead, copies)
         if all(op.pure or isinstance(op, Copy) for op in ops):
@@ -65,7 +68,8 @@ def _copy_ahead(loop: For, copies: list[Copy], distance: int, builder: Builder) 
         start_copies(loop.start, iteration)
     with builder.region() as head:
         builder.add(AwaitCopies((), distance - 1, fenced=bool(asynchronous_products(loop))))
-        # It publishes this iteration's slots, and frees those that earlier ones have read.
+        # After this barrier, every thread sees this iteration's slots full, and has finished
+        # reading the slots that the next copies overwrite.
         builder.add(Barrier())
         start_copies(loop.index, distance)
     loop.body.ops = head.ops + [op for op in loop.body.ops if op not in copies]

@@ -1,7 +1,8 @@
 """Turns the loads that feed products into asynchronous copies through rings.
 
-A load that is only reshaped or transposed on its way to a product is copied straight into the
-arrangement that the product reads. Any other user reads the slot into registers.
+A ring is a queue of slots in shared memory, and each slot holds one tile. A load that is only
+reshaped or transposed on its way to a product is copied straight into the arrangement that the
+product reads. Any other user reads the slot into registers.
 """
 
 from __future__ import annotations
@@ -31,10 +32,10 @@ from tilekit.passes.analysis.rewriting import replace_uses
 from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
 
 MOST_STAGES = 8
-_ROOMY_STAGES = 3  # Side loads must leave room for this many.
+_ROOMY_STAGES = 3  # A load that feeds no product gets a ring only if this many stages still fit.
 _MOST_SIDE_LOADS = 4
 _LEAST_SIDE_BYTES = 64  # A smaller load is not worth a slot.
-_MOST_RINGS = 64  # Planning each one looks at the whole kernel.
+_MOST_RINGS = 64  # Bounds the compile time, since planning a ring scans the whole kernel.
 _DETOUR = ", but passes through registers on its way to mma"
 
 
@@ -45,7 +46,7 @@ class Destination(NamedTuple):
     indices: LinearMap  # From the swizzled tile's index to the load's.
     dtype: DType
     buffers: tuple[Value, ...] = ()  # The operand buffers that the slot takes the place of.
-    boxes: Boxes | None = None  # How TMA gets them there.
+    boxes: Boxes | None = None  # The TMA boxes that fill the slot. None for `cp.async`.
 
     @property
     def slot_bytes(self) -> int:
@@ -64,7 +65,7 @@ class Destination(NamedTuple):
 
 
 def stage_bytes(loads: Iterable[Op], flow: Flow) -> int:
-    """The most that one iteration of a loop loads, not counting its inner loops."""
+    """The most bytes that one iteration of any loop loads, not counting its inner loops."""
     totals: Counter[Op] = Counter()
     for load in loads:
         if loops := flow.loops(load):
@@ -73,9 +74,9 @@ def stage_bytes(loads: Iterable[Op], flow: Flow) -> int:
 
 
 class RingMaker(ABC):
-    """What the two ways of filling a ring have in common."""
+    """Chooses the loads that get rings. One subclass fills them by TMA, and one by `cp.async`."""
 
-    means: str
+    means: str  # "TMA" or "cp.async", for remarks.
 
     def __init__(self, kernel: Kernel):
         self.kernel, self.flow = kernel, Flow(kernel.body)
@@ -88,11 +89,11 @@ class RingMaker(ABC):
             if swizzled
         }
         addresses = [x for load in self.loads() for x in load.operands]
-        self.indices = Slice(self.flow, [*addresses, *kernel.body.find(Fill)]).ops
+        self.address_ops = Slice(self.flow, [*addresses, *kernel.body.find(Fill)]).ops
 
     @abstractmethod
     def applies_to(self, load: TileRead) -> bool:
-        """Whether this means is worth considering, and a refusal worth a remark."""
+        """Whether to consider this load at all. One that is passed over gets no remark."""
 
     @abstractmethod
     def check_timing(self, load: TileRead) -> None:
@@ -103,9 +104,10 @@ class RingMaker(ABC):
         """Work out how the elements get to `destination`, or refuse."""
 
     def feeding_loads(self) -> list[TileRead]:
+        """The loads that the products' operands are computed from."""
         writes = [op for op in self.kernel.body.find(WriteShared) if op.buffer in self.staged]
         operands = [write.tile for write in writes]
-        # Such as a bias that is added to attention's scores.
+        # An operand in registers may depend on loads too, such as a bias on attention's scores.
         operands += [op.a for op in self.products if op.is_asynchronous and not op.a_in_shared]
         tiles = {value for operand in operands for value, _ in origins(operand)}
         return [load for load in self.loads() if load.result in tiles]
@@ -114,13 +116,13 @@ class RingMaker(ABC):
         return [op for op in self.flow.parent if isinstance(op, TileRead)]
 
     def is_in_innermost_loop(self, load: Op) -> bool:
-        """Whether its loop has products, and no inner loop that has."""
+        """Whether the loop around `load` has products, and none of them is in a deeper loop."""
         loops = self.flow.loops(load)[:1]
         inside = [op for op in self.products if loops and loops[0] in self.flow.loops(op)]
         return bool(inside) and all(self.flow.loops(op)[:1] == loops for op in inside)
 
     def choose(self, room: int) -> dict[TileRead, Destination]:
-        """The loads that feed products, and others that their loops would stall on."""
+        """Plan a slot for each load that feeds a product, and for a few others in their loops."""
         feeding = self.feeding_loads()
         if len(feeding) > _MOST_RINGS:
             raise Refusal(f"more than {_MOST_RINGS} loads feed its products")
@@ -140,7 +142,10 @@ class RingMaker(ABC):
     def _add_side_loads(
         self, chosen: dict[TileRead, Destination], feeding: Container[Op], room: int
     ) -> None:
-        """Such as scales. They work without a ring, so a refusal needs no remark."""
+        """Add loads that feed no product, such as scales, while `room` bytes allow.
+
+        These matter little to speed, so a refusal gets no remark.
+        """
         looped = {self.flow.parent[load] for load in chosen if self.is_in_innermost_loop(load)}
         beside = [op for op in self.loads() if self.flow.parent[op] in looped and op not in feeding]
         large = [op for op in beside if op.result.type.nbytes >= _LEAST_SIDE_BYTES]
@@ -152,7 +157,8 @@ class RingMaker(ABC):
 
     def _plan(self, load: TileRead) -> Destination:
         self.check_timing(load)
-        if load in self.indices:  # Its slot would be read too late for that.
+        # Another load's address needs this value before it could be read from a ring slot.
+        if load in self.address_ops:
             raise Refusal("it says where another load goes")
         axis, (dtype, shape) = contiguous_axis(load), load.result.type
         if axis is None and isinstance(load, Gather):
@@ -169,7 +175,10 @@ class RingMaker(ABC):
         return self.fitted(load, own)
 
     def _direct(self, load: TileRead) -> Destination | None:
-        """The arrangement that the first product to read the load as it is wants."""
+        """The arrangement in which a product can read the slot itself, if there is one.
+
+        Where several products want different arrangements, the first one decides.
+        """
         wanted, pending, has_other_users = [], [load.result], False
         while pending:
             for user in self.flow.users[pending.pop()]:
@@ -190,7 +199,7 @@ class RingMaker(ABC):
         return first._replace(buffers=tuple(each.buffers[0] for each in alike))
 
     def substitute(self, load: Op, destination: Destination, start: RingOp) -> list[Op]:
-        """Replace `load` with `start`, and a wait for it. Gives the ops that read the slot."""
+        """Replace `load` with `start` and an `Acquire`. Gives the ops that read the slot."""
         flow, region, builder = self.flow, self.flow.region[load], Builder(location=load.location)
         builder.add(start)
         slot = builder.emit(Acquire(start.ring))
@@ -206,14 +215,18 @@ class RingMaker(ABC):
 
 
 def reads_slots_only(product: Product, loop: For) -> bool:
-    """Whether it is a wgmma in every iteration, on buffers that the next one leaves alone."""
+    """Whether `product` is a wgmma that runs in every iteration, and may outlast its iteration.
+
+    Each buffer must be a ring slot or come from outside the loop, so that the next iteration does
+    not overwrite it.
+    """
     rewritten = loop.body.local_values().intersection(product.buffers)
     is_stable = all(isinstance(buffer.producer, Acquire) for buffer in rewritten)
     return is_stable and product.is_asynchronous and product in loop.body.ops
 
 
-def loads_take_turns(loop: For) -> bool:
-    """Whether one iteration takes several slots of a ring, and so must free each one promptly."""
+def loads_share_a_ring(loop: For) -> bool:
+    """Whether several loads of one iteration share a ring, so each must free its slot promptly."""
     rings = [acquire.ring for acquire in loop.body.find(Acquire)]
     return len(set(rings)) < len(rings)
 

@@ -21,18 +21,20 @@ def schedule_blocks(kernel: Kernel) -> None:
     left to the hardware's scheduler, and in a triangular problem the last ones are the longest.
     """
     flow = Flow(kernel.body)
-    # Blocks that may wait for others keep the order and the residency that their author expects.
+    # A kernel that may wait for other blocks or launches could depend on the order of its blocks.
     if any(isinstance(op, AwaitPriorGrid | LaunchDependents) for op in flow.parent):
         return
     if any(op.is_ordered for op in flow.parent):
         return
     control = {outer for op in kernel.body.find(Product) for outer in flow.ancestors(op)}
+    # The grid axes whose block index decides how many products a block runs.
     uneven = {op.axis for op in Slice(flow, control).ops if isinstance(op, BlockId)}
     # A loop that strides by the number of blocks is the author's own way to share out equal work.
     shared_out = any(
         isinstance(op, For) and isinstance(op.step.producer, BlockCount) for op in control
     )
-    if 0 in uneven and not kernel.body.find(BlockCount):  # Else the author has chosen an order.
+    # A kernel that reads the grid's size may already have chosen an order for its blocks.
+    if 0 in uneven and not kernel.body.find(BlockCount):
         _reverse(kernel)
     elif (shared_out or not uneven) and not kernel.options.plain_launch:
         _make_persistent(kernel)
@@ -49,6 +51,7 @@ def _reverse(kernel: Kernel) -> None:
 
 
 def _make_persistent(kernel: Kernel) -> None:
+    """Wrap the body in a loop in which each launched block plays several of the user's blocks."""
     builder, work = Builder(), kernel.body
     extents = [builder.cast(builder.emit(UserGrid(axis)), uint32) for axis in range(3)]
     total = builder.binary("mul", builder.binary("mul", extents[0], extents[1]), extents[2])

@@ -18,7 +18,10 @@ from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
 
 @kernel_pass(needs={Stage.VECTORS, Stage.UNITS}, gives={Stage.TMA_RINGS}, before={Stage.COPY_RINGS})
 def fill_by_tma(kernel: Kernel, room: int) -> None:
-    """If two stages for each load exceed `room` bytes, an iteration's loads share rings too."""
+    """Turn the loads that feed products into TMA fills of rings.
+
+    If two slots for each load would exceed `room` bytes, loads of one iteration share rings too.
+    """
     maker = _TmaRings(kernel)
     chosen = maker.choose(room)
     is_crowded = 2 * stage_bytes(chosen, maker.flow) > room

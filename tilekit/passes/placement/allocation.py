@@ -14,6 +14,7 @@ _MOST_UNSHARED = 8
 
 @kernel_pass(needs={Stage.EXCHANGES}, gives={Stage.OFFSETS})
 def allocate_shared(kernel: Kernel) -> None:
+    """Give each buffer its offset, and the kernel its size of shared memory."""
     kernel.shared_bytes = assign_offsets(kernel)
 
 
@@ -43,7 +44,8 @@ def _lifetimes(kernel: Kernel) -> dict[Allocate, range]:
         if buffer in unshared:
             return range(len(position))
         region = structure.region[buffer]
-        # A use inside a loop may come again, so the buffer outlives whatever holds a use.
+        # A use inside a loop may run again, so the buffer lives to the end of the outermost op
+        # that contains the use.
         holders = (structure.within(region, user) for user in structure.users[buffer.result])
         last = max(filter(None, holders), key=position.__getitem__, default=buffer)
         while last.regions:

@@ -22,13 +22,13 @@ from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.contracts import Stage, kernel_pass
 
 
-class _Made(NamedTuple):
+class _OpAccess(NamedTuple):
     op: Op
     access: Access
 
 
-_Pending = frozenset[_Made]
-_MOST_PENDING = 64  # Then a barrier goes in anyway, which keeps the walk linear.
+_Pending = frozenset[_OpAccess]
+_MOST_PENDING = 64  # After this many accesses a barrier goes in anyway, to bound compile time.
 
 
 @kernel_pass(needs={Stage.LAYOUTS, Stage.OFFSETS}, gives={Stage.BARRIERS})
@@ -41,7 +41,8 @@ class _Walk:
         self.kernel, self.aliasing = kernel, Aliasing(kernel)
         self.flow = self.aliasing.flow
         self.exiting: defaultdict[Op, _Pending] = defaultdict(frozenset)
-        # Where each loop's last walk ended. Starting afresh would double the work at each level.
+        # The accesses found pending in each loop so far. Finding them again on each visit would
+        # double the work with each level of nesting.
         self.repeating: defaultdict[Op, _Pending] = defaultdict(frozenset)
 
     @cached_property
@@ -51,7 +52,7 @@ class _Walk:
     def region(self, region: Region, pending: _Pending) -> _Pending:
         ops: list[Op] = []
         for op in region.ops:
-            made = [_Made(op, access) for access in op.accesses()]
+            made = [_OpAccess(op, access) for access in op.accesses()]
             conflicts = (self._conflict(earlier, later) for later in made for earlier in pending)
             if (made and len(pending) >= _MOST_PENDING) or any(conflicts):
                 ops.append(Barrier())
@@ -62,6 +63,7 @@ class _Walk:
         return pending
 
     def _after(self, op: Op, pending: _Pending) -> _Pending:
+        """Walk the op's regions, and give the accesses that are still pending after it."""
         if isinstance(op, Exit):
             self.exiting[self.flow.target[op]] |= pending
         if isinstance(op, Barrier | Exit):
@@ -79,13 +81,13 @@ class _Walk:
             self.repeating[op] = pending
         return pending
 
-    def _conflict(self, earlier: _Made, later: _Made) -> bool:
+    def _conflict(self, earlier: _OpAccess, later: _OpAccess) -> bool:
         first, second = earlier.access, later.access
         if is_global(first) != is_global(second):
             return False
         if not is_global(first):
             return (first.writes or second.writes) and _overlap(first, second)
-        # One thread acquires or releases on behalf of the whole block.
+        # One thread acquires or releases for the whole block, so the others must be in step.
         if first.acquires or second.releases:
             return True
         if not (first.writes or second.writes):
@@ -95,8 +97,11 @@ class _Walk:
         ownership = self._ownership(earlier)
         return ownership is None or ownership != self._ownership(later)
 
-    def _ownership(self, made: _Made) -> Hashable:
-        """Equal for two accesses if each address that both touch is touched by one same thread."""
+    def _ownership(self, made: _OpAccess) -> Hashable:
+        """A key for which thread touches which address, or None if that is not known.
+
+        Accesses with equal keys need no barrier: one thread touches each address in both.
+        """
         op = made.op
         if not isinstance(op, TileAccess | IndexedAccess):
             return None

@@ -19,7 +19,7 @@ _MOST_PARTIALS_PER_THREAD = 8  # Beyond this, shuffles beat reading every warp's
 
 @kernel_pass(needs={Stage.LAYOUTS}, gives={Stage.EXCHANGES}, before={Stage.OFFSETS})
 def expand_exchanges(kernel: Kernel, budget: int) -> None:
-    """`budget` is the shared memory, in bytes, that one exchange should stay within."""
+    """Expand conversions, reductions and scans. One exchange aims to stay within `budget` bytes."""
     users = Structure(kernel.body).users
 
     def expand(op: Op, builder: Builder) -> Sequence[Value] | None:
@@ -40,7 +40,11 @@ def expand_exchanges(kernel: Kernel, budget: int) -> None:
 
 
 def _only_owners_get_result(op: Op) -> bool:
-    """Replicas must agree, so just one of them may look at memory that other blocks change."""
+    """Whether only one of the threads that hold an element runs `op`, and must share its result.
+
+    Copies of an element must agree, but two reads of memory that other blocks change, or two calls
+    of an impure function, might not.
+    """
     if isinstance(op, ForeignOp):
         return not op.pure
     return op.is_ordered and len(op.results) == 1
@@ -56,7 +60,7 @@ def _per_warp(x: Value, axis: int) -> tuple[tuple[int, ...], Layout]:
 
 
 def _without(layout: Layout, bits: Sequence[int]) -> Layout:
-    """Move `bits` from the threads to the registers."""
+    """`layout`, with the index `bits` spread over each thread's registers instead of threads."""
     return Layout(layout.size, LinearMap(0 if bit in bits else bit for bit in layout.threads))
 
 
@@ -91,7 +95,7 @@ class _Expander:
 
     def scan(self, op: Scan) -> Sequence[Value]:
         given, count = op.inputs[0].layout, len(op.inputs)
-        # Each warp must hold one unbroken stretch, so warps trade their bits for the highest ones.
+        # Each warp must scan one unbroken stretch, so the axis's highest bits must pick the warp.
         along = axis_bits(op.inputs[0].shape, op.axis)
         order = sorted(along, key=lambda bit: bit in given.warps)
         traded = dict(zip(order, along))

@@ -4,8 +4,8 @@
    whatever layout a user wants.
 2. The other tiles are grouped: those that meet in an elementwise op, a reshape or a merge of
    control flow share a layout.
-3. Groups are seeded in order of importance, tensor cores first and then the largest accesses. Each
-   seed spreads through permutes, reductions and broadcasts.
+3. Ops propose layouts, called *seeds*. A group takes its most important seed, tensor cores first
+   and then the largest accesses, and passes it on through permutes, reductions and broadcasts.
 4. Where an op then finds an operand in the wrong layout, a `Convert` goes in.
 """
 
@@ -34,7 +34,7 @@ from tilekit.passes.contracts import Stage, kernel_pass
 _CHEAP_FUNCTIONS = set("neg not abs add sub mul and or xor shl shr min max floordiv mod".split())
 _SMALL_ACCESS_BYTES = 1024  # Below this, a conversion costs more than any access pattern.
 
-# The parts of a seed's rank, in rising order.
+# A seed's rank is a tuple that holds these. The seed with the greater rank wins.
 _OTHER, _TRANSPOSITION, _PRODUCT = range(3)
 _COMPUTED, _MOVED = range(2)
 
@@ -55,7 +55,10 @@ def assign_layouts(kernel: Kernel, threads: int) -> None:
 
 
 def _index_map(op: Op) -> tuple[Value, Value, LinearMap] | None:
-    """For an op that moves index bits: a tile, one whose layout follows from it, and the map."""
+    """For a permute, broadcast or reduction: `(source, follower, map)`.
+
+    The follower's layout is the source's, taken through the map between their indices.
+    """
     match op:
         case Permute() | Broadcast():
             return op.result, op.x, op.source_index
@@ -123,7 +126,7 @@ class _Plan:
         return self._layouts[self._leader(value)] if value.type.size > 1 else self.uniform
 
     def access_layout(self, op: Load | Store | IndexedAccess) -> Layout:
-        """The layout in which an access runs: its neighbours', unless that wastes bandwidth."""
+        """The layout that an access's tiles already have, unless a coalesced one is much faster."""
         tile = moved_tile(op)
         held = [value for value in (*op.results, *op.operands) if self._is_held(value)]
         if not held:
@@ -143,6 +146,7 @@ class _Plan:
         return coalesced(order, len(op.vector), self.threads)
 
     def _is_held(self, value: Value) -> bool:
+        """Whether `value` is a tile that stays in registers in one layout, unlike a cheap one."""
         return value.type.size > 1 and value not in self.cheap
 
     def _is_cheap(self, op: Op) -> bool:
@@ -151,6 +155,7 @@ class _Plan:
 
     @staticmethod
     def _agreeing(op: Op) -> Iterator[Sequence[Value]]:
+        """The sets of the op's operands and results that must share a layout."""
         if op.elementwise or isinstance(op, Reshape | Scan | IndexedAccess):
             yield *op.operands, *op.results
         elif isinstance(op, CopyGathered):
@@ -163,6 +168,7 @@ class _Plan:
             yield from zip(op.products, op.results)
 
     def _leader(self, value: Value) -> Value:
+        """The value that stands for the group of `value`, in a union-find forest."""
         while (above := self._leaders.get(value, value)) is not value:
             self._leaders[value] = self._leaders.get(above, above)  # Halves the path.
             value = self._leaders[value]
@@ -208,7 +214,7 @@ class _Plan:
                 yield _Seed((_OTHER, value.type.size, _COMPUTED), value, self.default(value))
 
     def _transposing_seeds(self, write: WriteShared) -> Iterator[_Seed]:
-        """For a tile that goes from one buffer to another, to be contiguous along another axis."""
+        """Propose a layout for a tile that is transposed on its way from one buffer to another."""
         for tile, indices in origins(write.tile):
             if isinstance(read := tile.producer, ReadShared) and self._is_held(tile):
                 placements = read.placement, indices.inverse().then(write.placement)
@@ -269,9 +275,9 @@ class _Reconciler:
             for result, product in zip(op.results, op.products):
                 result.layout = product.layout
             return [None] * len(op.operands)
-        return [self._shared_need(op)] * len(op.operands)
+        return [self._common_need(op)] * len(op.operands)
 
-    def _shared_need(self, op: Op) -> Layout | None:
+    def _common_need(self, op: Op) -> Layout | None:
         """The one layout that all of an op's tile operands must have, if it matters."""
         plan = self.plan
         if isinstance(op, Load | Store | IndexedAccess):
@@ -299,6 +305,7 @@ class _Reconciler:
         op.map_operands(lambda value: self._provide(value, next(remaining), ops, copies))
 
     def _provide(self, value: Value, need: Layout | None, ops: list[Op], copies: _Copies) -> Value:
+        """`value` in the layout `need`, converted or recomputed if necessary."""
         if value in self.plan.cheap:
             return self._recompute(value, need or self.plan.default(value), ops, copies)
         if value.type.size == 1 or need in (None, value.layout):
@@ -314,7 +321,7 @@ class _Reconciler:
         return self.conversions[value, need]
 
     def _recompute(self, value: Value, layout: Layout, ops: list[Op], copies: _Copies) -> Value:
-        """Copy a cheap tile's ops, operands first. A chain may be too long to recurse on."""
+        """Compute a cheap tile again in `layout`. A loop, since a chain of ops may be very long."""
         pending = [(value, layout)]
         while pending:
             original, wanted = key = pending[-1]

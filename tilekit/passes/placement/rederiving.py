@@ -21,6 +21,7 @@ _MOST_DEPTH = 16  # A longer chain of ops costs more than the conversion.
 
 @kernel_pass(needs={Stage.LAYOUTS}, before={Stage.EXCHANGES})
 def rederive_conversions(kernel: Kernel) -> None:
+    """Replace the conversion of a tile that is cheap to compute by computing it again."""
     if not kernel.body.find(Convert):
         return
     depths: dict[Value, int] = {}
@@ -37,7 +38,10 @@ def rederive_conversions(kernel: Kernel) -> None:
 
 
 def _depth(op: Op, depths: dict[Value, int]) -> int | None:
-    """The most ops between this one and a broadcast or a constant, if those are all it needs."""
+    """The length of the longest chain of quick ops from broadcasts and constants to `op`.
+
+    None if `op` also needs some other tile.
+    """
     if not is_quick(op) or len(op.results) != 1:
         return None
     if isinstance(op, Broadcast) and op.x.type.size < op.result.type.size:
@@ -55,6 +59,7 @@ def _derive(
     builder: Builder,
     made: dict[tuple[Value, Layout], Value],
 ) -> Value:
+    """`tile` in `layout`: recomputed if it is in `depths`, and otherwise converted."""
     if layout is None or tile.type.size == 1 or tile.layout == layout:
         return tile
     if (tile, layout) not in made:

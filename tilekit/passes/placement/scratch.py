@@ -10,7 +10,10 @@ from tilekit.layout.shared import exchange_vector, for_exchange
 
 
 def exchange(builder: Builder, tile: Value, layout: Layout, budget: int) -> Value:
-    """`tile` in another layout, as its owners hold it, in rounds of `budget` bytes if need be."""
+    """Move `tile` to `layout` through a shared buffer, in several rounds if it exceeds `budget`.
+
+    Where several threads hold an element, only one of them, its owner, writes it.
+    """
     common = [bit for bit in reversed(tile.layout.registers) if bit not in layout.threads]
     vector = exchange_vector(tile.layout, layout, tile.dtype.itemsize)
     common.sort(key=lambda bit: bit in vector)

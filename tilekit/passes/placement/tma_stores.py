@@ -26,6 +26,7 @@ _BOX_BYTES = 2048
 
 @kernel_pass(needs={Stage.LAYOUTS}, before={Stage.EXCHANGES})
 def store_by_tma(kernel: Kernel, consumers: int) -> None:
+    """Replace each suitable store of a wgmma accumulator with `StoreBoxes`."""
     planner = _Planner(kernel, consumers)
 
     def replace(op: Op, builder: Builder) -> tuple[()] | None:
@@ -54,7 +55,7 @@ class _Planner:
         self.lanes = {op.layout.lanes for op in kernel.body.find(Product) if op.is_asynchronous}
         turned = (op for op in kernel.body.find(Permute) if op.x.layout.lanes in self.lanes)
         self.lanes |= {op.result.layout.lanes for op in turned}
-        self.is_watched = any(op.is_ordered for op in kernel.body.walk())
+        self.has_ordered_accesses = any(op.is_ordered for op in kernel.body.walk())
         self.staging = Builder()
 
     def is_accumulator(self, layout: Layout) -> bool:
@@ -79,8 +80,8 @@ class _Planner:
         return StoreBoxes(staging, op.view, op.origin, tile, placement, boxes)
 
     def _check_array(self, op: Store) -> int:
-        """Give the contiguous axis."""
-        if self.is_watched or len(self.aliasing.overlapping(op.view)) > 1:
+        """Refuse a store that TMA cannot safely do in the background. Gives the contiguous axis."""
+        if self.has_ordered_accesses or len(self.aliasing.overlapping(op.view)) > 1:
             raise Refusal("other accesses must be ordered with it")
         inner = unit_axis(op.array, op.tile.shape)
         if inner is None or op.tile.dtype.itemsize << len(op.vector) < VECTOR_BYTES:

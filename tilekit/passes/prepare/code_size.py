@@ -21,7 +21,7 @@ def thread_operations(region: Region, threads: int) -> Counter[Location | None]:
     """Roughly how much code each place in the source gives one thread."""
     counts: Counter[Location | None] = Counter()
     for op in region.walk():
-        if not isinstance(op, Constant | Rearrangement):  # These rename registers.
+        if not isinstance(op, Constant | Rearrangement):  # These emit no code.
             largest = max((value.type.size for value in (*op.operands, *op.results)), default=1)
             is_long = isinstance(op, Unary | Reduce | Scan | Mma) or op.accesses()
             counts[op.location] += max(1, largest * (_LONG_WEIGHT if is_long else 1) // threads)

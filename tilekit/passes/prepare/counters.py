@@ -4,7 +4,7 @@
         tile = gather(x, offsets)           tile = gather(x, offsets + k * stride)
         offsets += stride
 
-Any iteration can then say where a later one loads, and so load for it.
+An iteration can then compute a later iteration's addresses, and start its loads early.
 """
 
 from __future__ import annotations
@@ -23,20 +23,21 @@ from tilekit.passes.contracts import Stage, kernel_pass
 
 @kernel_pass(needs={Stage.HOISTED}, before={Stage.VECTORS})
 def solve_counters(kernel: Kernel) -> None:
+    """Rewrite the counters that loads' addresses depend on."""
     counters = {loop: found for loop in kernel.body.find(For) if (found := _counters(loop))}
     if not counters:
         return
     flow = Flow(kernel.body)
     addresses = Slice(flow, [op for op in flow.parent if isinstance(op, TileRead)]).values
     for loop in counters:
-        # Solving an outer loop has replaced some of the values that this one adds.
+        # Find the counters again, since rewriting an outer loop may have replaced their increments.
         if increments := {x: step for x, step in _counters(loop).items() if x in addresses}:
             _solve(loop, increments)
     remove_dead_code(kernel)
 
 
 def _counters(loop: For) -> dict[Value, Value]:
-    """The carried integers that every iteration adds the same to, with what it adds."""
+    """The carried integers that grow by a loop-invariant amount, each with that amount."""
     last, local = loop.body.ops[-1], loop.body.local_values()
     if not isinstance(last, Yield) or loop.index.dtype is not int32:
         return {}

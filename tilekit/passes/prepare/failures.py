@@ -18,7 +18,7 @@ def stop_after_failures(kernel: Kernel) -> None:
 
     A trap would ruin the CUDA context. Leaving by ordinary control flow also means that later
     passes keep barriers and pipelines in step, as they do for any early exit. A block that
-    spins on another would never hear from it again, so it leaves too.
+    spins on a failed block would wait forever, so its loop checks for failures and leaves too.
     """
     if not raises_failures(kernel) or not kernel.body.find(Fail):
         return
@@ -44,7 +44,10 @@ def _may_wait_for_others(loop: Loop) -> bool:
 
 
 def _exit_if_any_failed(label: int, location: Location | None) -> list[Op]:
-    """Reads the count by an atomic, whose result is the same in all of a block's threads."""
+    """Ops that leave the kernel if any block has failed.
+
+    An atomic reads the count of failures, so that all threads of the block see the same value.
+    """
     builder = Builder(location=location)
     count = builder.emit(FailureCount())
     offset, nothing = builder.constant(0, int64), builder.constant(0, uint64)

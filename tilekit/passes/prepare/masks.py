@@ -39,15 +39,16 @@ class _Opaque(Exception):
 
 
 class _Mask(NamedTuple):
-    """A selection that does nothing where its condition is `neutral`."""
+    """A `Select` that leaves the scores unchanged wherever its condition equals `neutral`."""
 
     select: Select
     neutral: bool
-    bias: Value | None = None  # The operand through which it is added to the scores, if it is.
+    bias: Value | None = None  # For a mask that is added to the scores, the operand that is added.
 
 
 @kernel_pass(needs={Stage.SIMPLIFIED}, before={Stage.UNITS})
 def guard_masks(kernel: Kernel) -> None:
+    """Put each mask on a product's result, inside a loop, under a branch that can skip it."""
     flow = Flow(kernel.body)
     facts = Facts(kernel, flow)
 
@@ -101,6 +102,8 @@ def _without_mask(op: Op, mask: _Mask, builder: Builder) -> Value:
 
 
 class _Corners:
+    """Emits scalar code that tests a whole mask by testing its worst corner."""
+
     def __init__(self, builder: Builder, facts: Facts):
         self.builder, self.facts = builder, facts
 
@@ -126,6 +129,7 @@ class _Corners:
         raise _Opaque
 
     def _ordered(self, low: Value, high: Value, predicate: Predicate) -> Value:
+        """A scalar that is true only if `low < high`, or `<=`, holds for every element."""
         builder, checks = self.builder, list[Value]()
         low_first, high_first = (self._checked_first(side, checks) for side in (low, high))
         gain = sum(max(a - b, 0) for a, b in zip(self._steps(low), self._steps(high)))

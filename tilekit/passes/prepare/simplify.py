@@ -25,16 +25,19 @@ _ROUNDED_PRODUCT = (
 def simplify(kernel: Kernel) -> None:
     """Give loops their plainest form, compute each pure value once, and drop what nothing needs."""
     count_while_loops(kernel)
-    _share(kernel.body, {}, {})
+    _merge_duplicates(kernel.body, {}, {})
     remove_dead_code(kernel)
 
 
-def _share(region: Region, known: dict[Hashable, Op], replacements: dict[Value, Value]) -> None:
+def _merge_duplicates(
+    region: Region, known: dict[Hashable, Op], replacements: dict[Value, Value]
+) -> None:
+    """Eliminate common subexpressions. `known` has the pure ops that are in scope."""
     kept, outer_count = [], len(known)
     for op in region.ops:
         op.substitute(replacements)
         for inner in op.regions:
-            _share(inner, known, replacements)
+            _merge_duplicates(inner, known, replacements)
         if op.pure and not op.regions:
             # Compared as text, because 0.0 equals -0.0.
             first = known.setdefault((op.name, *op.operands, repr(op.attributes)), op)
@@ -60,9 +63,10 @@ def hoist_invariants(kernel: Kernel) -> None:
 
 
 def _take_double_invariants(region: Region, changing: set[Value]) -> list[Op]:
-    """Remove and give the invariant work on float64 scalars, even that under a branch.
+    """Remove and give the loop-invariant ops on float64 scalars, even from inside branches.
 
-    It is arithmetic on float arguments as a rule, which most GPUs do slowly in that dtype.
+    They are mostly arithmetic on float arguments. Most GPUs are so slow at float64 that running
+    them once, perhaps needlessly, beats running them in the loop.
     """
     taken, kept = [], []
     changing.update(region.arguments)
@@ -87,7 +91,7 @@ def _take_double_invariants(region: Region, changing: set[Value]) -> list[Op]:
 
 
 def _is_rounded_product(value: Value) -> bool:
-    """Whether `value` is a product that has been through a 16-bit dtype, as that of `@` is."""
+    """Whether `value` is a product that was rounded to 16 bits, as `a @ b` in float16 is."""
     is_rounded = False
     while isinstance(value.producer, Cast):
         value = value.producer.x

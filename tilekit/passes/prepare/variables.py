@@ -15,7 +15,7 @@ _CONSTANT_LIMIT = 64 * 1024
 
 @kernel_pass(before={Stage.VECTORS})
 def check_constant_accesses(kernel: Kernel) -> None:
-    """Refuse writes. Reads then need no order, and PTX has none for them."""
+    """Refuse writes to constant memory, and make its reads weak: PTX has no ordered ones."""
     for op in kernel.body.walk():
         if any(access.memory.dtype is constant_pointer for access in op.accesses()):
             if isinstance(op, Store | Scatter | Atomic):
@@ -26,7 +26,7 @@ def check_constant_accesses(kernel: Kernel) -> None:
 
 
 def check_constant_size(kernel: Kernel) -> None:
-    """Variables share the module's constant bank with the arrays that are compiled in."""
+    """Refuse a kernel whose constant variables and constant arrays together exceed 64 KB."""
     arrays: dict[str | bytes, tuple[int, Op]] = {}
     for op in kernel.body.walk():
         if isinstance(op, VariableAddress) and op.space == "constant":

@@ -1,4 +1,4 @@
-"""Turns a `while` loop that counts its products into a `For`, whose iterations can overlap.
+"""Turns a counting `while` loop with products into a `For`, which later passes can pipeline.
 
     while k < stop:                 for k in range(k, stop):
         total = mma(...)                total = mma(...)

@@ -39,7 +39,8 @@ _EXACT = "abs ceil copysign floor max max_nan min min_nan neg rint trunc".split(
 _ROUNDED_ONCE = ("add", "sub", "mul", "div", "sqrt")
 _GREATEST_EXACT_INTEGER = 2**24
 _MOST_DEPTH = 6
-# No float32 lies between a constant and its neighbour on this side, so `x < constant` is unchanged.
+# Which way to round a constant to float32, so that comparing any float32 with it gives the same
+# answer. For `x < constant` that is up: no float32 lies between the constant and the next one.
 _BOUND_ROUNDING: dict[str, Rounding] = {"lt": "rp", "ge": "rp", "le": "rm", "gt": "rm"}
 _MIRRORED: dict[str, Predicate] = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 
@@ -61,20 +62,20 @@ def narrow_floats(kernel: Kernel) -> None:
 
 
 class _Doubles:
-    """The float64 values of a kernel, and how they are passed on without any rounding."""
+    """The float64 values of a kernel, linked through the ops that never round, such as `max`."""
 
     def __init__(self, kernel: Kernel):
         self.kernel, self.flow = kernel, Flow(kernel.body)
         everything = [*self.flow.owner, *(x for op in self.flow.parent for x in op.results)]
         everything += (parameter.value for parameter in kernel.parameters)
         self.values = [value for value in everything if value.dtype is float64]
-        self.heirs: defaultdict[Value, list[Value]] = defaultdict(list)
+        self.dependents: defaultdict[Value, list[Value]] = defaultdict(list)
         self.origins = []
         for value in self.values:
             if not (sources := self._sources(value)):
                 self.origins.append(value)
             for source in sources:
-                self.heirs[source].append(value)
+                self.dependents[source].append(value)
 
     def _sources(self, value: Value) -> Sequence[Value]:
         match value.producer:
@@ -84,16 +85,16 @@ class _Doubles:
                 return op.operands
         return self.flow.sources.get(value, ())
 
-    def _with_heirs(self, values: Iterable[Value]) -> set[Value]:
+    def _with_dependents(self, values: Iterable[Value]) -> set[Value]:
         found, pending = set(), list(values)
         while pending:
             if (value := pending.pop()) not in found:
                 found.add(value)
-                pending += self.heirs[value]
+                pending += self.dependents[value]
         return found
 
     def exact(self) -> set[Value]:
-        """Those that a float32 always holds."""
+        """The float64 values that a float32 can always hold exactly."""
         casts = [op for x in self.origins if isinstance(op := x.producer, Cast)]
         integers = [op for op in casts if not op.x.dtype.is_float]
         ranges = Ranges(self.kernel).operands if integers else {}
@@ -103,12 +104,12 @@ class _Doubles:
             for x in self.origins
             if not (_is_widened(x) or _is_exact_constant(x) or x.producer in small)
         )
-        return set(self.values) - self._with_heirs(inexact)
+        return set(self.values) - self._with_dependents(inexact)
 
     def forced_by_literals(self) -> set[Op]:
         """The ops that are float64 only because a constant has met a narrower float."""
-        literals = self._with_heirs(x for x in self.origins if constant_of(x) is not None)
-        widened = self._with_heirs(filter(_is_widened, self.origins))
+        literals = self._with_dependents(x for x in self.origins if constant_of(x) is not None)
+        widened = self._with_dependents(filter(_is_widened, self.origins))
         return {
             op
             for op in self.flow.parent
@@ -212,11 +213,13 @@ def _rounded(value: Value, builder: Builder, depth: int) -> Value | None:
 
 
 def _commutes_with_rounding(op: Op) -> bool:
+    """Whether rounding the operands to float32 gives the same as rounding the result."""
     match op:
         case Select() | Unary(function="abs" | "neg"):
             return True
         case Binary(function="min" | "max" | "min_nan" | "max_nan"):
-            # Between two zeros, it is open which sign the result has.
+            # Rounding could make both operands zero, and the sign of min(0.0, -0.0) is unspecified.
+            # A constant that stays nonzero rules that out.
             return any(cast(constant_of(x) or 0.0, float32) for x in op.operands)
     return False
 

@@ -1,4 +1,4 @@
-"""The passes that a thread kernel needs. LLVM does its optimizing, given what only we know."""
+"""The passes that a thread kernel needs. LLVM optimizes it, and these add what LLVM cannot know."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def _refuse_tiles(kernel: Kernel) -> None:
 
 @kernel_pass(gives={Stage.OFFSETS})
 def place_shared_arrays(kernel: Kernel, arch: Arch) -> None:
-    """Give each declaration its own bytes, in each call of the function that holds it."""
+    """Give each shared array its own bytes. Arrays of dynamic size all start after the others."""
     arrays = kernel.body.find(SharedArray)
     for array in arrays:
         array.offset = kernel.shared_bytes
@@ -79,11 +79,14 @@ def _padded(size: int) -> int:
 
 @kernel_pass(gives={Stage.INVARIANT_READS})
 def mark_invariant_reads(kernel: Kernel) -> None:
-    """Such reads go through the read-only cache, and may move past stores and barriers."""
+    """Mark the reads of arrays that the kernel never writes.
+
+    Such reads go through the read-only cache, and may move past stores and barriers.
+    """
     aliasing = Aliasing(kernel)
     writes = (access for access in aliasing.accesses if access.writes and is_global(access))
     written = {access.memory for access in writes if not is_local(access.memory)}
-    # Views of the same arguments overlap the same reads, so one stands for them all.
+    # Pointers with the same roots overlap the same reads, so it is enough to test one of them.
     distinct = {tuple(aliasing.roots(pointer)): pointer for pointer in written}.values()
     for read in kernel.body.find(ReadElement):
         if read.base.dtype is global_pointer and aliasing.roots(read.base):
@@ -92,6 +95,7 @@ def mark_invariant_reads(kernel: Kernel) -> None:
 
 @kernel_pass(needs={Stage.NARROW_INTEGERS})
 def promise_parameters(kernel: Kernel) -> None:
+    """Tell LLVM the divisor and the minimum that the dispatcher guarantees for each parameter."""
     used = {operand for op in kernel.body.walk() for operand in op.operands}
     kernel.body.ops[:0] = [
         Promise(parameter.value, parameter.divisor, parameter.minimum)

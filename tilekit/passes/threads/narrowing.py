@@ -25,7 +25,7 @@ from tilekit.passes.analysis.rewriting import rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 
 _GREATEST = int32.bounds[1]
-_LARGEST_SHIFT = 2**20  # In elements. The offset of what is left must still fit int32.
+_LARGEST_SHIFT = 2**20  # Bounds an address's constant part, so that the rest still fits int32.
 _MOST_UNROLLED_OPS = 1024
 _SMALL_RESULTS = ("and", "or", "xor", "min", "max", "shr")  # Small operands give a small result.
 
@@ -125,7 +125,7 @@ def _loop(loop: For, given: list[Range], builder: Builder) -> list[Value] | None
 
 def _count_in_32_bits(loop: For, start: Range, step: Range, builder: Builder) -> None:
     def narrowed(bound: Value, known: Range) -> Value:
-        """Any start or step past the greatest int32 ends the loop just as that one does."""
+        """Clamp to int32. A larger start or step ends the loop just as the greatest int32 does."""
         small = bound if _are_small(known) else builder.binary("min", bound, _GREATEST)
         return builder.cast(small, int32)
 
@@ -155,7 +155,7 @@ def _address_in_32_bits(op: ElementAccess, indices: list[Range], builder: Builde
     """Add up the axes in one int32 offset, which cannot overflow since the element exists.
 
     An axis with a constant stride and an index of unknown size stays as it is. Truncating that
-    index would hide from LLVM how it differs from its neighbours'.
+    index would hide from LLVM that `x[i]` and `x[i + 1]` are a constant distance apart.
     """
     terms, wide_axes, shift = [], [], 0
     for index, stride, known in zip(op.indices, op.strides, indices):
@@ -175,7 +175,7 @@ def _address_in_32_bits(op: ElementAccess, indices: list[Range], builder: Builde
 
 
 def _split_constant(index: Value) -> tuple[Value, int]:
-    """Neighbours such as `x[i - 1]` and `x[i + 1]` can then share one address register."""
+    """Split `i + c` into `i` and `c`, so that `x[i - 1]` and `x[i + 1]` share one address."""
     match index.producer:
         case Cast(x=Value(producer=ExactBinary(function="add" | "sub") as sum)):
             if sum.x.dtype is int32 and (constant := constant_of(sum.y)) is not None:

@@ -1,8 +1,8 @@
 """Unrolls grid-stride loops, so that each thread has several loads in flight.
 
 LLVM leaves a loop with a run-time step alone, since counting its iterations takes a division.
-None is needed: whole rounds run while the last index of the next one is in range, and then the
-original loop finishes.
+This pass needs no count: it runs *rounds* of four iterations while a round's last index is in
+range, and then the original loop runs the rest.
 """
 
 from __future__ import annotations
@@ -38,7 +38,10 @@ def unroll_strided_loops(kernel: Kernel) -> None:
 
 
 def _waits_for_memory(loop: For) -> bool:
-    """A short body that streams from an array. One that meets other threads must stay in step."""
+    """Whether the loop has a run-time step, and a short body that reads an unchanging array.
+
+    A body with barriers or warp operations is left alone, since its threads must stay in step.
+    """
     ops = list(loop.body.walk())
     return (
         constant_of(loop.step) is None
@@ -54,7 +57,7 @@ def _waits_for_memory(loop: For) -> bool:
 
 def _run_whole_rounds_first(loop: For, greatest_stop: int, builder: Builder) -> None:
     stop = builder.binary("min", builder.binary("max", loop.stop, 0), greatest_stop)
-    # A longer step leaves no whole round, and neither does this one. It keeps the indices small.
+    # Clamp the step to keep the indices small. At the clamp or above it, no whole round fits.
     step = builder.binary("min", loop.step, greatest_stop // (_COPIES - 1) + 1)
     reach = builder.binary("mul", step, _COPIES - 1)
     limit = builder.binary("max", builder.binary("sub", stop, reach), 0)

@@ -1,8 +1,9 @@
 """Pairs the blocks of a persistent kernel, so that a tile which both want is read from L2 once.
 
-Which tiles neighbours have in common depends on the user's tile order, which is opaque. So each
-producer also computes its partner's indices, and compares them at run time. A shared copy lands in
-the same slot of both blocks, so the two must have made equally many fills before it.
+Which tiles the two blocks of a cluster share depends on the user's tile order, which the compiler
+cannot see through. So each producer also computes its partner's indices, and compares them at run
+time. A TMA multicast lands in the same slot of both blocks, so both must have made equally many
+fills before it.
 """
 
 from __future__ import annotations
@@ -20,11 +21,13 @@ from tilekit.passes.analysis.liveness import keep_effects
 from tilekit.passes.analysis.rewriting import rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 
-_LEAST_CYCLES = 3072  # The work that a ring must hold, to hide the meeting of the two producers.
+# The two producers wait for each other at a multicast. A full ring must hold this many cycles of
+# tensor-core work to hide the wait.
+_LEAST_CYCLES = 3072
 
 
 class _Partner(NamedTuple):
-    """The other block's index in a loop. If it has no such iteration, this block's own."""
+    """The partner block's loop index. Where `exists` is false, `number` is this block's own."""
 
     number: Value
     exists: Value
@@ -32,6 +35,7 @@ class _Partner(NamedTuple):
 
 @kernel_pass(needs={Stage.ROLES, Stage.RING_DEPTHS})
 def pair_blocks(kernel: Kernel) -> None:
+    """Launch in clusters of two, and mark the fills that one multicast can serve for both."""
     (roles,) = kernel.body.find(Roles)
     if not (kernel.persistent and (fills := roles.producer.find(Fill))):
         return
@@ -72,7 +76,10 @@ def _runs_in_step(loop: For) -> bool:
 
 
 def _own_persistent_loop(rounds: For) -> For | None:
-    """The user's loop over tiles, if all that tells two blocks apart is where that starts."""
+    """The user's own loop over tiles, if two blocks differ only in where it starts.
+
+    `rounds` is the loop that `schedule_blocks` has put around the kernel.
+    """
     values, users = _varying(rounds)
     loop = rounds.body.ops[-2]
     if not isinstance(loop, For) or not _runs_in_step(loop):
@@ -83,7 +90,10 @@ def _own_persistent_loop(rounds: For) -> For | None:
 
 
 def _pair_own_loop(loop: For, rounds: For, block: _Partner) -> None:
-    """Blocks keep step through the user's loop, though not from one round to the next."""
+    """Pair the fills of the user's loop, but only in the first iteration of `rounds`.
+
+    The two blocks may run `loop` unequally often, after which their rings are out of step.
+    """
     partners, head = {rounds.index: block.number}, Builder()
     head.ops += [op.clone(partners) for op in _varying(rounds)[1] if op is not loop]
     starts = (partners.get(loop.start, loop.start), loop.start, loop.index, loop.stop)

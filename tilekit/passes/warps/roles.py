@@ -17,7 +17,7 @@ from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import resize
 from tilekit.passes.placement.allocation import assign_offsets
 
-_RESERVED_BYTES = 512  # Each further block takes 1 KiB for the system.
+_RESERVED_BYTES = 512  # CUDA reserves 1 KiB for a second block, and each of the two gives up half.
 _MOST_STAGES = {WARPGROUP: 4, 2 * WARPGROUP: 6}
 _MOST_STORE_SLOTS = 4
 _MOST_PRODUCERS = 4  # On one multiprocessor. With more, TMA loads take up to three times as long.
@@ -25,6 +25,7 @@ _MOST_PRODUCERS = 4  # On one multiprocessor. With more, TMA loads take up to th
 
 @kernel_pass(needs={Stage.TMA_RINGS, Stage.WAITS}, gives={Stage.ROLES})
 def split_roles(kernel: Kernel, consumers: int) -> None:
+    """Make the kernel's body one `Roles` op, and add the producer's threads to `consumers`."""
     rings = [ring for ring in kernel.body.find(Ring) if ring.mbarriers]
     buffers = [buffer for ring in rings for buffer in ring.operands]
     buffers += [store.staging for store in kernel.body.find(StoreBoxes)]
@@ -38,7 +39,8 @@ def split_roles(kernel: Kernel, consumers: int) -> None:
     keep_effects(consumer)
     kernel.body.ops = [*setup, Roles(tuple(buffers), producer, consumer, consumers), Yield()]
 
-    # Registers move only between whole warpgroups, and two consumers need the producer's.
+    # Two consumer warpgroups need the producer's registers. `setmaxnreg` moves registers only
+    # between whole warpgroups, so the producer must then be one too.
     kernel.resident_blocks = int(consumers > WARPGROUP)
     kernel.threads = consumers + (WARP if consumers == WARPGROUP else WARPGROUP)
 
@@ -54,11 +56,11 @@ def _shrink_to_fit(kernel: Kernel, rings: set[Ring], shared_limit: int) -> int:
     """Leave some of `rings` with one stage, if need be. Gives the bytes that the kernel needs."""
     slots = {buffer.producer for op in kernel.body.find(Product) for buffer in op.buffers}
     multiplied = {slot.queue for slot in slots if isinstance(slot, Acquire)}
-    # A slot that is only copied to registers is soon free, so it misses a second stage least.
-    for losers in (rings - multiplied, rings):
+    # First shrink the rings that no product reads: a slot that is copied to registers is soon free.
+    for shrunk in (rings - multiplied, rings):
         if (needed := assign_offsets(kernel)) <= shared_limit:
             return needed
-        for ring in losers:
+        for ring in shrunk:
             resize(ring, 1)
     return assign_offsets(kernel)
 
@@ -67,7 +69,7 @@ def _shrink_to_fit(kernel: Kernel, rings: set[Ring], shared_limit: int) -> int:
     needs={Stage.ROLES, Stage.EXCHANGES}, gives={Stage.RING_DEPTHS}, before={Stage.OFFSETS}
 )
 def deepen_rings(kernel: Kernel, consumers: int, shared_limit: int) -> None:
-    """Spend the shared memory that is left, on what gains most from it first."""
+    """Spend the free shared memory on more slots, first for the innermost loops' rings."""
     structure, depths = Structure(kernel.body), dict[Ring, int]()
     for fill in kernel.body.find(Fill):
         depths[fill.queue] = max(depths.get(fill.queue, 0), len(structure.loops(fill)))
@@ -78,7 +80,7 @@ def deepen_rings(kernel: Kernel, consumers: int, shared_limit: int) -> None:
     for ring in depths:
         resize(ring, 2 if ring in inner or ring in held_twice else 1)
     needed = _shrink_to_fit(kernel, depths.keys() - held_twice, shared_limit)
-    # Room for a second block is worth more to a small block than loads further ahead.
+    # A block of one warpgroup gains more from a second resident block than from deeper rings.
     enough = needed + (sum(ring.slot_bytes for ring in inner) if held_twice else 0)
     half = shared_limit // 2 - _RESERVED_BYTES
     left = (half if consumers == WARPGROUP and enough <= half else shared_limit) - needed

@@ -1,6 +1,6 @@
 """Keeps two warpgroups out of step, so that one multiplies while the other does vector work.
 
-Left alone they fall into step, and then compete first for the tensor cores and then for the rest.
+Left alone they fall into step, and compete first for the tensor cores, then for the other units.
 """
 
 from __future__ import annotations
@@ -11,16 +11,19 @@ from tilekit.ir.ops.control import For
 from tilekit.ir.ops.hardware import AwaitProducts, Barrier, Product
 from tilekit.ir.ops.rings import PassTurn, Pin, Roles, TakeTurn
 from tilekit.passes.contracts import Stage, kernel_pass
-from tilekit.passes.pipelining.rings import loads_take_turns
+from tilekit.passes.pipelining.rings import loads_share_a_ring
 
 
 @kernel_pass(needs={Stage.BARRIERS})
 def alternate_warpgroups(kernel: Kernel) -> None:
-    """No turn may span a barrier: the warpgroup that waits for the turn would never reach it."""
+    """Mark a part of each loop, the *turn*, that only one consumer warpgroup runs at a time.
+
+    No turn may contain a barrier, which the warpgroup that waits for its turn would never reach.
+    """
     for roles in kernel.body.find(Roles):
         for loop in roles.consumer.find(For) if roles.consumers > WARPGROUP else ():
             ops = loop.body.ops
-            if any(isinstance(op, Pin) for op in ops):  # `overlap_products` has chosen its turn.
+            if any(isinstance(op, Pin) for op in ops):  # `overlap_products` has placed any turn.
                 _drop_blocked_turn(ops)
             elif _runs_straight(loop) and (turn := _exclusive_part(ops)):
                 ops[turn] = [TakeTurn(), *ops[turn], PassTurn()]
@@ -34,11 +37,11 @@ def _drop_blocked_turn(ops: list[Op]) -> None:
 
 def _runs_straight(loop: For) -> bool:
     is_broken = any(op.jumps or isinstance(op, Barrier) for op in loop.body.walk())
-    return not is_broken and not loads_take_turns(loop)
+    return not is_broken and not loads_share_a_ring(loop)
 
 
 def _exclusive_part(ops: list[Op]) -> slice | None:
-    """The vector work between products, or else a lone product that is awaited at once."""
+    """The ops of a turn: the vector work between two products, or else the loop's only product."""
     products = [n for n, op in enumerate(ops) if isinstance(op, Product) and op.is_asynchronous]
     waits = [n for n, op in enumerate(ops) if isinstance(op, AwaitProducts) and op.products]
     if products and waits and waits[0] < products[-1]:
