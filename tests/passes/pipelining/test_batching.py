@@ -4,6 +4,9 @@ from numpy.testing import assert_array_equal
 
 import tilekit as tk
 from support.architectures import remarks
+from support.ir_text import assert_leaves, assert_rewrites
+from support.loop_text import copying_loop
+from tilekit.passes.pipelining.batching import batch_loads
 
 LEAST, GREATEST = -(2**31), 2**31 - 1
 
@@ -52,3 +55,41 @@ def test_an_array_that_the_loop_writes_is_read_in_its_turn():
     recurrence[1](x, x, 0, 70, 1)
     assert_array_equal(x, expected(wanted, wanted, range(70)))
     assert "iterations at a time" not in remarks(recurrence.compile(x, x, 0, 70, 1))
+
+
+def test_four_loads_go_together_and_the_old_loop_runs_the_rest():
+    after = """
+        tile kernel(%x: global_pointer alias_group=0, %out: global_pointer alias_group=1):
+          %0: int32 = constant value=0
+          %1: int32 = constant value=1
+          %10: int32 = constant value=10
+          %source = view %x, [%10], [%1] dtype=float32
+          %target = view %out, [%10], [%1] dtype=float32
+          %4: int32 = constant value=4
+          %8: int32 = constant value=8
+          for %0, %8, %4, []
+            body(%i0: int32):
+              %one: int32 = constant value=1
+              %i1 = binary %i0, %one function=add
+              %two: int32 = constant value=2
+              %i2 = binary %i0, %two function=add
+              %three: int32 = constant value=3
+              %i3 = binary %i0, %three function=add
+              %tile0 = load %source, [%i0] shape=(128,)
+              %tile1 = load %source, [%i1] shape=(128,)
+              %tile2 = load %source, [%i2] shape=(128,)
+              %tile3 = load %source, [%i3] shape=(128,)
+              store %target, [%i0], %tile0
+              store %target, [%i1], %tile1
+              store %target, [%i2], %tile2
+              store %target, [%i3], %tile3
+          for %8, %10, %1, []
+            body(%i: int32):
+              %tile = load %source, [%i] shape=(128,)
+              store %target, [%i], %tile
+    """
+    assert_rewrites(batch_loads, 32, before=copying_loop(), after=after)
+
+
+def test_a_load_stays_behind_a_store_that_may_overlap_it():
+    assert_leaves(batch_loads, copying_loop(group=0), 32)

@@ -1,0 +1,53 @@
+from support.ir_text import assert_leaves, assert_rewrites
+from support.loop_text import ARRAY, IN_VECTORS, MMA_SYNC, squaring_loop
+from tilekit.passes.pipelining.prefetch import prefetch
+
+TWO_SLOTS = 16384
+
+
+def test_with_two_slots_each_iteration_copies_for_the_next():
+    before = f"""
+        tile kernel(%x: global_pointer):
+          {ARRAY}
+          %slots = allocate size=8192
+          %ring = ring %slots, _ slot_bytes=8192 stages=1
+          %total = for %0, %640, %64, [%zeros]
+            body(%k: int32, %sum: float32[64,64]):
+              copy_tile %ring, %array, [%k, %0], _ {IN_VECTORS}
+              %slot = acquire %ring
+              %next: float32[64,64] = product %slot, %slot, %sum {MMA_SYNC}
+              yield [%next]
+          %done = await_products [%total], []
+    """
+    after = f"""
+        tile kernel(%x: global_pointer):
+          {ARRAY}
+          %slots = allocate size=16384
+          %ring = ring %slots, _ slot_bytes=8192 stages=2
+          %runs: bool_ = constant value=True
+          %start: int32 = constant value=0
+          copy_tile %ring, %array, [%start, %0], %runs {IN_VECTORS}
+          commit_copies
+          %total = for %0, %640, %64, [%zeros]
+            body(%k: int32, %sum: float32[64,64]):
+              await_copies [] pending=0
+              barrier
+              %stop: int64 = constant value=640
+              %wide = cast %k dtype=int64
+              %step: int64 = constant value=64
+              %ahead = binary %wide, %step function=add
+              %exists = compare %ahead, %stop predicate=lt
+              %row = cast %ahead dtype=int32
+              copy_tile %ring, %array, [%row, %0], %exists {IN_VECTORS}
+              commit_copies
+              %slot = acquire %ring
+              %next: float32[64,64] = product %slot, %slot, %sum {MMA_SYNC}
+              yield [%next]
+          await_copies [%slots] pending=0
+          %done = await_products [%total], []
+    """
+    assert_rewrites(prefetch, TWO_SLOTS, before=before, after=after)
+
+
+def test_an_ordinary_load_stays_in_its_iteration():
+    assert_leaves(prefetch, squaring_loop(), TWO_SLOTS)
