@@ -152,6 +152,18 @@ def test_headers_from_a_mapping_a_callback_and_a_folder(tmp_path, reload):
     np.testing.assert_allclose(x, vector() + 1, rtol=1e-6)
 
 
+@pytest.mark.parametrize("include", ['#include "gain.h"', '#define GAIN "gain.h"\n#include GAIN'])
+def test_a_new_answer_from_a_headers_function_is_noticed(include):
+    headers = {"gain.h": "#define FACTOR 2"}
+    source = tk.CudaSource(f"{include}\n{TRIPLE.replace('3', 'FACTOR')}", headers.get)
+    kernel = on_tiles(float_function("triple", source))
+    first = kernel.compile(vector(), arch="sm_80")
+    assert kernel.compile(vector(), arch="sm_80") is first
+    headers["gain.h"] = "#define FACTOR 5"
+    (linked,) = kernel.compile(vector(), arch="sm_80").code.program("cuda").linked
+    assert b"0f40A00000" in linked.code
+
+
 @pytest.mark.parametrize("as_callback", [False, True])
 def test_given_headers_include_their_neighbours_and_standard_headers(as_callback):
     headers = {

@@ -21,6 +21,8 @@ Headers = Mapping[str, str] | Callable[[str], str | None]
 
 _SUFFIXES = (".cu", ".ptx", ".cubin", ".ll")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)[">]|\w)', re.MULTILINE)
+_MACRO = re.compile(r'^[ \t]*#[ \t]*define[ \t]+\w+[ \t]+["<]([^">\n]+)[">]', re.MULTILINE)
+_MACRO_OPTION = re.compile(r'^(?:-D|--define-macro)[=\s]?\w+=["<]([^">\n]+)[">]', re.MULTILINE)
 _FOLDER_OPTION = re.compile(r"^(?:-I|--include-path)[=\s]?(.+)", re.MULTILINE)
 _HEADER_OPTION = re.compile(r"^(?:-include|--pre-include)[=\s](.+)", re.MULTILINE)
 
@@ -101,6 +103,7 @@ def _with_headers(name: str, source: CudaSource) -> Source:
     for header in _HEADER_OPTION.findall("\n".join(options)):
         search.include(header, Path.cwd())
     search.scan(source.text, Path(name).parent)
+    search.include_macro_values(options)
     headers = tuple((header, _encoded(text)) for header, text in search.given.items())
     return Source(name, _encoded(source.text), headers, options, search.digest.hexdigest())
 
@@ -111,7 +114,10 @@ class _HeaderSearch:
     def __init__(self, headers: Headers, folders: Iterable[str]):
         self.given: dict[str, str] = {}  # The headers that are not files.
         self.digest = hashlib.sha256()  # Of the headers that are files.
-        self._look_up = headers if callable(headers) else headers.get
+        repeated = context().dependencies.read_through  # Each launch asks a function again.
+        self._look_up = functools.partial(repeated, headers) if callable(headers) else headers.get
+        self._macro_values: list[tuple[str, Path]] = []  # Each may be the name of a header.
+        self._includes_by_macro = False
         self._asked: set[str] = set()
         self._files: set[Path] = set()
         self._folders: list[Path] = []
@@ -123,12 +129,22 @@ class _HeaderSearch:
         for name in () if callable(headers) else headers:
             self._ask(name)
 
+    def include_macro_values(self, options: Iterable[str]) -> None:
+        """After `#include NAME`, follow each macro whose value looks like a header's name."""
+        if self._includes_by_macro:
+            defined = _MACRO_OPTION.findall("\n".join(options))
+            self._macro_values += [(name, Path.cwd()) for name in defined]
+            for name, folder in self._macro_values:  # The list grows as headers are scanned.
+                self.include(name, folder)
+
     def scan(self, text: str, folder: Path) -> None:
+        self._macro_values += [(name, folder) for name in _MACRO.findall(text)]
         for name in _INCLUDE.findall(text):
             if name:
                 self.include(name, folder)
             else:  # A macro names the header, so it cannot be hashed. Make the cache miss.
                 self.digest.update(secrets.token_bytes())
+                self._includes_by_macro = True
 
     def include(self, name: str, folder: Path) -> None:
         self._ask(name)
