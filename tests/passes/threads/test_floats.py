@@ -3,7 +3,9 @@ import math
 import numpy as np
 import pytest
 
+from support.ir_text import assert_leaves, assert_rewrites
 from tilekit import simt
+from tilekit.passes.threads.floats import narrow_floats
 
 EDGES = [0, 1e-45, 3e-39, 0.1, 0.5, 1, 3, 2**24, 3e38, math.inf]
 EDGES = np.array([*EDGES, *np.negative(EDGES), math.nan], np.float32)
@@ -64,3 +66,32 @@ def test_fastmath_does_not_approximate_a_narrowed_division():
     x = np.ones(4, np.float32)
     kernel = elementwise(lambda x, y: 1 / x, fastmath=True)
     assert "approx" not in kernel.compile(x, x, x, arch="sm_90").ptx
+
+
+def scaling_by(factor):
+    return f"""
+        thread kernel(%p: global_pointer, %x: float32):
+          %factor: float64 = constant value={factor}
+          %wide = cast %x dtype=float64
+          %product = binary %wide, %factor function=mul
+          %result = cast %product dtype=float32
+          write_element %p, [], [], %result
+    """
+
+
+def test_one_product_of_exact_values_is_done_in_float32():
+    assert_rewrites(
+        narrow_floats,
+        before=scaling_by(1.5),
+        after="""
+            thread kernel(%p: global_pointer, %x: float32):
+              %factor: float32 = constant value=1.5
+              %result = binary %x, %factor function=mul
+              write_element %p, [], [], %result
+        """,
+    )
+
+
+def test_a_factor_that_float32_cannot_hold_keeps_the_product_wide():
+    (remark,) = assert_leaves(narrow_floats, scaling_by(0.1)).remarks
+    assert "makes this arithmetic float64" in str(remark)

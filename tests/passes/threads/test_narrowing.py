@@ -4,7 +4,9 @@ import re
 import numpy as np
 import pytest
 
+from support.ir_text import assert_leaves, assert_rewrites
 from tilekit import simt
+from tilekit.passes.threads.narrowing import narrow_integers
 
 EDGES = [0, 1, 2, 7, 255, 2**15, 2**30, 2**31 - 1, 2**31, 2**32, 2**40]
 EDGES += [-n for n in EDGES[1:]]
@@ -133,3 +135,34 @@ def test_a_condition_may_have_any_number_of_terms(step, count):
     out = np.zeros(8, np.int32)
     simt.jit(defined("\n    ".join(lines), simt=simt))[1, 8](out)
     assert out.tolist() == [0, 0, 1, 1, 1, 0, 0, 0]
+
+
+def test_a_sum_of_small_numbers_is_done_in_32_bits():
+    assert_rewrites(
+        narrow_integers,
+        before="""
+            thread kernel(%p: global_pointer):
+              %lane = special_register register=laneid
+              %wide = cast %lane dtype=int64
+              %sum = binary %wide, %wide function=add
+              write_element %p, [], [], %sum
+        """,
+        after="""
+            thread kernel(%p: global_pointer):
+              %lane = special_register register=laneid
+              %narrow = exact_binary %lane, %lane function=add
+              %sum = cast %narrow dtype=int64
+              write_element %p, [], [], %sum
+        """,
+    )
+
+
+def test_a_sum_that_may_wrap_stays_as_it_is():
+    assert_leaves(
+        narrow_integers,
+        """
+        thread kernel(%p: global_pointer, %n: int64):
+          %sum = binary %n, %n function=add
+          write_element %p, [], [], %sum
+        """,
+    )

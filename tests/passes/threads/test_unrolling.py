@@ -1,6 +1,8 @@
 import numpy as np
 
+from support.ir_text import assert_leaves, assert_rewrites
 from tilekit import simt
+from tilekit.passes.threads.unrolling import unroll_strided_loops
 
 
 @simt.jit
@@ -34,3 +36,58 @@ def test_a_loop_that_meets_other_threads_is_left_whole():
             out[i] = simt.shfl_sync(-1, x[i], 0)
 
     assert kernel.compile(np.zeros(64), np.zeros(64)).lowered_ir.count("shuffle") == 1
+
+
+PARAMETERS = """
+    %p: global_pointer, %start: int64 minimum=0, %stop: int64, %step: int64 minimum=1
+"""
+
+
+def strided_loop(invariant):
+    return f"""
+        thread kernel({PARAMETERS}):
+          for %start, %stop, %step, []
+            body(%i: int64):
+              read_element %p, [%i], [%step] dtype=int32 invariant={invariant}
+    """
+
+
+def test_rounds_of_four_iterations_run_before_the_original_loop():
+    assert_rewrites(
+        unroll_strided_loops,
+        before=strided_loop(invariant=True),
+        after=f"""
+            thread kernel({PARAMETERS}):
+              %0: int64 = constant value=0
+              %positive = binary %stop, %0 function=max
+              %most: int64 = constant value={2**58}
+              %safe_stop = binary %positive, %most function=min
+              %longest: int64 = constant value={2**58 // 3 + 1}
+              %safe_step = binary %step, %longest function=min
+              %3: int64 = constant value=3
+              %reach = binary %safe_step, %3 function=mul
+              %room = binary %safe_stop, %reach function=sub
+              %0: int64 = constant value=0
+              %limit = binary %room, %0 function=max
+              %4: int64 = constant value=4
+              %round = binary %safe_step, %4 function=mul
+              %rest = for %start, %limit, %round, [%start]
+                body(%i: int64, %unused: int64):
+                  read_element %p, [%i], [%step] dtype=int32 invariant=True
+                  %j = binary %i, %safe_step function=add
+                  read_element %p, [%j], [%step] dtype=int32 invariant=True
+                  %k = binary %j, %safe_step function=add
+                  read_element %p, [%k], [%step] dtype=int32 invariant=True
+                  %l = binary %k, %safe_step function=add
+                  read_element %p, [%l], [%step] dtype=int32 invariant=True
+                  %next = binary %l, %safe_step function=add
+                  yield [%next]
+              for %rest, %stop, %step, []
+                body(%i: int64):
+                  read_element %p, [%i], [%step] dtype=int32 invariant=True
+        """,
+    )
+
+
+def test_reads_that_cannot_move_past_writes_are_not_worth_unrolling():
+    assert_leaves(unroll_strided_loops, strided_loop(invariant=False))
