@@ -1,6 +1,7 @@
 """Files that the first release wrote under Python 3.11. Never write them again."""
 
 import importlib
+import json
 import pickle
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import tilekit as tk
 from support.devices import runs_on_gpu
 from support.launching import vector
 from tilekit.programs import container
+from tilekit.programs.program import Program
 from tilekit.runtime.pickled_names import current_name
 
 needs_their_bytecode = pytest.mark.skipif(
@@ -90,3 +92,14 @@ def test_stored_ptx_that_writes_tensor_maps_asks_for_8_5():
     sections = container.unpack(stored("scale.tilekit"))
     sections[3] = b"\n.version 8.4\n.target sm_90a\ntensormap.replace.tile.global_stride"
     assert ".version 8.5" in tk.CompiledKernel.deserialize(container.pack(sections)).ptx
+
+
+def test_a_stored_tensor_map_has_flat_fields():
+    metadata, *code = container.unpack(stored("scale.tilekit"))[2:5]
+    fields = {"base": "x", "dtype": "float16", "extents": [64, "x.shape0"], "strides": [128]}
+    fields |= {"box": [32, 8], "swizzle_bytes": 64}
+    metadata = json.dumps(json.loads(metadata) | {"tensor_maps": [fields]}).encode()
+    program = Program.from_sections([metadata, *code])
+    bound = program.tensor_maps[0].bind({"x": 4096, "x.shape0": 10})
+    assert bound == (4096, tk.float16, (64, 10), (128,), (32, 8), 64)
+    assert json.loads(program.to_sections()[0])["tensor_maps"] == [fields]

@@ -98,9 +98,9 @@ TENSOR_MAP_AXES = 5  # At most.
 class BoxFormat(NamedTuple):
     """The part of a TMA descriptor that does not depend on the array."""
 
-    dtype: DType
-    box: Shape
-    swizzle_bytes: int
+    dtype: DType  # tfloat32 makes the copy round float32 data.
+    box: Shape  # The extents of what one instruction copies, innermost first.
+    swizzle_bytes: int  # 32, 64 or 128
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,9 @@ class TensorMap:
     """
 
     base: str
-    dtype: DType  # tfloat32 makes the copy round float32 data.
     extents: tuple[int | str, ...]
     strides: tuple[int | str, ...]
-    box: Shape
-    swizzle_bytes: int  # 32, 64 or 128
+    format: BoxFormat
 
     def bind(self, values: Mapping[str, int]) -> BoundMap:
         """This map, given the value of each parameter by name."""
@@ -124,8 +122,8 @@ class TensorMap:
             tuple(values[entry] if isinstance(entry, str) else entry for entry in entries)
             for entries in (self.extents, self.strides)
         )
-        address = values[self.base]
-        return BoundMap(address, self.dtype, extents, strides, self.box, self.swizzle_bytes)
+        dtype, box, swizzle_bytes = self.format
+        return BoundMap(values[self.base], dtype, extents, strides, box, swizzle_bytes)
 
 
 class BoundMap(NamedTuple):

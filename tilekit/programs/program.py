@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import binascii
-import dataclasses
 import json
 import re
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tilekit.arch import Arch
-from tilekit.ir.types import DTYPES, TensorMap
+from tilekit.ir.types import DTYPES, BoxFormat, TensorMap
 from tilekit.programs.target import CPU, CUDA, Target
 
 
@@ -57,7 +56,7 @@ class Program:
             "arch": str(self.target.arch),
             "symbol": self.symbol,
             "parameters": self.parameters,
-            "tensor_maps": [vars(map) | {"dtype": map.dtype.name} for map in self.tensor_maps],
+            "tensor_maps": list(map(_encode_tensor_map, self.tensor_maps)),
             "threads": self.threads,
             "shared_bytes": self.shared_bytes,
             "persistent": self.persistent,
@@ -81,7 +80,7 @@ class Program:
             target=Target(metadata["backend"], Arch.parse(metadata["arch"])),
             symbol=str(metadata["symbol"]),
             parameters=tuple(map(str, metadata["parameters"])),
-            tensor_maps=tuple(map(_tensor_map, metadata["tensor_maps"])),
+            tensor_maps=tuple(map(_decode_tensor_map, metadata["tensor_maps"])),
             threads=int(metadata["threads"]),
             shared_bytes=int(metadata["shared_bytes"]),
             persistent=bool(metadata["persistent"]),
@@ -107,6 +106,11 @@ def _decode_linked(fields: dict[str, str]) -> Linked:
     return Linked(str(fields["name"]), fields["kind"], binascii.a2b_base64(fields["code"]))
 
 
-def _tensor_map(fields: dict[str, Any]) -> TensorMap:
-    tuples: dict[str, Any] = {name: tuple(fields[name]) for name in ("extents", "strides", "box")}
-    return dataclasses.replace(TensorMap(**fields), dtype=DTYPES[fields["dtype"]], **tuples)
+def _encode_tensor_map(map: TensorMap) -> dict[str, Any]:
+    array = {"base": map.base, "extents": map.extents, "strides": map.strides}
+    return array | map.format._asdict() | {"dtype": map.format.dtype.name}
+
+
+def _decode_tensor_map(fields: dict[str, Any]) -> TensorMap:
+    format = BoxFormat(DTYPES[fields["dtype"]], tuple(fields["box"]), fields["swizzle_bytes"])
+    return TensorMap(fields["base"], tuple(fields["extents"]), tuple(fields["strides"]), format)

@@ -9,7 +9,10 @@ ROOM = 65536
 def test_the_product_reads_the_slot_that_tma_fills():
     after = f"""
         tile kernel(%x: global_pointer divisor=16) tensor_maps=(
-          TensorMap(base=x,dtype=float16,extents=(64,640),strides=(64),box=(64,64),swizzle_bytes=128)
+          TensorMap(
+            base=x, extents=(64,640), strides=(64),
+            format=BoxFormat(dtype=float16, box=(64,64), swizzle_bytes=128)
+          )
         ):
           %slots = allocate size=8192 alignment=1024
           %mbarriers = allocate size=192

@@ -24,7 +24,8 @@ def test_each_warp_stores_its_16_rows_as_a_box():
         after=f"""
         tile kernel({PARAMETERS}) tensor_maps=(
           TensorMap(
-            base=p, dtype=float32, extents=(n,n), strides=(n), box=(16,16), swizzle_bytes=64
+            base=p, extents=(n,n), strides=(n),
+            format=BoxFormat(dtype=float32, box=(16,16), swizzle_bytes=64)
           )
         ):
           %staging = allocate size=4096 alignment=1024

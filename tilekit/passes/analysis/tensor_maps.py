@@ -113,14 +113,12 @@ class TensorMaps:
         unused = VECTOR_BYTES // format.dtype.itemsize
         description = TensorMap(
             base=self.parameters[array.base].name,
-            dtype=format.dtype,
             extents=tuple(source(array.extents[axis]) for axis in axes),
             strides=tuple(
                 unused if constant_of(array.extents[axis]) == 1 else source(array.strides[axis])
                 for axis in axes[1:]
             ),
-            box=format.box,
-            swizzle_bytes=format.swizzle_bytes,
+            format=format,
         )
         if description not in self.kernel.tensor_maps:
             self.kernel.tensor_maps.append(description)

@@ -164,7 +164,7 @@ class Recording:
         def offsets(field: Any) -> Iterator[int]:
             return itertools.count(start + field.offset, SLOT_BYTES)
 
-        itemsize = map.dtype.itemsize
+        itemsize = map.format.dtype.itemsize
         yield from self._patches([map.base], offsets(MapArguments.address))
         yield from self._patches(map.extents, offsets(MapArguments.extents))
         yield from self._patches(map.strides, offsets(MapArguments.byte_strides), itemsize)
