@@ -72,8 +72,8 @@ class Op:
     pure: ClassVar[bool]  # It depends on its operands alone, and has no effect.
     removable: ClassVar[bool]  # It may be dropped when nothing uses its results.
     elementwise: ClassVar[bool]  # Its operands and results share one shape and one layout.
-    foreign: ClassVar[bool]  # It calls a function outside the kernel.
-    terminator: ClassVar[bool]
+    foreign: ClassVar[bool]  # It calls a function outside the kernel: linked code, or printf.
+    terminator: ClassVar[bool]  # It ends a region.
     jumps: ClassVar[bool] = False  # It is a loop or an exit, so the code is not a straight line.
     operand_fields: ClassVar[tuple[str, ...]]
     region_fields: ClassVar[tuple[str, ...]]
@@ -95,11 +95,11 @@ class Op:
 
     @property
     def is_ordered(self) -> bool:
-        """Whether it touches memory in a way that other blocks may watch or answer."""
+        """Whether it has an atomic or ordered access, by which blocks can signal to each other."""
         return any(access.order != "weak" for access in self.accesses())
 
     def require(self, condition: object, expectation: str) -> None:
-        """The languages check what users write, so a malformed op is the compiler's fault."""
+        """Report a compiler bug unless `condition` holds. Users' mistakes are caught earlier."""
         if not condition:
             types = ", ".join(str(operand.type) for operand in self.operands)
             raise TileInternalError(f"compiler bug: {self.name}({types}) needs {expectation}")
@@ -140,7 +140,7 @@ class Op:
         self.map_operands(lambda value: replacements.get(value, value))
 
     def clone(self, copies: dict[Value, Value]) -> Self:
-        """Copy this op, reading its operands through `copies` and adding its results to it."""
+        """Copy this op. `copies` maps old values to new ones, and gains the op's results."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         twin.substitute(copies)
@@ -251,9 +251,9 @@ class Source(NamedTuple):
 
     name: str  # Ends in .cu, .ptx, .cubin or .ll.
     contents: bytes
-    headers: tuple[tuple[str, bytes], ...] = ()  # Those that are not files, with their names.
+    headers: tuple[tuple[str, bytes], ...] = ()  # Headers given as text, as (name, contents).
     options: tuple[str, ...] = ()
-    header_digest: str = ""  # Of the files that it includes.
+    header_digest: str = ""  # A hash of the header files that it includes.
 
     @property
     def kind(self) -> str:
@@ -268,7 +268,7 @@ class Kernel:
     every value is a scalar, and each thread has its own.
 
     The launcher passes `parameters`, then `tensor_maps`. A `persistent` kernel also takes the
-    user's grid as three int32, and is launched on a row of as many blocks as fit on the device.
+    user's grid as three int32, and is launched with just as many blocks as run at once.
     """
 
     name: str
@@ -276,8 +276,8 @@ class Kernel:
     model: Literal["tile", "thread"] = "tile"
     parameters: list[Parameter] = field(default_factory=list)
     body: Region = field(default_factory=Region)
-    variables: dict[str, Any] = field(default_factory=dict)  # The runtime's objects, by name.
-    sources: dict[Any, Source] = field(default_factory=dict)  # By what the user gave as `link`.
+    variables: dict[str, Any] = field(default_factory=dict)  # Device variables, by name.
+    sources: dict[Any, Source] = field(default_factory=dict)  # Keyed by the `link` argument.
 
     # What the passes decide.
     threads: int = 0  # Stays 0 in the thread model, where the launch chooses.
@@ -287,7 +287,7 @@ class Kernel:
     cluster: int = 1  # Blocks in a cluster, along the first axis. More only if `persistent`.
     resident_blocks: int = 0  # Blocks that the registers must leave room for on one multiprocessor.
     remarks: list[Remark] = field(default_factory=list)
-    stages: frozenset[str] | None = None  # Those that it has reached. None outside the pipeline.
+    stages: frozenset[str] | None = None  # See `passes.contracts`. None outside the pipeline.
 
     def copy(self) -> Kernel:
         """A kernel with the same parameters, that can be rewritten without changing this one."""

@@ -86,7 +86,7 @@ def _simplify_float(op: Binary, x: Value, y: Number) -> Folded:
         case ("mul" | "div" | "pow", 1):
             return x
         case ("add" | "sub", 0) if (math.copysign(1, y) < 0) == (op.function == "add"):
-            return x  # Adding the other zero would turn -0.0 into 0.0.
+            return x  # Only x + -0.0 and x - 0.0 keep the sign of an x that is -0.0.
         case ("pow", 0):
             return _filled(op, 1.0)
         case ("pow", 2):
@@ -143,7 +143,7 @@ def _fold_bitcast(op: Bitcast) -> Folded:
 
 
 def _repeated(op: Reshape | Permute | Broadcast) -> Folded | None:
-    """The result, if the operand has the same number or scalar in every element."""
+    """What `op` folds to if its operand repeats one constant or scalar, or else None."""
     if (number := constant_of(op.x)) is not None:
         return _filled(op, number)
     inner = op.x.producer

@@ -153,7 +153,7 @@ def _direction(rounding: Rounding | None, negative: bool) -> str:
 
 
 def _round(magnitude: Number, format: FloatFormat, direction: str) -> int:
-    """The code of a finite magnitude, as if the format's exponents went on for ever."""
+    """The code of a finite magnitude, rounded as if there were no greatest exponent."""
     if magnitude == 0:
         return 0
     numerator, denominator = magnitude.as_integer_ratio()

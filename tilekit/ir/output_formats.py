@@ -1,4 +1,4 @@
-"""Python's format specs and C's conversions, and which of the first the second can express."""
+"""Python's format specs, C's printf conversions, and how to turn a spec into a conversion."""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ class Spec(NamedTuple):
     def conversion(self, dtype: DType) -> Conversion | None:
         """The C conversion that gives the same text for finite numbers, if there is one.
 
-        For the letter `%`, that is the text of a hundred times the number, without the `%`.
+        For the letter `%`, the caller multiplies the number by 100 and writes the percent sign.
         """
         padding = _C_PADDING.get(self.fill + self.align) if self.width else ""
         if padding is None or self.grouping:

@@ -1,4 +1,4 @@
-"""The text of a message, worked out on the host. Printed text is the same, byte for byte."""
+"""Formats a message on the host, to the same bytes that a kernel would print for it."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ class DType:
     def __init__(self, name: str, kind: Kind, bitwidth: int, *, arithmetic: bool = True):
         self.name = self.__name__ = name
         self.kind, self.bitwidth = kind, bitwidth
-        self.arithmetic = arithmetic  # The others are only moved, cast and fed to `mma`.
+        self.arithmetic = arithmetic  # If False, it is only moved, cast and given to `mma`.
         self.itemsize = max(1, bitwidth // 8)
         self.is_bool, self.is_float = kind == "bool", kind == "float"
         self.is_integer, self.is_signed = kind in ("int", "uint"), kind == "int"
@@ -54,7 +54,7 @@ float8_e8m0fnu = DType("float8_e8m0fnu", "float", 8, arithmetic=False)
 float8_e5m3fnu = DType("float8_e5m3fnu", "float", 8, arithmetic=False)
 float4_e2m1fn = DType("float4_e2m1fn", "float", 4, arithmetic=False)
 
-FLOAT8_OPERANDS = (float8_e4m3fn, float8_e5m2)  # Those that tensor cores multiply.
+FLOAT8_OPERANDS = (float8_e4m3fn, float8_e5m2)  # The float8 dtypes that tensor cores multiply.
 
 # Pointers are untyped scalars, one dtype for each address space.
 global_pointer = DType("global_pointer", "pointer", 64, arithmetic=False)
@@ -92,7 +92,7 @@ class TileType(NamedTuple):
 
 
 TENSOR_MAP_BYTES = 128
-TENSOR_MAP_AXES = 5  # At most.
+TENSOR_MAP_AXES = 5  # The most axes that a tensor map can have.
 
 
 class BoxFormat(NamedTuple):

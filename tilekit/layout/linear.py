@@ -82,7 +82,7 @@ class LinearMap(tuple[int, ...]):
         return table
 
     def inverse(self) -> LinearMap:
-        """A right inverse of a map that reaches every output."""
+        """The map that takes each output back to an input that gives it. Every output needs one."""
         rows: list[tuple[int, int]] = []  # (output, the input that gives it), fully reduced
         for position, output in enumerate(self):
             source = 1 << position

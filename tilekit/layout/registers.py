@@ -23,7 +23,8 @@ def coalesced(order: Sequence[int], vector: int, threads: int) -> Layout:
 def coalesced_like(model: Layout, order: Sequence[int], vector: int) -> Layout:
     """A layout whose lanes cover eight neighbouring vectors, and that otherwise follows `model`.
 
-    The register bits that the two have in common let an exchange go in rounds, or in vectors.
+    Keeping `model`'s register bits makes converting between the two layouts cheap: the tile can go
+    through shared memory a part at a time, and in vectors.
     """
     held, first = order[:vector], order[vector : vector + 3]
     kept = [bit for bit in model.threads if bit and bit not in (*held, *first)]

@@ -56,11 +56,12 @@ class Swizzled(NamedTuple):
 
 
 def exchange_vector(writer: Layout, reader: Layout, itemsize: int) -> list[int]:
-    """The index bits to keep together, so that both sides move many bytes at a time."""
+    """The index bits to make contiguous, so that the writer and the reader both use vectors."""
     count = log2(VECTOR_BYTES // itemsize)
     common = [bit for bit in writer.registers if bit not in reader.threads][:count]
     if itemsize <= 2:
-        # One side may hold in registers the row that the other spreads over four lanes.
+        # ldmatrix and stmatrix spread a 16-byte row over four lanes. If one layout does so too, and
+        # the other holds that row in one thread's registers, both can move whole rows.
         for side, other in ((writer, reader), (reader, writer)):
             row = [*common[: count - 2], *side.lanes[:2]]
             if len(row) == count and all(bit in other.registers for bit in row) and all(side.lanes):
@@ -71,7 +72,10 @@ def exchange_vector(writer: Layout, reader: Layout, itemsize: int) -> list[int]:
 def for_exchange(
     writer: Layout, reader: Layout, itemsize: int, rounds: Sequence[int] = ()
 ) -> LinearMap:
-    """A placement that neither side has bank conflicts on. The bits in `rounds` take no room."""
+    """A placement that `writer` can write and `reader` can read without bank conflicts.
+
+    Elements that differ only in the index bits `rounds` share an offset: they use it in turn.
+    """
     bits = [bit for bit in powers(1, writer.size) if bit not in rounds]
     vector = [bit for bit in exchange_vector(writer, reader, itemsize) if bit not in rounds]
     # Lanes that share a word never conflict, so any bits may fill the rest of one.
@@ -86,7 +90,8 @@ def for_exchange(
     writing, reading = served_together(writer), served_together(reader)
     only_writing = [bit for bit in writing if bit not in reading]
     only_reading = [bit for bit in reading if bit not in writing]
-    # Offsets that share a bank may differ only in directions in which neither side's lanes do.
+    # The last bits of `order` do not change the bank, so lanes served together must not differ in
+    # those alone. That holds for bits that no lanes use, and for a writer's bit XOR a reader's.
     crossed = [w ^ r for w, r in zip(only_writing, only_reading)]
     idle = [bit for bit in bits if bit not in word + writing + reading]
     order = word + independent(writing + reading, of=crossed) + idle + crossed

@@ -1,4 +1,4 @@
-"""Constants and elementwise ops. Operands already have one shape, and one dtype if need be."""
+"""Constants and elementwise ops. No op broadcasts or promotes its operands."""
 
 from __future__ import annotations
 
@@ -40,8 +40,8 @@ class Iota(Op):
 class Unary(Op):
     """A function of one element, such as `neg`, `not`, `abs` or `exp2`.
 
-    `rounding` is None for the function's default, or one of "rn", "rz", "rm", "rp", "approx" and
-    "full". `flush` treats subnormal inputs and results as zero.
+    `rounding` is None for the function's default. `flush` treats subnormal inputs and results as
+    zero, as PTX's `.ftz` does.
     """
 
     function: UnaryFunction
@@ -58,8 +58,8 @@ class Binary(Op):
     """A function of two elements. The dtype says whether it is signed, unsigned or floating.
 
     `add`, `sub` and `mul` wrap on integers. `div` is for floats; `floordiv`, `ceildiv` and `mod`
-    round as Python does. `min` and `max` skip a NaN, and `min_nan` and `max_nan` return it. The
-    others are `and`, `or`, `xor`, `shl`, `shr`, `pow` and `atan2`. None of them traps.
+    round as Python does. `min` and `max` skip a NaN, and `min_nan` and `max_nan` return it. No
+    function traps.
     """
 
     function: BinaryFunction
@@ -90,7 +90,7 @@ class Fma(Op):
 
 @op("compare", pure=True, elementwise=True)
 class Compare(Op):
-    """One of `eq`, `ne`, `lt`, `le`, `gt` and `ge`. Only `ne` holds for a NaN."""
+    """Compare two elements. Of the predicates, only `ne` holds for a NaN."""
 
     predicate: Predicate
     x: Value
@@ -117,7 +117,7 @@ class Select(Op):
 
 @op("cast", pure=True, elementwise=True)
 class Cast(Op):
-    """Convert each element's value. `rounding` may also be "ra" (nearest, ties away from zero)."""
+    """Convert each element's value. Without `rounding`, floats round to nearest even."""
 
     x: Value
     dtype: DType
@@ -129,7 +129,7 @@ class Cast(Op):
 
 @op("bitcast", pure=True, elementwise=True)
 class Bitcast(Op):
-    """Reinterpret each element's bits, or an integer as a pointer. 4 bits are a low nibble."""
+    """Reinterpret each element's bits as `dtype`. A 4-bit float is the low half of a byte."""
 
     x: Value
     dtype: DType

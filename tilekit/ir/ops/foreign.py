@@ -10,7 +10,8 @@ class ForeignOp(Op):
     """Runs once for each element of `arguments`, which have one shape.
 
     It may read through any pointer among them, and write through those at the positions `written`.
-    If `dtype` is None there is no value, and the result, all false, only carries the layout.
+    If `dtype` is None the code returns nothing. The op still has a result, all False, whose layout
+    says which thread runs which element.
     """
 
     arguments: tuple[Value, ...]

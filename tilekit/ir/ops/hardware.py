@@ -43,14 +43,18 @@ class Allocate(Op):
 
 @op("write_shared")
 class WriteShared(Op):
-    """Put into a buffer those elements of `tile` whose index, masked by `rounds`, is `round`."""
+    """Write a tile to a buffer, each element at the byte offset that `placement` gives its index.
+
+    A tile that is larger than its buffer goes through it in rounds. This op writes only the
+    elements for which `index & rounds == round`.
+    """
 
     buffer: Value
     tile: Value
     placement: LinearMap
     rounds: int = 0
     round: int = 0
-    fenced: bool = False  # For wgmma, which reads through the async proxy.
+    fenced: bool = False  # Follow with `fence.proxy.async`, so that wgmma sees the data.
 
     def accesses(self) -> list[Access]:
         return [Access(self.buffer, writes=True)]
@@ -58,7 +62,7 @@ class WriteShared(Op):
 
 @op("read_shared", removable=True)
 class ReadShared(Op):
-    """A tile from a buffer. The elements of other rounds come from `earlier`."""
+    """Read one round of a tile, as `WriteShared` wrote it. Other elements come from `earlier`."""
 
     buffer: Value
     earlier: Value | None
@@ -81,7 +85,7 @@ class Barrier(Op):
 
 @op("warp_reduce", pure=True)
 class WarpReduce(Op):
-    """The part of a `Reduce` that stays within warps. `shape` keeps one partial result for each."""
+    """The part of a `Reduce` that stays within warps. `shape` holds each warp's partial result."""
 
     inputs: tuple[Value, ...]
     axis: int
@@ -94,7 +98,7 @@ class WarpReduce(Op):
 
 @op("warp_scan", pure=True)
 class WarpScan(Op):
-    """Scan each warp's stretch of the axis. Gives the scans, then totals that have `shape`."""
+    """Scan each warp's part of the axis. Gives the scans, then the parts' totals, of `shape`."""
 
     inputs: tuple[Value, ...]
     axis: int
@@ -108,7 +112,7 @@ class WarpScan(Op):
 
 @op("prepend_totals", pure=True)
 class PrependTotals(Op):
-    """Finish a `WarpScan` with the totals of earlier warps, all of which each thread holds."""
+    """Finish a `WarpScan` by combining in the earlier warps' totals. Each thread holds them all."""
 
     inputs: tuple[Value, ...]
     totals: tuple[Value, ...]
@@ -189,7 +193,7 @@ class Product(Op):
     a_in_shared: Swizzled | None
     b_in_shared: Swizzled
     layout: Layout
-    chained: bool = False  # The accumulator is still in the hands of an earlier wgmma.
+    chained: bool = False  # The accumulator comes from a wgmma that has not been awaited.
 
     def result_types(self) -> list[TileType]:
         return [self.type]

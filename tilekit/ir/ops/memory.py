@@ -1,7 +1,6 @@
 """Ops on the memory behind pointers.
 
-`order` is "weak", "relaxed", "acquire", "release" or "acq_rel". `scope` is "block", "cluster",
-"device" or "system", and matters only when the order is not weak.
+`order` and `scope` are those of PTX's memory model. The scope of a weak access does not matter.
 
 `vector` is set by a pass: the index bits, lowest address first, that one instruction may cover.
 """
@@ -30,7 +29,8 @@ class Advance(Op):
 class View(Op):
     """A strided array in global memory. Extents and strides are integers that count elements.
 
-    Only loads and stores use the result: control flow carries the parts, never the view.
+    Only loads and stores use the result. Branches and loops pass on the base, extents and strides,
+    so an access can always find the `View` op behind its operand.
     """
 
     base: Value
@@ -197,8 +197,7 @@ class Scatter(IndexedAccess):
 class Atomic(IndexedAccess):
     """Update elements atomically, and give their old values (zero where masked).
 
-    `function` is `add`, `min`, `max`, `and`, `or`, `xor`, `xchg`, or `cas`, which alone has
-    `expected`.
+    Only the function `cas` has `expected`.
     """
 
     function: AtomicFunction

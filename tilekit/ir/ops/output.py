@@ -27,12 +27,13 @@ RECORD_ALIGNMENT = 8
 class State(NamedTuple):
     """What a kernel and the runtime tell each other, as 64-bit words in a global of the module.
 
-    All are zero unless the runtime is watching the launch. So exported code prints everything.
+    The words start as zero in a launch that tilekit's runtime does not make, as of exported code.
+    A `limit` of zero means no limit.
     """
 
     limit: int = 0  # The bytes that the launch may spend on output.
-    records: int = 0  # The address of a buffer of `limit` bytes, which takes the place of text.
-    spent: int = 0  # Dropped output counts too.
+    records: int = 0  # If set, a buffer of `limit` bytes that gets records in place of printf.
+    spent: int = 0  # The bytes of output so far, including what was dropped.
     dropped_bytes: int = 0
     dropped_lines: int = 0
     failures: int = 0
@@ -71,7 +72,7 @@ class Message:
 
     @cached_property
     def key(self) -> int:
-        """What a record calls this message."""
+        """The hash by which a record names this message."""
         text = repr((self, [slot.type for slot in self.slots]))
         return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 
@@ -133,8 +134,8 @@ class Print(Report):
 class Fail(Report):
     """Write a message, unless another failure came first, and trap.
 
-    If `raises_failures`, it does not trap while the runtime is watching, and an `Exit` follows.
-    `kind` is "assertion", "index" or "view".
+    In a kernel for which `raises_failures` holds, an `Exit` follows, and the op traps only if no
+    runtime waits for the launch to raise the error.
     """
 
     block: tuple[Value, ...]

@@ -1,8 +1,9 @@
 """Ops that overlap the loading of tiles with the work on them.
 
 A `Ring` is a queue of shared-memory slots. A `Fill` or a `Copy` starts to load the next free slot,
-`Acquire` gives the oldest slot not yet taken, and `Release` frees the oldest one taken. Each counts
-its own calls, so passes can move them between iterations and warps without threading any state.
+`Acquire` gives the oldest slot not yet taken, and `Release` frees the oldest one taken. The ring
+counts fills, acquires and releases, so passes can move these ops between iterations and warps
+without carrying a slot number along.
 """
 
 from __future__ import annotations
@@ -23,23 +24,24 @@ MBARRIERS_PER_SLOT = 3
 class Boxes(NamedTuple):
     """How TMA moves a tile: as boxes of one format."""
 
-    tensor_map: int | None  # In `Kernel.tensor_maps`. With None the kernel writes its own.
+    tensor_map: int | None  # Indexes `Kernel.tensor_maps`. If None, the kernel builds the map.
     format: BoxFormat
     axes: tuple[int, ...]  # The view's axes in the map's order.
     bits: tuple[int, ...]  # The tile's index bits that tell boxes apart.
 
     @property
     def nbytes(self) -> int:
-        """Of one box."""
+        """The size of one box."""
         return math.prod(self.format.box) * self.format.dtype.itemsize
 
 
 @op("ring", removable=True)
 class Ring(Op):
-    """`stages` slots. With `mbarriers`, a producer fills them by TMA.
+    """A queue of `stages` slots in shared memory.
 
-    Each slot then has three: "full", "empty", and "free in the partner block" for multicast.
-    Without them the readers `Copy` into it, and `AwaitCopies` and barriers order the two.
+    With `mbarriers`, a producer warp fills the slots by TMA. Each slot has three mbarriers: "full",
+    "empty", and "free in the partner block" for multicast. Without `mbarriers`, the threads that
+    read the slots also fill them, by `Copy`, and synchronize by `AwaitCopies` and barriers.
     """
 
     slots: Value
@@ -142,7 +144,7 @@ class Acquire(RingOp):
 
 @op("release")
 class Release(RingOp):
-    """Free the oldest slot held. With `keep`, 0 or 1, do so only if more than that are held."""
+    """Free the oldest slot held. With `keep` (0 or 1), only if more than `keep` slots are held."""
 
     ring: Value
     keep: int | None = None
@@ -150,16 +152,19 @@ class Release(RingOp):
 
 @op("commit_copies")
 class CommitCopies(Op):
-    """Close a group of the copies started so far."""
+    """`cp.async.commit_group`: make a group of the copies started since the last commit."""
 
 
 @op("await_copies")
 class AwaitCopies(Op):
-    """Wait for all but the `pending` latest groups. Until then `buffers` may be written."""
+    """`cp.async.wait_group`: wait for all but the `pending` latest groups of copies.
+
+    Until then the copies may still write `buffers`.
+    """
 
     buffers: tuple[Value, ...]
     pending: int
-    fenced: bool = False  # For wgmma, which reads through the async proxy.
+    fenced: bool = False  # Follow with `fence.proxy.async`, so that wgmma sees the data.
 
     def accesses(self) -> list[Access]:
         return [Access(buffer, writes=True) for buffer in self.buffers]
@@ -167,7 +172,7 @@ class AwaitCopies(Op):
 
 @op("store_boxes")
 class StoreBoxes(TileAccess):
-    """A `Store` by TMA. Each warp sends its own boxes, through its `slots` slots of `staging`."""
+    """A `Store` by TMA. Each warp sends its own boxes, via `slots` boxes of room in `staging`."""
 
     staging: Value
     view: Value
@@ -196,20 +201,21 @@ class Roles(Op):
 
 @op("take_turn")
 class TakeTurn(Op):
-    """Wait until the other consumer warpgroup has passed the turn on."""
+    """Wait at a named barrier until the other consumer warpgroup has run a `PassTurn`."""
 
 
 @op("pass_turn")
 class PassTurn(Op):
-    """Let the other consumer warpgroup take its turn."""
+    """Let the other consumer warpgroup go past its `TakeTurn`, and so issue its wgmmas."""
 
 
 @op("pin", elementwise=True)
 class Pin(RingOp):
     """`x`, computed before anything that follows. The ring must have a slot held.
 
-    ptxas lifts a wgmma wait to the top of its basic block, above the very work that should run
-    meanwhile. Waiting again for the slot costs almost nothing, and starts a new block.
+    ptxas lifts a wgmma wait to the top of its basic block, above the work that should overlap the
+    wgmma. This op ends the basic block, by waiting on the held slot's mbarrier, which is known to
+    be full and so costs almost nothing.
     """
 
     x: Value

@@ -15,16 +15,16 @@ from tilekit.ir.types import (
     shared_pointer,
 )
 
-ARRAY_ALIGNMENT = 16  # Of the arrays that these ops make: enough for any view and any vector.
+ARRAY_ALIGNMENT = 16  # In bytes, for the arrays made here: enough for any dtype or vector.
 
-# An array argument has int32 extents and strides only if neither they nor the bytes that it spans
-# are above this, so that an offset plus a little still fits int32.
+# An array argument gets int32 extents and strides only if its extents, strides and span in bytes
+# are at most this. It is half of int32's range, so an offset plus a small constant still fits.
 SMALL_ARRAY = 2**30
 
 
 @op("shared_array", removable=True)
 class SharedArray(Op):
-    """`size` bytes that the block shares. With none, the dynamic memory that follows all others."""
+    """`size` bytes of shared memory. Size 0 means the launch's dynamic part, which comes last."""
 
     size: int
     offset: int | None = None  # A pass chooses it.
@@ -43,7 +43,7 @@ class DynamicSharedBytes(Op):
 
 @op("local_array", removable=True)
 class LocalArray(Op):
-    """`size` bytes of the thread's own."""
+    """`size` bytes of local memory, which is private to the thread."""
 
     size: int
 
@@ -70,7 +70,7 @@ class ConstantArray(Op):
 
 @op("promise")
 class Promise(Op):
-    """Tell the optimizer what `Parameter` says about an integer or a pointer."""
+    """Tell LLVM that an integer or a pointer is a multiple of `divisor`, and `minimum` or more."""
 
     x: Value
     divisor: int = 1
@@ -141,8 +141,8 @@ class WriteElement(ElementAccess):
 class UpdateElement(ElementAccess):
     """Update an element atomically, in no particular order, and give its old value.
 
-    `function` is one of those of `Atomic`, or `min_nan` or `max_nan`, or else `inc` or `dec`, which
-    count round from zero to the unsigned `value`.
+    As in PTX, `inc` and `dec` count within the range from zero to the unsigned `value`, and wrap
+    around at its ends.
     """
 
     function: UpdateFunction

@@ -1,4 +1,4 @@
-"""Ops of the thread language by which a thread finds its place and meets the others.
+"""Ops of the thread language for a thread's indices, for barriers and for warp collectives.
 
 `members` is a uint32 mask of the lanes of the warp that take part.
 """
@@ -37,7 +37,10 @@ class ExactBinary(Op):
 
 @op("rising_for", removable=True)
 class RisingFor(For):
-    """A `For` whose step is positive, and whose last sum still fits if read as `signed` says."""
+    """A `For` whose step is positive, and whose index does not overflow when it passes `stop`.
+
+    `signed` says whether that holds for the index as a signed or as an unsigned integer.
+    """
 
     signed: bool = True
     unrolled: bool = False
@@ -61,7 +64,7 @@ class CountInBlock(Op):
 
 @op("sync_warp")
 class SyncWarp(Op):
-    """Wait for `members`."""
+    """Wait until all the lanes in `members` have arrived."""
 
     members: Value
 
@@ -75,7 +78,7 @@ class Fence(Op):
 
 @op("shuffle")
 class Shuffle(Op):
-    """Another lane's `x`. `mode` is `idx`, `up`, `down` or `bfly`, and `lane` is an int32."""
+    """`shfl.sync`: the `x` of another lane, which `mode` derives from the int32 `lane`."""
 
     mode: ShuffleMode
     members: Value
@@ -120,6 +123,6 @@ class ActiveLanes(Op):
 
 @op("sleep")
 class Sleep(Op):
-    """Give way to other threads for about this uint32 time."""
+    """Suspend the thread for about `nanoseconds`, a uint32."""
 
     nanoseconds: Value
