@@ -14,7 +14,7 @@ MODULES = {
     for path in ROOT.glob("tilekit/**/*.py")
 }
 ENTRY_POINTS = {"tilekit", "tilekit.__main__"}
-COMMON = {"errors", "usage_errors", "arch", "options", "version", "libdevice_file"}
+COMMON = {"errors", "usage_errors", "arch", "options", "version", "redirects", "libdevice_file"}
 
 
 def imports_of(path):
