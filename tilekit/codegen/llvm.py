@@ -79,6 +79,10 @@ def register_type(dtype: DType) -> str:
     return _TYPES.get(dtype) or f"i{8 * dtype.itemsize}"
 
 
+def struct_type(fields: Sequence[str]) -> str:
+    return f"{{ {', '.join(fields)} }}"
+
+
 def bit_width(type: str) -> int:
     if type.startswith("ptr"):
         return 64
@@ -220,6 +224,12 @@ class Function:
     def elements(self, vector: Reg) -> list[Reg]:
         count, type = vector.type[1:-1].split(" x ")
         return [self.pure(type, f"extractelement {vector}, i32 {n}") for n in range(int(count))]
+
+    def struct(self, fields: Sequence[Reg]) -> Reg:
+        result = Reg(struct_type([field.type for field in fields]), "poison")
+        for position, field in enumerate(fields):
+            result = self.pure(result.type, f"insertvalue {result}, {field}, {position}")
+        return result
 
     def fields(self, struct: Reg, types: Sequence[str]) -> list[Reg]:
         return [self.pure(type, f"extractvalue {struct}, {n}") for n, type in enumerate(types)]

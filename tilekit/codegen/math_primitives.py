@@ -51,6 +51,10 @@ class Math(Primitives, ABC):
     def library(self, function: str, elements: Sequence[Operands]) -> list[Reg]:
         """A function of C's math library, under its name for doubles, or `rsqrt`."""
 
+    @abstractmethod
+    def libdevice(self, name: str, elements: Sequence[Operands]) -> list[list[Reg]]:
+        """Each element's results of a function that `ir/libdevice.py` lists."""
+
     def exact(self, function: str, *operands: Reg) -> Reg:
         """A function that IEEE 754 defines to the last bit, rounded to nearest even."""
         if function in _INTRINSICS:

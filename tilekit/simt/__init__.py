@@ -8,6 +8,7 @@ from tilekit.ir.types import DTYPES
 from tilekit.language.printing.functions import printf
 from tilekit.simt import (
     atomic,  # noqa: F401
+    libdevice,  # noqa: F401
     positions,  # noqa: F401
     random,  # noqa: F401
 )
@@ -96,6 +97,7 @@ __all__ = [
     "jit",
     "lanemask_lt",
     "legacy_default_stream",
+    "libdevice",
     "local",
     "match_all_sync",
     "match_any_sync",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tilekit.codegen.llvm import Function, Reg
+from tilekit.codegen.llvm import Function, Module, Reg
 
 _SUFFIXES = {"half": "f16", "bfloat": "bf16", "float": "f32", "double": "f64"}
 
@@ -33,13 +33,21 @@ def call_routine(
     pure: bool = True,
 ) -> Reg:
     """Call a function, which the first call defines as `build(code, *parameters)`."""
+    name = define_routine(code.module, name, attributes, [x.type for x in operands], build)
+    result_type = code.module.entities[name].removeprefix("define internal ").partition(" @")[0]
+    return code.call(result_type, name, *operands, pure=pure)
+
+
+def define_routine(
+    module: Module, name: str, attributes: str, types: Sequence[str], build: Callable[..., Reg]
+) -> str:
+    """Define a function as `build(code, *parameters)` unless it exists, and give its symbol."""
     name = f"tilekit_{name}"
-    if name not in code.module.entities:
-        body = Function(code.module)
-        parameters = [Reg(operand.type, f"%p{n}") for n, operand in enumerate(operands)]
+    if name not in module.entities:
+        body = Function(module)
+        parameters = [Reg(type, f"%p{n}") for n, type in enumerate(types)]
         result = build(body, *parameters)
         body.do(f"ret {result}")
         signature = f"{result.type} @{name}({', '.join(map(str, parameters))}) {attributes}"
-        code.module.define(name, f"define internal {signature} {{\n{body.body()}\n}}")
-    result_type = code.module.entities[name].removeprefix("define internal ").partition(" @")[0]
-    return code.call(result_type, name, *operands, pure=pure)
+        module.define(name, f"define internal {signature} {{\n{body.body()}\n}}")
+    return name

@@ -10,7 +10,7 @@ from tilekit.codegen.elementwise.conversions import literal
 from tilekit.codegen.emitter import Emitter, Fragment, lowers, lowers_elementwise
 from tilekit.codegen.llvm import Reg
 from tilekit.ir.numerics import represent
-from tilekit.ir.ops.arithmetic import Binary, Compare, Fma, Select, Unary, constant_of
+from tilekit.ir.ops.arithmetic import Binary, Compare, Fma, LibraryCall, Select, Unary, constant_of
 from tilekit.ir.types import DType, float32
 
 # What `fastmath` approximates in float32, with subnormals flushed.
@@ -68,6 +68,14 @@ def _has_exact_reciprocal(number: float, dtype: DType) -> bool:
 def lower_fma(op: Fma, emit: Emitter) -> Fragment:
     operands = [emit.fragments[operand] for operand in op.operands]
     return _compute(emit, "fma", op.x.dtype, operands, op.rounding, op.flush)
+
+
+@lowers(LibraryCall)
+def lower_library_call(op: LibraryCall, emit: Emitter) -> Fragment:
+    operands = [emit.fragments[operand] for operand in op.arguments]
+    elements = {key: tuple(operand[key] for operand in operands) for key in operands[0]}
+    results = emit.target.math.libdevice(op.function, list(elements.values()))
+    return {key: each[op.position] for key, each in zip(elements, results)}
 
 
 @lowers_elementwise(Compare)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tilekit.ir.core import Op, Value, op
+from tilekit.ir.libdevice import prototypes
 from tilekit.ir.modes import BinaryFunction, Predicate, Rounding, UnaryFunction
 from tilekit.ir.types import DType, TileType, bool_, int32
 
@@ -86,6 +87,22 @@ class Fma(Op):
     def result_types(self) -> list[TileType]:
         self.require(self.x.type == self.y.type == self.z.type, "operands of one type")
         return [self.x.type]
+
+
+@op("library_call", pure=True, elementwise=True)
+class LibraryCall(Op):
+    """Result number `position` of one of libdevice's functions, which `ir/libdevice.py` lists."""
+
+    arguments: tuple[Value, ...]
+    function: str
+    position: int = 0
+
+    def result_types(self) -> list[TileType]:
+        parameters, results = prototypes()[self.function]
+        shape = self.arguments[0].shape
+        expected = [TileType(dtype, shape) for dtype in parameters]
+        self.require([x.type for x in self.arguments] == expected, "the types of its prototype")
+        return [TileType(results[self.position], shape)]
 
 
 @op("compare", pure=True, elementwise=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilekit.ir.core import Op, Region
-from tilekit.ir.ops.arithmetic import Unary
+from tilekit.ir.ops.arithmetic import LibraryCall, Unary
 from tilekit.ir.ops.hardware import Product, WarpReduce
 from tilekit.ir.ops.tiles import Reduce
 
@@ -26,5 +26,6 @@ def _vector_cycles(op: Op) -> int:
     if not (op.pure and (op.elementwise or isinstance(op, Reduce | WarpReduce))):
         return 0
     is_special = isinstance(op, Unary) and op.function not in ("neg", "not", "abs")
+    is_special |= isinstance(op, LibraryCall)
     rate = _SPECIAL_ELEMENTS_PER_CYCLE if is_special else _ELEMENTS_PER_CYCLE
     return op.operands[0].type.size // rate

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from tilekit.codegen.elementwise.routines import call_routine, type_suffix
 from tilekit.codegen.llvm import Function, Reg, i32, real
 from tilekit.codegen.math_primitives import Math, Operands
+from tilekit.targets.host.libdevice import without_gpu_instructions
+from tilekit.targets.libdevice import call_libdevice, libdevice_entities
 
 _ROUNDING_MODES = {"rz": 0, "rn": 1, "rp": 2, "rm": 3}  # As `llvm.set.rounding` numbers them.
 _STRICT = (Reg("metadata", '!"round.dynamic"'), Reg("metadata", '!"fpexcept.strict"'))
@@ -44,3 +46,8 @@ class HostMath(Math):
                 result = code.call("double", function, *wide, pure=True)
             results.append(code.convert("fptrunc", result, operands[0].type))
         return results
+
+    def libdevice(self, name: str, elements: Sequence[Operands]) -> list[list[Reg]]:
+        for key, text in libdevice_entities(name).items():
+            self.code.module.define(key, without_gpu_instructions(self, text))
+        return [call_libdevice(self.code, name, operands, inline=False) for operands in elements]

@@ -13,14 +13,18 @@ from tilekit.codegen.math_primitives import HALF_TYPES, ROUNDED_FUNCTIONS, Math,
 from tilekit.ir import types
 from tilekit.ir.numerics import encode, represent
 from tilekit.ir.types import DType
+from tilekit.targets.libdevice import call_libdevice, libdevice_entities
 from tilekit.targets.nvptx.assembly import call_assembly
-from tilekit.targets.nvptx.libdevice import call_libdevice
 
 _EXTREMES = {"min": "min", "max": "max", "min_nan": "min.NaN", "max_nan": "max.NaN"}
 _ALWAYS_APPROXIMATE = {"exp2": "ex2", "rsqrt": "rsqrt"}  # libdevice has nothing better.
 _APPROXIMATE = {"log2": "lg2", **{name: name for name in ("div", "sqrt", "sin", "cos")}}
 _LOG_BASES = {"log": math.e, "log10": 10}
 _FLOAT8_NAMES = {types.float8_e4m3fn: "e4m3x2", types.float8_e5m2: "e5m2x2"}
+
+# In lines of IR. A short function of libdevice is always inlined. Once the copies of a long one
+# have used up the budget, the kernel calls it instead, or ptxas would take seconds.
+_SHORT, _INLINE_BUDGET = 50, 2500
 
 _LOG2_E = represent(math.log2(math.e), types.float32)
 _LOG2_E_ERROR = math.log2(math.e) - _LOG2_E
@@ -62,9 +66,16 @@ class NvptxMath(Math):
         is_single = elements[0][0].type == "float"
         if function == "exp" and is_single:
             return [self._exp(x) for (x,) in elements]
-        name = f"__nv_{function}{'f' * is_single}"
+        return [x for (x,) in self.libdevice(function + "f" * is_single, elements)]
+
+    def libdevice(self, name: str, elements: Sequence[Operands]) -> list[list[Reg]]:
+        entities = libdevice_entities(name)
+        for key, text in entities.items():
+            self.code.module.define(key, text)
         self._library_calls[name] += len(elements)
-        return call_libdevice(self.code, name, elements, self._library_calls[name])
+        length = entities[f"__nv_{name}"].count("\n")
+        inline = length <= _SHORT or self._library_calls[name] * length <= _INLINE_BUDGET
+        return [call_libdevice(self.code, name, operands, inline) for operands in elements]
 
     def compute(
         self, function: str, elements: Sequence[Operands], rounding: str | None, flush: bool

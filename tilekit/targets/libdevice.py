@@ -13,15 +13,14 @@ from collections.abc import Sequence
 
 import llvmlite.binding as llvm
 
-from tilekit.codegen.llvm import Function, Reg
+from tilekit.codegen.elementwise.routines import call_routine
+from tilekit.codegen.llvm import Function, Reg, register_type
 from tilekit.errors import TileUnsupportedFeatureError
+from tilekit.ir.libdevice import prototypes
 from tilekit.libdevice_file import read_libdevice
 from tilekit.targets.llvm_context import Context
 from tilekit.targets.nvptx.assembly import TRIPLE
 
-# In lines of IR. A short function is always inlined. Once the copies of a long one have used up the
-# budget, the kernel calls it instead, or ptxas would take seconds.
-_SHORT, _INLINE_BUDGET = 50, 2500
 _SETTINGS = {"__CUDA_FTZ": 0, "__CUDA_PREC_SQRT": 1, "__CUDA_ARCH": 800}
 
 _SYMBOL = re.compile(r"@([\w.]+)")
@@ -32,31 +31,37 @@ _DEFINITION = re.compile(r"^define (?:internal )?(.*) \{$", re.MULTILINE)
 _LOCK = threading.Lock()  # The library's LLVM context serves one thread at a time.
 
 
-def call_libdevice(
-    code: Function, name: str, calls: Sequence[Sequence[Reg]], total: int
-) -> list[Reg]:
-    """Call a function on each list of arguments. Its result has the type of the first.
-
-    `total` counts the kernel's calls to it so far, these included.
-    """
+def libdevice_entities(name: str) -> dict[str, str]:
+    """The text of a function, such as "sinf", and of all that it refers to, by symbol."""
     with _LOCK:
-        entities = _extract(name)
-    for key, text in entities.items():
-        code.module.define(key, text)
-    length = entities[name].count("\n")
-    inlines = length <= _SHORT or total * length <= _INLINE_BUDGET
-    type, attribute = calls[0][0].type, "" if inlines else " noinline"
-    return [
-        code.pure(type, f"call {type} @{name}({', '.join(map(str, arguments))}){attribute}")
-        for arguments in calls
-    ]
+        return _extract(f"__nv_{name}")
+
+
+def call_libdevice(code: Function, name: str, arguments: Sequence[Reg], inline: bool) -> list[Reg]:
+    """Call a function whose entities are in the module, and give all of its results."""
+    symbol, types = f"__nv_{name}", list(map(register_type, prototypes()[name].results))
+    attribute = "" if inline else " noinline"
+    if len(types) == 1:
+        listed = ", ".join(map(str, arguments))
+        return [code.pure(types[0], f"call {types[0]} @{symbol}({listed}){attribute}")]
+    returns = not code.module.entities[symbol].lstrip().startswith("define internal void")
+
+    def build(body: Function, *parameters: Reg) -> Reg:
+        slots = {body.alloca(type): type for type in types[returns:]}
+        call = f"@{symbol}({', '.join(map(str, (*parameters, *slots)))}){attribute}"
+        returned = types[0] if returns else "void"
+        first = body.invoke(returned, f"call {returned} {call}")
+        return body.struct([first] * returns + [body.load(t, slot) for slot, t in slots.items()])
+
+    routine = f"{name}_{'inline' if inline else 'called'}"
+    return code.fields(call_routine(code, routine, "alwaysinline", arguments, build), types)
 
 
 @functools.cache
 def _library() -> llvm.ModuleRef:
     if not (bitcode := read_libdevice()):
         raise TileUnsupportedFeatureError(
-            "on the GPU this math function needs NVIDIA's libdevice, which is not installed",
+            "this math function needs NVIDIA's libdevice, which is not installed",
             hint="pip install cuda-pathfinder nvidia-nvvm",
         )
     return Context().parse(bitcode)
