@@ -78,6 +78,7 @@ from tilekit.tiles.compute.arithmetic import (
     minimum,
     mod,
     mul,
+    mulhi,
     negative,
     pow,
     sub,
@@ -106,17 +107,22 @@ from tilekit.tiles.compute.comparisons import (
     where,
 )
 from tilekit.tiles.compute.factories import arange, astile, full, ones, zeros
+from tilekit.tiles.compute.lookups import histogram, take_along_axis
 from tilekit.tiles.compute.math_functions import (
     atan2,
     ceil,
     cos,
     cosh,
+    erf,
     exp,
     exp2,
+    expm1,
     floor,
     log,
+    log1p,
     log2,
     rsqrt,
+    sigmoid,
     sin,
     sinh,
     sqrt,
@@ -127,7 +133,7 @@ from tilekit.tiles.compute.matrices import matmul, mma, mma_scaled
 from tilekit.tiles.compute.reductions import argmax, argmin, max, min, prod, reduce, sum
 from tilekit.tiles.compute.scans import cumprod, cumsum, scan
 from tilekit.tiles.compute.shapes import broadcast_to, expand_dims, permute, reshape, transpose
-from tilekit.tiles.compute.sorting import argsort, sort
+from tilekit.tiles.compute.sorting import argsort, sort, topk
 from tilekit.tiles.compute.subtiles import cat, extract, insert
 from tilekit.tiles.grid import (
     assume_divisible_by,
@@ -289,9 +295,11 @@ __all__ = [
     "divmod",
     "ensure_constant",
     "equal",
+    "erf",
     "exp",
     "exp2",
     "expand_dims",
+    "expm1",
     "extract",
     "float16",
     "float32",
@@ -311,6 +319,7 @@ __all__ = [
     "greater_equal",
     "grid_dependency_control_launch_dependents",
     "grid_dependency_control_wait",
+    "histogram",
     "inline_ptx",
     "insert",
     "int16",
@@ -325,6 +334,7 @@ __all__ = [
     "load",
     "load_advanced_indexing",
     "log",
+    "log1p",
     "log2",
     "matmul",
     "max",
@@ -335,6 +345,7 @@ __all__ = [
     "mma_scaled",
     "mod",
     "mul",
+    "mulhi",
     "negative",
     "not_equal",
     "num_blocks",
@@ -353,6 +364,7 @@ __all__ = [
     "rsqrt",
     "scan",
     "scatter",
+    "sigmoid",
     "simt",
     "sin",
     "sinh",
@@ -366,10 +378,12 @@ __all__ = [
     "store_advanced_indexing",
     "sub",
     "sum",
+    "take_along_axis",
     "tan",
     "tanh",
     "tfloat32",
     "to_device",
+    "topk",
     "transpose",
     "truediv",
     "tune",

@@ -65,6 +65,7 @@ _WIDTH_DEPENDENT: dict[str, Callable[..., int]] = {
     "brev": lambda dtype, x: int(f"{encode(x, dtype):0{dtype.bitwidth}b}"[::-1], 2),
     "shl": lambda dtype, x, y: x << _shift_count(dtype, y),
     "shr": lambda dtype, x, y: x >> _shift_count(dtype, y),
+    "mulhi": lambda dtype, x, y: x * y >> dtype.bitwidth,
     "pow": _power,
 }
 

@@ -74,7 +74,7 @@ def _simplify_integer(op: Binary, x: Value, y: Number) -> Folded:
             return x
         case ("mul" | "floordiv" | "ceildiv" | "pow", 1):
             return x
-        case ("mul" | "and", 0) | ("mod", 1):
+        case ("mul" | "mulhi" | "and", 0) | ("mod", 1):
             return _filled(op, represent(0, x.dtype))
         case ("and" | "or", _) if y == represent(-1, x.dtype):
             return x if op.function == "and" else _filled(op, y)

@@ -17,7 +17,7 @@ UnaryFunction = Literal[
 
 ExactFunction = Literal["add", "sub", "mul"]
 BinaryFunction = Literal[
-    ExactFunction, "div", "floordiv", "ceildiv", "mod", "pow",
+    ExactFunction, "mulhi", "div", "floordiv", "ceildiv", "mod", "pow",
     "min", "max", "min_nan", "max_nan", "and", "or", "xor", "shl", "shr",
     "atan2", "copysign", "fmod", "hypot", "nextafter", "remainder",
 ]  # fmt: skip

@@ -133,6 +133,10 @@ class Tile(Staged):
     item: Callable[..., Tile]
     permute: Callable[..., Tile]
     reshape: Callable[..., Tile]
+    sort: Method
+    argsort: Method
+    take_along_axis: Method
+    topk: Callable[..., tuple[Tile, Tile]]
     transpose: Callable[..., Tile]
 
 

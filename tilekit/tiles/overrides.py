@@ -84,7 +84,7 @@ def _math(on_numbers: Function, on_tiles: Function) -> Function:
     return override
 
 
-_MATH = "atan2 ceil cos cosh exp exp2 floor log log2 sin sinh sqrt tan tanh".split()
+_MATH = "atan2 ceil cos cosh erf exp exp2 expm1 floor log log1p log2 sin sinh sqrt tan tanh".split()
 
 OVERRIDES: dict[Any, Function] = {
     operator.add: arithmetic.add,

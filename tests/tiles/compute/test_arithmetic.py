@@ -177,3 +177,20 @@ def ints(dtype=tk.int32):
 )
 def test_misuse_is_explained(function, error, match):
     refuse(function, [], error, match)
+
+
+def test_the_high_half_of_products():
+    inputs = [random(16, dtype) for dtype in (np.int8, np.uint32, np.int64, np.uint64)]
+    expected = tuple((x.astype(object) * ~x >> 8 * x.itemsize).astype(x.dtype) for x in inputs)
+    check(lambda *tiles: tuple(tk.mulhi(x, ~x) for x in tiles), inputs, expected)
+
+
+def test_functions_that_are_accurate_near_zero_and_in_the_tails():
+    x = np.array([-80, -0.5, -1e-10, 0, 1e-10, 0.5, 3, 80], np.float32)
+    wide = x.astype(np.float64)
+    exact = np.expm1(wide), np.log1p(abs(wide)), np.vectorize(math.erf)(x), 1 / (1 + np.exp(-wide))
+
+    def functions(x):
+        return tk.expm1(x), tk.log1p(abs(x)), tk.erf(x), tk.sigmoid(x)
+
+    check(functions, [x], tuple(y.astype(np.float32) for y in exact), rtol=1e-6)

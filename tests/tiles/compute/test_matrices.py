@@ -81,3 +81,11 @@ def square(dtype, size=32):
 )
 def test_misuse_is_explained(function, match):
     refuse(function, [], tk.TileTypeError, match)
+
+
+@pytest.mark.parametrize("rows", [2, 16, 64])
+def test_the_two_float8_formats_mix(rows):
+    x = random((rows, 32)).astype(ml_dtypes.float8_e4m3fn)
+    y = random((32, 16), seed=1).astype(ml_dtypes.float8_e5m2)
+    expected = x.astype(np.float32) @ y.astype(np.float32)
+    check(lambda x, y: tk.mma(x, y, tk.zeros((rows, 16), tk.float32)), [x, y], expected, atol=1e-2)

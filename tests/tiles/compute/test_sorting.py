@@ -37,3 +37,12 @@ def test_every_argument_may_be_a_keyword():
 @pytest.mark.parametrize("shape, axis", [((512,), 0), ((4, 16, 8), 1), ((32, 4), 0), ((4, 1), 1)])
 def test_any_axis_of_any_shape(shape, axis):
     check_sorting(random(shape, np.int32) % 50, axis, descending=False)
+
+
+@pytest.mark.parametrize("k, axis, largest", [(1, 0, True), (4, 1, True), (8, 0, False)])
+def test_topk_gives_the_best_elements_and_prefers_the_earlier(k, axis, largest):
+    x = np.round(random((16, 32)) * 4) + 0.5
+    x[2, 5] = np.nan
+    order = np.argsort(-x if largest else x, axis, kind="stable").take(range(k), axis)
+    expected = np.take_along_axis(x, order, axis), order.astype(np.int32)
+    check(lambda x: tk.topk(x, k, axis, largest=largest), [x], expected)

@@ -73,7 +73,7 @@ def test_a_scalar_atomic_happens_once_for_each_block():
 @pytest.mark.parametrize(
     "function, dtype, match",
     [
-        (lambda x: tk.atomic_max(x, 0, 1.0), np.float32, "not on float32"),
+        (lambda x: tk.atomic_or(x, 0, 1.0), np.float32, "not on float32"),
         (lambda x: tk.atomic_add(x, 0, 1), np.int8, "not on int8"),
         (lambda x: tk.atomic_or(x, 0, tk.bid(0)), np.int64, "update of int32"),
         (lambda x: tk.atomic_add(x, 0, 1, memory_order="WEAK"), np.int32, "not WEAK"),
@@ -103,3 +103,22 @@ def test_additions_to_rows_give_each_old_value(dtype, columns, skipped):
 
     ptx = add_rows.compile(totals, rows, updates, old, arch="sm_90").ptx
     assert bool(re.search(r"atom\S*\.v4", ptx)) == (width % 16 == 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_masked_extremes_of_floats_skip_nan(dtype):
+    @tk.kernel
+    def extremes(least, greatest, updates):
+        lanes = tk.arange(64, dtype=tk.int32)
+        values = tk.load(updates, 0, 64)
+        tk.atomic_min(least, lanes, values, mask=lanes != 9)
+        tk.atomic_max(greatest, lanes, values, mask=lanes != 9)
+
+    numbers = np.array([-np.inf, -2, -1, 0, 3, np.inf, np.nan, -np.nan], dtype)
+    start, updates = numbers.repeat(8), np.tile(numbers, 8)
+    updates[9] = 100
+    least, greatest = start.copy(), start.copy()
+    extremes[1](least, greatest, updates)
+    updates[9] = np.nan
+    assert_array_equal(least, np.fmin(start, updates))
+    assert_array_equal(greatest, np.fmax(start, updates))

@@ -61,6 +61,10 @@ def _binary(code: Function, function: str, dtype: DType, x: Reg, y: Reg) -> Reg:
             return intrinsic(code, ("s" if dtype.is_signed else "u") + function[:3], x, y)
         case "shl" | "shr":
             return _shift(code, function, dtype, x, y)
+        case "mulhi":
+            bits = dtype.bitwidth
+            wide = [code.resize(z, f"i{2 * bits}", signed=dtype.is_signed) for z in (x, y)]
+            return code.resize(code.binary("lshr", code.mul(*wide), bits), x.type)
         case "pow":
             return _power(code, dtype, x, y)
         case "floordiv":

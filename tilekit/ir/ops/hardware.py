@@ -78,6 +78,33 @@ class ReadShared(Op):
         return [Access(self.buffer, reads=True)]
 
 
+@op("take_shared", removable=True)
+class TakeShared(Op):
+    """A `Take` from a tile of `type` that lies in a buffer in row-major order."""
+
+    buffer: Value
+    indices: tuple[Value, ...]
+    type: TileType
+
+    def result_types(self) -> list[TileType]:
+        return [self.type.with_shape(self.indices[0].shape)]
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.buffer, reads=True)]
+
+
+@op("count_shared")
+class CountShared(Op):
+    """For each element of `x` from 0 to `bins` - 1, atomically add 1 to that int32 of a buffer."""
+
+    buffer: Value
+    x: Value
+    bins: int
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.buffer, reads=True, writes=True)]
+
+
 @op("barrier")
 class Barrier(Op):
     """Wait for every thread of the block, or of this warp role."""

@@ -6,7 +6,7 @@ The language builds `cat`, `extract`, `insert`, `sort` and byte packing from the
 from __future__ import annotations
 
 from tilekit.ir.core import Op, Region, Value, op
-from tilekit.ir.types import Shape, TileType
+from tilekit.ir.types import Shape, TileType, int32
 from tilekit.layout.linear import LinearMap
 
 
@@ -102,6 +102,32 @@ class Scan(Op):
     def result_types(self) -> list[TileType]:
         self.require(len({x.shape for x in self.inputs}) == 1, "inputs of one shape")
         return [x.type for x in self.inputs]
+
+
+@op("take", pure=True)
+class Take(Op):
+    """NumPy's `x[indices]`, with int32 coordinates for each axis. Any element, if out of range."""
+
+    x: Value
+    indices: tuple[Value, ...]
+
+    def result_types(self) -> list[TileType]:
+        shape = self.indices[0].shape
+        wanted = [TileType(int32, shape)] * self.x.type.rank
+        self.require([each.type for each in self.indices] == wanted, "int32 indices for each axis")
+        return [self.x.type.with_shape(shape)]
+
+
+@op("histogram", pure=True)
+class Histogram(Op):
+    """How many elements of `x` equal each of 0, 1, ..., `bins` - 1."""
+
+    x: Value
+    bins: int
+
+    def result_types(self) -> list[TileType]:
+        self.require(self.x.dtype is int32, "int32 elements")
+        return [TileType(int32, (self.bins,))]
 
 
 @op("mma", pure=True)

@@ -8,11 +8,11 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.foreign import ForeignOp
 from tilekit.ir.ops.hardware import Convert, PrependTotals, WarpReduce, WarpScan
-from tilekit.ir.ops.tiles import Reduce, Scan
+from tilekit.ir.ops.tiles import Histogram, Reduce, Scan, Take
 from tilekit.layout.linear import LANE_BITS, Layout, LinearMap, axis_bits, powers
 from tilekit.passes.analysis.rewriting import Structure, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
-from tilekit.passes.placement.scratch import exchange
+from tilekit.passes.placement.scratch import count_in_bins, exchange, look_up
 
 _MOST_PARTIALS_PER_THREAD = 8  # Beyond this, shuffles beat reading every warp's partial result.
 
@@ -30,6 +30,10 @@ def expand_exchanges(kernel: Kernel, budget: int) -> None:
             return expander.reduce(op)
         if isinstance(op, Scan):
             return expander.scan(op)
+        if isinstance(op, Take):
+            return [look_up(builder, op)]
+        if isinstance(op, Histogram):
+            return [count_in_bins(builder, op)]
         if _only_owners_get_result(op) and users[op.result] and op.result.layout.replica_mask:
             layout, twin = op.result.layout, builder.add(op.clone({}))
             twin.result.layout = layout

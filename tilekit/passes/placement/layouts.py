@@ -21,7 +21,7 @@ from tilekit.ir.ops.control import AnyLoop
 from tilekit.ir.ops.hardware import AwaitProducts, Convert, Product, ReadShared, WriteShared
 from tilekit.ir.ops.memory import IndexedAccess, Load, Store
 from tilekit.ir.ops.rings import CopyGathered
-from tilekit.ir.ops.tiles import Broadcast, Permute, Rearrangement, Reduce, Reshape, Scan
+from tilekit.ir.ops.tiles import Broadcast, Permute, Rearrangement, Reduce, Reshape, Scan, Take
 from tilekit.layout.linear import Layout, LinearMap, log2, powers
 from tilekit.layout.registers import coalesced, coalesced_like, mma_operand
 from tilekit.layout.shared import VECTOR_BYTES, for_transposing
@@ -162,6 +162,8 @@ class _Plan:
             yield op.operands
         elif isinstance(op, Reduce):
             yield from (op.inputs, op.results)
+        elif isinstance(op, Take):
+            yield *op.indices, op.result
         elif isinstance(op, Product) and op.accumulator:
             yield op.accumulator, op.result
         elif isinstance(op, AwaitProducts):
@@ -275,6 +277,8 @@ class _Reconciler:
             for result, product in zip(op.results, op.products):
                 result.layout = product.layout
             return [None] * len(op.operands)
+        if isinstance(op, Take):
+            return [None, *[op.result.layout] * len(op.indices)]
         return [self._common_need(op)] * len(op.operands)
 
     def _common_need(self, op: Op) -> Layout | None:

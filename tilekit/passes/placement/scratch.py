@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Value
-from tilekit.ir.ops.hardware import Allocate, ReadShared, WriteShared
-from tilekit.layout.linear import Layout, LinearMap, log2
+from tilekit.ir.ops.arithmetic import Constant
+from tilekit.ir.ops.hardware import Allocate, CountShared, ReadShared, TakeShared, WriteShared
+from tilekit.ir.ops.tiles import Histogram, Take
+from tilekit.layout.linear import Layout, LinearMap, log2, powers
 from tilekit.layout.shared import exchange_vector, for_exchange
 
 
@@ -27,3 +29,32 @@ def exchange(builder: Builder, tile: Value, layout: Layout, budget: int) -> Valu
         result.layout = layout
     assert result is not None
     return result
+
+
+def look_up(builder: Builder, op: Take) -> Value:
+    """Write the whole tile to a buffer, where any thread can read any element."""
+    buffer = _in_row_major_order(builder, op.x)
+    result = builder.emit(TakeShared(buffer, op.indices, op.x.type))
+    result.layout = op.result.layout
+    return result
+
+
+def count_in_bins(builder: Builder, op: Histogram) -> Value:
+    """Clear a buffer, count into it with atomics, and read it back."""
+    zeros = builder.emit(Constant(0, op.result.type))
+    zeros.layout = op.result.layout
+    buffer = _in_row_major_order(builder, zeros)
+    builder.add(CountShared(buffer, op.x, op.bins))
+    result = builder.emit(ReadShared(buffer, None, zeros.type, _row_major(zeros)))
+    result.layout = op.result.layout
+    return result
+
+
+def _row_major(tile: Value) -> LinearMap:
+    return LinearMap(powers(tile.dtype.itemsize, tile.type.nbytes))
+
+
+def _in_row_major_order(builder: Builder, tile: Value) -> Value:
+    buffer = builder.emit(Allocate(tile.type.nbytes))
+    builder.add(WriteShared(buffer, tile, _row_major(tile)))
+    return buffer

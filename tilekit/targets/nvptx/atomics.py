@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tilekit.arch import Arch
 from tilekit.codegen.elementwise import floats, integers
 from tilekit.codegen.llvm import Function, Reg, bit_width, i32, register_type
 from tilekit.ir.modes import Order, Scope
+from tilekit.ir.numerics import encode
 from tilekit.ir.types import DType, bfloat16, float16, global_pointer, shared_pointer
 from tilekit.targets.nvptx.assembly import call_assembly, scope_name
 from tilekit.targets.nvptx.math import NvptxMath
@@ -32,6 +34,8 @@ def emit_atomic(
     words = [code.pack([operand])[0] for operand in operands]
     if operation := _operation(arch, function, dtype):
         old = _atom(code, f"{prefix}.{operation}", address, words)
+    elif function in ("min", "max") and dtype.bitwidth >= 32:
+        old = _float_extreme(code, arch, function, dtype, prefix, address, *words)
     else:
         old = _retry(code, arch, function, dtype, f"{prefix}.cas", address, words)
     return code.unpack([old], register_type(dtype))[0]
@@ -55,6 +59,32 @@ def _atom(code: Function, name: str, address: Reg, words: Sequence[Reg]) -> Reg:
     slots = ", ".join(f"${n + 2}" for n in range(len(words)))
     text, inputs = f'"{name} $0, [$1], {slots};"', [address, *words]
     return call_assembly(code, text, [words[0].type], [], inputs, pure=False, convergent=False)
+
+
+def _float_extreme(
+    code: Function, arch: Arch, function: str, dtype: DType, prefix: str, address: Reg, bits: Reg
+) -> Reg:
+    """The `min` or `max` of floats by integer atomics, which need no retries under contention.
+
+    Positive floats are ordered as signed integers are, and negative ones as unsigned integers in
+    reverse. That fails only where a NaN would win, and then the loop takes over.
+    """
+    width, opposite = dtype.bitwidth, "min" if function == "max" else "max"
+
+    def is_nan(word: Reg) -> Reg:
+        return code.icmp("ugt", code.and_(word, (1 << width - 1) - 1), encode(math.inf, dtype))
+
+    old, is_negative = code.variable(bits), code.icmp("slt", bits, 0)
+    with code.when(code.not_(is_nan(bits))):
+        with code.when(is_negative):
+            old.set(_atom(code, f"{prefix}.{opposite}.u{width}", address, [bits]))
+        with code.when(code.not_(is_negative)):
+            old.set(_atom(code, f"{prefix}.{function}.s{width}", address, [bits]))
+    found = old.get()
+    has_won = code.and_(is_nan(found), code.icmp("sge" if function == "max" else "slt", found, 0))
+    with code.when(code.or_(is_nan(bits), has_won)):
+        old.set(_retry(code, arch, function, dtype, f"{prefix}.cas", address, [bits]))
+    return old.get()
 
 
 def _retry(

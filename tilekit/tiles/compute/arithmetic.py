@@ -133,6 +133,16 @@ def mul(
     return _binary("mul", x, y, Precision(rounding_mode, flush_to_zero))
 
 
+@builtin
+def mulhi(x: TileLike, y: TileLike, /) -> Tile:
+    """The high half of the full product of two integers, whose low half is `x * y`."""
+    left, right = operand(x), operand(y)
+    dtype = promote(left, right)
+    if not dtype.is_integer:
+        raise TileTypeError(f"mulhi() takes integers, not {dtype}")
+    return Tile(current().binary("mulhi", *aligned(dtype, left, right)))
+
+
 @allowed_in_static_eval
 @builtin
 def truediv(

@@ -28,6 +28,7 @@ from tilekit.language.modes import RoundingMode
 from tilekit.language.operands import converted, loose_operand, operand
 from tilekit.language.promotion import promote
 from tilekit.language.tile import Tile, TileLike
+from tilekit.tiles.compute.arithmetic import truediv
 
 # How Python numbers are evaluated, where that is not by the `math` function of the same name.
 _ON_NUMBERS: dict[str, Callable[[Any], Any]] = {
@@ -66,6 +67,39 @@ def exp(x: TileLike, /, *, rounding_mode: RoundingMode | None = None) -> Tile:
 def exp2(x: TileLike, /, *, flush_to_zero: bool = False) -> Tile:
     """2 to the power `x`. On float32, flushing subnormals makes it a single instruction."""
     return _unary("exp2", x, Precision(None, flush_to_zero))
+
+
+@builtin
+def expm1(x: TileLike, /) -> Tile:
+    """`exp(x) - 1`, accurate near zero too."""
+    return _unary("expm1", x)
+
+
+@builtin
+def log1p(x: TileLike, /) -> Tile:
+    """`log(1 + x)`, accurate near zero too."""
+    return _unary("log1p", x)
+
+
+@builtin
+def erf(x: TileLike, /) -> Tile:
+    """The error function."""
+    return _unary("erf", x)
+
+
+@builtin
+def sigmoid(x: TileLike, /) -> Tile:
+    """`1 / (1 + exp(-x))`. 16-bit floats are computed as float32, and rounded once."""
+    given = operand(x, "the argument of sigmoid()")
+    if not isinstance(given, Value):
+        return evaluate(lambda x: math.exp(min(x, 0)) / (1 + math.exp(-abs(x))), given)
+    require_arithmetic(given.dtype)
+    if given.dtype is float64 or isinstance(x, LooseFloat):
+        return 1 / (1 + exp(-x))
+    # A correctly rounded quotient would cost several times as much, and `exp` is not exact anyway.
+    divisor = 1 + exp(-Tile(converted(given, float32)))
+    result = truediv(1, divisor, rounding_mode=RoundingMode.FULL).value
+    return Tile(converted(result, given.dtype) if given.dtype.is_float else result)
 
 
 @builtin

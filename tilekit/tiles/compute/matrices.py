@@ -83,13 +83,16 @@ def _multiply(x: Value, y: Value, accumulator: Value, fast: bool = False) -> Val
 def mma(x: Tile, y: Tile, /, acc: Tile, *, use_fast_acc: bool = False) -> Tile:
     """`x @ y + acc` in the dtype of `acc`, on tensor cores where the dtypes and shapes allow.
 
-    `x` and `y` have one dtype, though int8 and uint8 may mix, and their leading axes broadcast.
+    `x` and `y` have one dtype, though int8 may meet uint8, and float8_e4m3fn float8_e5m2. Their
+    leading axes broadcast.
+
     float16 and float8 accumulate in float32 or float16; bfloat16, tfloat32 and float32 in float32;
     float64 in float64; 8-bit integers in int32. `use_fast_acc` lets float8 products add up in
     reduced precision.
     """
     left, right, accumulator = typed(x), typed(y), typed(acc, "`acc`")
-    if left.dtype is not right.dtype and not (left.dtype in _BYTES and right.dtype in _BYTES):
+    can_mix = any(left.dtype in kin and right.dtype in kin for kin in (_BYTES, FLOAT8_OPERANDS))
+    if left.dtype is not right.dtype and not can_mix:
         raise TileTypeError(
             f"mma() needs operands of one dtype, not {left.dtype} and {right.dtype}",
             hint="convert one of them, with astype()",

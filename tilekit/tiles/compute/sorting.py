@@ -10,14 +10,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import Iota, Unary
+from tilekit.ir.ops.tiles import Reduce
 from tilekit.ir.types import DType, Shape, bool_, float32, int32
-from tilekit.language.arguments import checked_axis, constant_bool
+from tilekit.language.arguments import checked_axis, checked_shape, constant_bool, constant_int
 from tilekit.language.broadcasting import broadcast, positions, reshaped
-from tilekit.language.combining import reduced
+from tilekit.language.combining import combiner, reduced
 from tilekit.language.elementwise import select
+from tilekit.language.methods import method_of
 from tilekit.language.operands import converted, literal, reinterpreted, typed
 from tilekit.language.tile import Tile
 from tilekit.signature.dtypes import signed_like
@@ -70,25 +73,55 @@ def _precedes(these: Sequence[Value], those: Sequence[Value]) -> Value:
     return select(trace.compare("eq", these[0], those[0]), _precedes(these[1:], those[1:]), less)
 
 
-def _network(keys: list[Value], shape: Shape, axis: int) -> list[Value]:
-    """Sort vectors of keys, which hold tiles of `shape`, together along `axis`."""
+def _position_has(distance: int, size: int) -> Value:
     trace = current()
-    position = trace.emit(Iota(math.prod(shape)))
+    return trace.compare("ne", trace.binary("and", trace.emit(Iota(size)), distance), 0)
+
+
+def _merge(keys: list[Value], distances: Sequence[int]) -> list[Value]:
+    """Sort runs that first rise and then fall, whose positions differ in the bits `distances`."""
+    for distance in reversed(distances):
+        others = [_partners(key, distance) for key in keys]
+        is_high = _position_has(distance, keys[0].type.size)
+        stays = current().binary("xor", _precedes(keys, others), is_high)
+        keys = [select(stays, key, other) for key, other in zip(keys, others)]
+    return keys
+
+
+def _lesser_of_pairs(keys: list[Value], distance: int) -> list[Value]:
+    """Half of the keys: of each two that are `distance` apart, the one that precedes."""
+
+    def lesser(*both: Value) -> list[Value]:
+        these, those = both[: len(keys)], both[len(keys) :]
+        precedes = _precedes(these, those)
+        return [select(precedes, this, that) for this, that in zip(these, those)]
+
+    half = keys[0].type.size // 2
+    pairs = tuple(reshaped(key, (half // distance, 2, distance)) for key in keys)
+    op = current().add(Reduce(pairs, 1, combiner([key.dtype for key in keys], lesser)))
+    return [reshaped(result, (half,)) for result in op.results]
+
+
+def _network(keys: list[Value], shape: Shape, axis: int, count: int) -> list[Value]:
+    """Sort vectors of keys, which hold tiles of `shape`, together along `axis`. Keep `count`."""
+    trace, size = current(), math.prod(shape)
     stride = math.prod(shape[axis + 1 :])
-    distances = [stride << bit for bit in range(shape[axis].bit_length() - 1)]
-    is_high = [trace.compare("ne", trace.binary("and", position, bit), 0) for bit in distances]
+    distances = [stride << bit for bit in range(count.bit_length() - 1)]
     # Before the last stage every other run must descend. Inverting its keys instead leaves
     # every step the same, and then a pair within one thread costs just a minimum and a maximum.
-    nowhere = trace.constant(False, bool_, position.shape)
-    inverted = [nowhere, *is_high[1:], nowhere]
-    for stage in range(len(distances)):
+    nowhere = trace.constant(False, bool_, (size,))
+    inverted = [nowhere, *(_position_has(distance, size) for distance in distances[1:])]
+    for stage in range(len(distances) - 1):
         changes = trace.binary("xor", inverted[stage], inverted[stage + 1])
-        keys = [_inverted_where(changes, key) for key in keys]
-        for bit in range(stage, -1, -1):
-            others = [_partners(key, distances[bit]) for key in keys]
-            stays = trace.binary("xor", _precedes(keys, others), is_high[bit])
-            keys = [select(stays, key, other) for key, other in zip(keys, others)]
-    return keys
+        keys = _merge([_inverted_where(changes, key) for key in keys], distances[: stage + 1])
+    keys = [_inverted_where(inverted[-1], key) for key in keys]
+    # The lesser of each pair from a rising and a falling run are the least half of both runs.
+    while keys[0].type.size > size // shape[axis] * count:
+        falls = _position_has(stride * count, keys[0].type.size)
+        keys = _merge([_inverted_where(falls, key) for key in keys], distances)
+        keys = _lesser_of_pairs([_inverted_where(falls, key) for key in keys], stride * count)
+    kept = (*shape[:axis], count, *shape[axis + 1 :])
+    return [reshaped(key, kept) for key in _merge(keys, distances)]
 
 
 def _inverted_where(condition: Value, x: Value) -> Value:
@@ -96,18 +129,30 @@ def _inverted_where(condition: Value, x: Value) -> Value:
     return current().binary("xor", x, ones)
 
 
+def first_sorted(x: Value, axis: int, descending: bool, count: int) -> Value:
+    """The first `count` elements of `x`, once it is sorted along `axis`."""
+    elements = _comparable(x)
+    (keys,) = _network([_to_keys(elements, descending)], x.shape, axis, count)
+    return converted(_from_keys(keys, elements.dtype, descending), x.dtype)
+
+
+def _with_indices(x: Value, keys: Value, axis: int, count: int) -> list[Value]:
+    """The `count` least keys of `x` along `axis` and their indices, which decide ties."""
+    indices = reshaped(broadcast(positions(x.shape, axis), x.shape), keys.shape)
+    return _network([keys, indices], x.shape, axis, count)
+
+
+@method_of(Tile)
 @builtin
 def sort(x: Tile, axis: int = -1, descending: bool = False) -> Tile:
     """The elements in order along `axis`. NaN comes last in both directions."""
     value = typed(x)
     along = checked_axis(axis, value.type.rank)
     descending = constant_bool(descending, "`descending`")
-    elements = _comparable(value)
-    (keys,) = _network([_to_keys(elements, descending)], value.shape, along)
-    ordered = converted(_from_keys(keys, elements.dtype, descending), value.dtype)
-    return Tile(reshaped(ordered, value.shape))
+    return Tile(first_sorted(value, along, descending, value.shape[along]))
 
 
+@method_of(Tile)
 @builtin
 def argsort(x: Tile, axis: int = -1, descending: bool = False) -> Tile:
     """The int32 indices that `sort` along `axis`. Equal elements keep their order."""
@@ -117,6 +162,21 @@ def argsort(x: Tile, axis: int = -1, descending: bool = False) -> Tile:
     if elements.dtype.is_float:  # The two zeros are equal, so they need one key.
         elements = select(trace.compare("eq", elements, 0.0), literal(0, elements.dtype), elements)
     keys = _to_keys(elements, constant_bool(descending, "`descending`"))
-    indices = reshaped(broadcast(positions(value.shape, along), value.shape), keys.shape)
-    _, order = _network([keys, indices], value.shape, along)
-    return Tile(reshaped(order, value.shape))
+    return Tile(_with_indices(value, keys, along, value.shape[along])[1])
+
+
+@method_of(Tile)
+@builtin
+def topk(x: Tile, /, k: int, axis: int = -1, *, largest: bool = True) -> tuple[Tile, Tile]:
+    """The `k` greatest elements along `axis`, or the least, in order, and their int32 indices.
+
+    They are the first `k` of `sort`, so NaN is chosen last. Of equal elements the earlier wins.
+    """
+    value = typed(x)
+    along = checked_axis(axis, value.type.rank)
+    (count,) = checked_shape(constant_int(k, "`k`"), "`k`")
+    if count > value.shape[along]:
+        raise TileTypeError(f"`k` is {count}, but the axis has only {value.shape[along]} elements")
+    elements, descending = _comparable(value), constant_bool(largest, "`largest`")
+    keys, indices = _with_indices(value, _to_keys(elements, descending), along, count)
+    return Tile(converted(_from_keys(keys, elements.dtype, descending), value.dtype)), Tile(indices)

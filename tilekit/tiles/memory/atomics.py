@@ -21,9 +21,9 @@ _INTEGERS = (int32, int64, uint32, uint64)
 _WORDS = (*_INTEGERS, float32, float64)
 _BITWISE = ("and", "or", "xor")
 _DTYPES = {
-    "add": (*_WORDS, float16, bfloat16),
+    **dict.fromkeys(("add", "min", "max"), (*_WORDS, float16, bfloat16)),
     **dict.fromkeys(("xchg", "cas"), _WORDS),
-    **dict.fromkeys(("min", "max", *_BITWISE), _INTEGERS),
+    **dict.fromkeys(_BITWISE, _INTEGERS),
 }
 
 
@@ -58,15 +58,16 @@ def atomic_cas(
     desired: TileLike,
     /,
     *,
+    mask: TileLike | None = None,
     check_bounds: bool = True,
     memory_order: MemoryOrder = MemoryOrder.ACQ_REL,
     memory_scope: MemoryScope = MemoryScope.DEVICE,
 ) -> Tile:
     """Atomically write `desired` to each element that has the bits of `expected`.
 
-    `indices` are as in `gather`. Gives the old values, or `expected` outside the array.
+    `indices` and `mask` are as in `gather`. Gives the old values, or `expected` where it skips.
     """
-    elements = indexed(array, indices, check_bounds)
+    elements = indexed(array, indices, check_bounds, mask)
     return update_atomically("cas", elements, desired, memory_order, memory_scope, expected)
 
 
@@ -77,25 +78,26 @@ def _atomic(function: AtomicFunction, effect: str) -> Callable[..., Tile]:
         update: TileLike,
         /,
         *,
+        mask: TileLike | None = None,
         check_bounds: bool = True,
         memory_order: MemoryOrder = MemoryOrder.ACQ_REL,
         memory_scope: MemoryScope = MemoryScope.DEVICE,
     ) -> Tile:
-        elements = indexed(array, indices, check_bounds)
+        elements = indexed(array, indices, check_bounds, mask)
         return update_atomically(function, elements, update, memory_order, memory_scope)
 
     atomic.__name__ = atomic.__qualname__ = f"atomic_{function}"
     atomic.__doc__ = (
         f"Atomically {effect}, and give the old values.\n\n"
-        "`indices` are as in `gather`. Those outside the array are skipped, and give zero."
+        "`indices` and `mask` are as in `gather`. An element that is skipped gives zero."
     )
     return builtin(atomic)
 
 
 atomic_xchg = _atomic("xchg", "replace each element with `update`")
 atomic_add = _atomic("add", "add `update` to each element")
-atomic_min = _atomic("min", "lower each element to `update` if it is greater")
-atomic_max = _atomic("max", "raise each element to `update` if it is less")
+atomic_min = _atomic("min", "replace each element with the `minimum` of it and `update`")
+atomic_max = _atomic("max", "replace each element with the `maximum` of it and `update`")
 atomic_and = _atomic("and", "clear the bits of each element that `update` lacks")
 atomic_or = _atomic("or", "set the bits of each element that `update` has")
 atomic_xor = _atomic("xor", "flip the bits of each element that `update` has")

@@ -12,7 +12,7 @@ from tilekit.ir.core import Value
 from tilekit.ir.modes import BinaryFunction
 from tilekit.ir.ops.arithmetic import Select, constant_of
 from tilekit.ir.ops.memory import Gather, Scatter
-from tilekit.ir.types import DType, int64
+from tilekit.ir.types import DType, Shape, int64
 from tilekit.language.arguments import constant_bool, describe
 from tilekit.language.broadcasting import along_axis, broadcast, broadcast_together, positions
 from tilekit.language.operands import assigned, converted, literal, one_for_each_axis, typed
@@ -34,10 +34,7 @@ class Elements(NamedTuple):
         """Those of the elements that a user's mask also selects."""
         if mask is None:
             return self
-        chosen = typed(mask, "`mask`")
-        if not chosen.dtype.is_bool:
-            raise TileTypeError(f"`mask` must hold bools, not {chosen.dtype}")
-        chosen = broadcast(chosen, self.offsets.shape, "`mask`")
+        chosen = checked_mask(mask, self.offsets.shape)
         return self._replace(mask=chosen if self.mask is None else _join("and", self.mask, chosen))
 
     def one_each(self, values: object, name: str) -> Value:
@@ -55,6 +52,13 @@ class Elements(NamedTuple):
 
 def _join(function: BinaryFunction, x: Value, y: Value) -> Value:
     return current().binary(function, *broadcast_together(x, y))
+
+
+def checked_mask(mask: object, shape: Shape) -> Value:
+    chosen = typed(mask, "`mask`")
+    if not chosen.dtype.is_bool:
+        raise TileTypeError(f"`mask` must hold bools, not {chosen.dtype}")
+    return broadcast(chosen, shape, "`mask`")
 
 
 def integers(x: object, name: str) -> Value:
