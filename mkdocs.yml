@@ -39,6 +39,7 @@ nav:
       - cpu-target.md
       - numerics.md
       - performance.md
+      - profiling.md
       - autotuning.md
       - frameworks.md
       - caching.md

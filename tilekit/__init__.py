@@ -180,6 +180,7 @@ sys.modules["tilekit.runtime.tile_kernel"] = sys.modules[kernel.__module__]
 # The parts that most programs never use are imported only when they are asked for.
 _LAZY_MODULES = ("compilation", "simt", "tune")
 _LAZY_NAMES = {
+    "Profile": "profiling.report",
     "CudaSource": "language.foreign_sources",
     "autotune": "tune",
     "constant_memory": "runtime.variables",
@@ -188,12 +189,15 @@ _LAZY_NAMES = {
     "inline_ptx": "language.foreign",
     "parallel_for": "simt",
     "pointer": "language.foreign",
+    "profile": "profiling.profiler",
 }
 
 if TYPE_CHECKING:
     from tilekit import compilation, simt, tune
     from tilekit.language.foreign import declare_device, inline_ptx, pointer
     from tilekit.language.foreign_sources import CudaSource
+    from tilekit.profiling.profiler import profile
+    from tilekit.profiling.report import Profile
     from tilekit.runtime.variables import constant_memory, global_memory
     from tilekit.simt import parallel_for
     from tilekit.tune import autotune
@@ -226,6 +230,7 @@ __all__ = [
     "MemoryOrder",
     "MemoryScope",
     "PaddingMode",
+    "Profile",
     "RawArrayMemory",
     "RoundingMode",
     "Scalar",
@@ -359,6 +364,7 @@ __all__ = [
     "print",
     "printf",
     "prod",
+    "profile",
     "reduce",
     "reshape",
     "rsqrt",

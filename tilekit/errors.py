@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,11 @@ class Location(NamedTuple):
         while (caller := chain[-1].caller) is not None:
             chain.append(caller)
         return chain[::-1]
+
+    def quote(self) -> str:
+        """One line that has the file's name, the line's number and its source."""
+        source = linecache.getline(self.file, self.line).strip()
+        return " ".join(f"{os.path.basename(self.file)}:{self.line}: {source}".splitlines()).strip()
 
     def render(self) -> str:
         heading = f'  File "{self.file}", line {self.line}, in {self.function}'

@@ -32,6 +32,10 @@ class Threads(Primitives, ABC):
     def special(self, name: RegisterName, axis: int = 0) -> Reg:
         """The i32 register `tid`, `ntid`, `ctaid`, `nctaid`, `laneid` or `cluster_ctarank`."""
 
+    @abstractmethod
+    def clock(self) -> Reg:
+        """The i32 register `clock`, which counts the multiprocessor's cycles."""
+
     def elect(self) -> Reg:
         """`elect.sync`: true in just one lane of a warp whose lanes are all here."""
         return self.code.icmp("eq", self.special("laneid"), 0)

@@ -40,8 +40,10 @@ class Staged(ABC):
     def rebuild(self, values: Sequence[Value]) -> Self:
         """An object like this one that holds `values` instead."""
 
-    def assigned_to(self, name: str) -> None:  # noqa: B027
+    def assigned_to(self, name: str) -> None:
         """Called when this object is assigned to the variable `name`."""
+        for value in self.flatten()[:1]:
+            value.name = value.name or name
 
     def unpack(self, count: int) -> object:
         """What to iterate over when exactly `count` variables are assigned from this object."""

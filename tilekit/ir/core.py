@@ -30,14 +30,21 @@ OpT = TypeVar("OpT", bound="Op")
 class Value:
     """The result of an op, or the argument of a region."""
 
-    __slots__ = ("type", "producer", "layout")
+    __slots__ = ("type", "producer", "layout", "name")
 
     def __init__(self, type: TileType, producer: Op | None = None, layout: Layout = UNASSIGNED):
         self.type, self.producer = type, producer
+        self.name = ""  # The first of the user's variables to hold it. Only listings show this.
         self.layout = layout  # Which thread holds which element, once layouts are assigned.
 
     def __repr__(self) -> str:
         return f"<{self.producer.name if self.producer else 'argument'}: {self.type}>"
+
+    def twin(self, producer: Op | None) -> Value:
+        """A new value with this type, layout and name."""
+        twin = Value(self.type, producer, self.layout)
+        twin.name = self.name
+        return twin
 
     @property
     def dtype(self) -> DType:
@@ -146,7 +153,7 @@ class Op:
         twin.substitute(copies)
         for name in self.region_fields:
             setattr(twin, name, getattr(self, name).clone(copies))
-        twin.results = tuple(Value(result.type, twin, result.layout) for result in self.results)
+        twin.results = tuple(result.twin(twin) for result in self.results)
         copies.update(zip(self.results, twin.results))
         return twin
 
@@ -216,7 +223,7 @@ class Region:
         return {*self.arguments, *(result for op in self.ops for result in op.results)}
 
     def clone(self, copies: dict[Value, Value]) -> Region:
-        arguments = [Value(argument.type, None, argument.layout) for argument in self.arguments]
+        arguments = [argument.twin(None) for argument in self.arguments]
         copies.update(zip(self.arguments, arguments))
         return Region(arguments, [op.clone(copies) for op in self.ops])
 

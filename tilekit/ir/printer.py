@@ -37,6 +37,11 @@ def format_kernel(kernel: Kernel) -> str:
     return "\n".join(_Printer().kernel(kernel)) + "\n"
 
 
+def list_kernel(kernel: Kernel) -> str:
+    """The text with the user's variable names, and with each source line above its ops."""
+    return "\n".join(_Lister().kernel(kernel)) + "\n"
+
+
 def _attribute(value: Any) -> str:
     if isinstance(value, str):
         # Quotes keep a user's text from being read as syntax, as a number or as a dtype.
@@ -70,10 +75,13 @@ class _Printer:
     def define(self, values: Iterable[Value]) -> str:
         texts = []
         for value in values:
-            self.names[value] = f"%{self.count}"
+            self.names[value] = self.name_for(value)
             self.count += 1
             texts.append(self.typed(value))
         return ", ".join(texts)
+
+    def name_for(self, value: Value) -> str:
+        return f"%{self.count}"
 
     def typed(self, value: Value) -> str:
         layout = f" {value.layout}" if value.layout.size > 1 else ""
@@ -119,3 +127,16 @@ class _Printer:
             arguments = f"({self.define(region.arguments)})" if region.arguments else ""
             yield f"{indent}  {name}{arguments}:"
             yield from self.region(region, indent + "    ")
+
+
+class _Lister(_Printer):
+    quoted = ""
+
+    def name_for(self, value: Value) -> str:
+        return f"%{value.name}.{self.count}" if value.name else super().name_for(value)
+
+    def op(self, op: Op, indent: str) -> Iterator[str]:
+        if op.location and (quoted := op.location.quote()) != self.quoted:
+            self.quoted = quoted
+            yield f"{indent}# {quoted}"
+        yield from super().op(op, indent)

@@ -36,8 +36,13 @@ class Code:
             self._programs[backend] = self._make(backend)
         return self._programs[backend]
 
-    def lowered_ir(self) -> str:
-        raise TileError(f"{self.name} was deserialized, and has only its front-end tile IR")
+    def traced(self) -> Kernel:
+        """The kernel as the front end made it. The caller must not change it."""
+        raise TileError(f"{self.name} was deserialized, and has only the text of its tile IR")
+
+    def lowered(self) -> Kernel:
+        """The kernel after the passes. The caller must not change it."""
+        return self.traced()
 
     def _make(self, backend: Backend) -> Program:
         raise LaunchError(f"{self.name} was not serialized for the {backend} target")
@@ -61,8 +66,11 @@ class Build(Code):
         self._lowered: Lowered | None = None
         self._lock = threading.RLock()
 
-    def lowered_ir(self) -> str:
-        return format_kernel(self._lower().kernel)
+    def traced(self) -> Kernel:
+        return self._kernel
+
+    def lowered(self) -> Kernel:
+        return self._lower().kernel
 
     def _make(self, backend: Backend) -> Program:
         key = cache.make_key(*self.identity, backend, self._fingerprint(backend))

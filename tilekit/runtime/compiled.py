@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from tilekit.frontend.values.dependencies import Dependencies
+from tilekit.ir.printer import format_kernel, list_kernel
 from tilekit.programs.build import Build, Code
 from tilekit.programs.program import Program
 from tilekit.programs.target import CPU, CUDA, Target
@@ -17,7 +18,7 @@ from tilekit.runtime.launchable import Launchable, Selection
 from tilekit.signature import matching
 from tilekit.signature.parameter_list import ParameterList, Rule
 from tilekit.signature.types import Signature
-from tilekit.usage_errors import LaunchError, UsageTypeError
+from tilekit.usage_errors import LaunchError, UsageTypeError, UsageValueError
 
 if TYPE_CHECKING:
     from tilekit.programs.binaries import Assembled
@@ -64,7 +65,7 @@ class CompiledKernel(Launchable):
     @property
     def lowered_ir(self) -> str:
         """The tile IR after the passes, with layouts, shared memory and barriers."""
-        return self.code.lowered_ir()
+        return format_kernel(self.code.lowered())
 
     @property
     def llvm_ir(self) -> str:
@@ -131,6 +132,23 @@ class CompiledKernel(Launchable):
         from tilekit.programs.binaries import disassemble
 
         return disassemble(self.cubin)
+
+    def listing(self, stage: Literal["tile", "lowered", "ptx"] = "tile") -> str:
+        """The IR or the PTX, with each line of the kernel's source above the code that it became.
+
+        In the IR, values have the names of the variables that hold them.
+        """
+        if stage == "ptx":
+            from tilekit.programs.listing import list_ptx
+
+            return list_ptx(self.code.traced(), self.target.arch)
+        if stage not in ("tile", "lowered"):
+            raise UsageValueError(f"the stage must be 'tile', 'lowered' or 'ptx', not {stage!r}")
+        return list_kernel(self.code.traced() if stage == "tile" else self.code.lowered())
+
+    def with_code(self, code: Code) -> CompiledKernel:
+        """A kernel that takes the same arguments, and runs `code`."""
+        return CompiledKernel(*self._contents()._replace(code=code))
 
     def serialize(self) -> bytes:
         """Bytes that `deserialize` can launch in a process that has never seen the function."""

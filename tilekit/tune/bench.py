@@ -47,7 +47,7 @@ class Bench:
                 copy = room + (span.address - room) % ALIGNMENT
                 self._copies.append((copy, span))
                 addresses |= {view: addresses[view] + copy - span.address for view in span.views}
-        self._values = launch.parameter_values(arguments, addresses, site)
+        self.values = launch.parameter_values(arguments, addresses, site)  # By parameter name.
 
     @staticmethod
     @contextmanager
@@ -74,9 +74,13 @@ class Bench:
                 return self._time_on_gpu(runs + 1, flush_l2)[1:]
             return [self._time_on_host() for _ in range(runs)]
 
+    def run_once(self) -> None:
+        with launch.watching_output(self.site.executable.program, self.site):
+            self._refresh()
+            self._start()
+
     def _time_on_host(self) -> float:
-        for copy, span in self._copies:
-            ctypes.memmove(copy, span.address, span.size)
+        self._refresh()
         start = time.perf_counter()
         self._start()
         return 1e6 * (time.perf_counter() - start)
@@ -89,24 +93,27 @@ class Bench:
         with ExitStack() as cleanup:
             events = [(_event(cleanup), _event(cleanup)) for _ in range(runs)]
             for start, end in events:
-                self._refresh_on_gpu()
+                self._refresh()
                 for _ in range(_FLUSH_PASSES):
                     driver.call("cuMemsetD8Async", flushed, 0, flush_bytes, stream)
                 if not flush_l2:  # Bring the kernel's data back into the cache.
                     self._start()
-                    self._refresh_on_gpu()
+                    self._refresh()
                 driver.call("cuEventRecord", start, stream)
                 self._start()
                 driver.call("cuEventRecord", end, stream)
             site.synchronize()
             return [1e3 * driver.elapsed_milliseconds(start, end) for start, end in events]
 
-    def _refresh_on_gpu(self) -> None:
+    def _refresh(self) -> None:
         for copy, span in self._copies:
-            driver.call("cuMemcpyDtoDAsync", copy, span.address, span.size, self.site.stream)
+            if self.site.on_gpu:
+                driver.call("cuMemcpyDtoDAsync", copy, span.address, span.size, self.site.stream)
+            else:
+                ctypes.memmove(copy, span.address, span.size)
 
     def _start(self) -> None:
-        self.site.start(self._configuration, self._values)
+        self.site.start(self._configuration, self.values)
 
 
 @contextmanager

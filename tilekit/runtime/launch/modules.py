@@ -42,11 +42,11 @@ class DeviceExecutable(Executable):
             weakref.finalize(self, _dropped[device].append, self.module)
             self.function = call("cuModuleGetFunction", self.module, program.symbol.encode())
             # A thread kernel chooses its shared memory at each launch, so allow the most.
-            self.shared_limit = device.shared_limit - self._attribute("SHARED_SIZE_BYTES")
+            self.shared_limit = device.shared_limit - self.attribute("SHARED_SIZE_BYTES")
             attribute = _function_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
             wanted = program.shared_bytes if program.threads else self.shared_limit
             call("cuFuncSetAttribute", self.function, attribute, min(wanted, self.shared_limit))
-            self.most_threads = self._attribute("MAX_THREADS_PER_BLOCK")
+            self.most_threads = self.attribute("MAX_THREADS_PER_BLOCK")
 
     def symbol_address(self, name: str) -> int:
         address, _ = call("cuModuleGetGlobal", self.module, name.encode())
@@ -93,7 +93,8 @@ class DeviceExecutable(Executable):
         config.attrs, config.numAttrs = [attribute], 1
         return min(blocks // cluster, call("cuOccupancyMaxActiveClusters", self.function, config))
 
-    def _attribute(self, name: str) -> int:
+    def attribute(self, name: str) -> int:
+        """A `CU_FUNC_ATTRIBUTE`, such as "NUM_REGS"."""
         return call("cuFuncGetAttribute", _function_attribute(name), self.function)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilekit.arch import WARP, Arch
-from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32, i64, register_type
+from tilekit.codegen.llvm import FALSE, TRUE, Reg, Variable, i32, i64, register_type
 from tilekit.codegen.target import Copies, Memory, MmaShape, TensorCores, Threads
 from tilekit.errors import TileInternalError
 from tilekit.ir.modes import Order, Scope, ShuffleMode, UpdateFunction
@@ -31,6 +31,17 @@ def _total_size(words: Sequence[Reg]) -> Reg:
 
 class HostThreads(Threads):
     code: HostFunction
+    _executed: Variable | None = None
+    _counted_lines = 0
+
+    def clock(self) -> Reg:
+        """Count a cycle for each instruction. The first call must dominate the others."""
+        code = self.code
+        if self._executed is None:
+            self._executed = code.variable(i32(0))
+        self._executed.set(code.add(self._executed.get(), len(code.lines) - self._counted_lines))
+        self._counted_lines = len(code.lines)
+        return self._executed.get()
 
     def special(self, name: str, axis: int = 0) -> Reg:
         code = self.code

@@ -36,6 +36,10 @@ class Threads(Assembly, target.Threads):
         register = name.replace("_", ".") + suffix
         return self.code.call("i32", f"llvm.nvvm.read.ptx.sreg.{register}", pure=True)
 
+    def clock(self) -> Reg:
+        (cycles,) = self.run("mov.u32 {result}, %clock;", results=["i32"])
+        return cycles
+
     def elect(self) -> Reg:
         # Unlike a test of `%laneid`, this lets ptxas issue TMA straight from uniform registers.
         (elected,) = self.run("elect.sync _|{result}, -1;", results=["i1"])

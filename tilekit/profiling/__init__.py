@@ -1,0 +1,1 @@
+"""`profile`: what a kernel costs, and which of its lines the time goes to."""
