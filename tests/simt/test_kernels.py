@@ -75,7 +75,7 @@ def test_repeated_launches_on_device_arrays():
         (lambda x: scale[1.5, 32](x), "must be an integer"),
         (lambda x: scale.forall(-1)(x), "cannot launch -1 threads"),
         (lambda x: scale[1, 1]([x]), "is a list"),
-        (lambda x: scale[1, 1](x.astype(complex)), "complex128 are not supported"),
+        (lambda x: scale[1, 1](x.astype(object)), "object are not supported"),
     ],
 )
 def test_bad_launches(launch, message):
@@ -139,11 +139,6 @@ def test_a_named_tuple_is_an_argument():
         kernel[1, 1](job(out, scale))
     assert out[0] == 666
     assert len(kernel.signatures) == 1
-
-
-def test_an_array_of_records_says_what_it_is():
-    with pytest.raises(tk.TileError, match="arrays of records are not supported"):
-        simt.jit(lambda x: None)[1, 1](np.zeros(2, [("mass", "f4"), ("id", "i4")]))
 
 
 @pytest.mark.parametrize("bounds, registers", [(1024, 64), ((256, 3), 80), (32, 255)])

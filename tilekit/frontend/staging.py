@@ -40,6 +40,14 @@ class Staged(ABC):
     def rebuild(self, values: Sequence[Value]) -> Self:
         """An object like this one that holds `values` instead."""
 
+    def attribute(self, name: str) -> object:
+        """What `self.name` gives in a kernel. It raises `AttributeError` if there is none."""
+        return getattr(self, name)
+
+    def text(self, spec: str) -> Any:
+        """A `FormattedString` of the scalars in this object, if it can be printed so."""
+        return None
+
     def assigned_to(self, name: str) -> None:
         """Called when this object is assigned to the variable `name`."""
         for value in self.flatten()[:1]:
@@ -79,6 +87,9 @@ class Language(ABC):
 
     # Makes an array from its base, extents, strides, dtype and name.
     array_type: Callable[..., Staged]
+
+    # Makes a value from a compound dtype and its parts. Only the thread model has them.
+    compound_type: Callable[..., Staged]
 
     # Makes a list of arrays from its table, length, `ArrayType` and name. None refuses lists.
     list_type: Callable[..., Staged] | None = None

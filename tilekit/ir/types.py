@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
-Kind = Literal["bool", "int", "uint", "float", "pointer"]
+IrKind = Literal["bool", "int", "uint", "float", "pointer"]
+Kind = IrKind | Literal["complex", "time", "string", "vector", "record"]  # These are compound.
 Shape = tuple[int, ...]
 
 DTYPES: dict[str, DType] = {}
@@ -22,10 +23,11 @@ class DType:
         self.name = self.__name__ = name
         self.kind, self.bitwidth = kind, bitwidth
         self.arithmetic = arithmetic  # If False, it is only moved, cast and given to `mma`.
-        self.itemsize = max(1, bitwidth // 8)
+        self.itemsize = self.alignment = max(1, bitwidth // 8)
         self.is_bool, self.is_float = kind == "bool", kind == "float"
         self.is_integer, self.is_signed = kind in ("int", "uint"), kind == "int"
-        DTYPES[name] = self
+        if kind in get_args(IrKind):
+            DTYPES[name] = self
 
     def __repr__(self) -> str:
         return self.name

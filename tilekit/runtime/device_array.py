@@ -12,7 +12,7 @@ import numpy as np
 
 from tilekit.errors import TileError
 from tilekit.runtime import target
-from tilekit.runtime.arguments.array_view import row_major_strides
+from tilekit.runtime.arguments.array_view import is_native, row_major_strides
 from tilekit.runtime.arguments.masks import refuse_masked, unmasked_array
 from tilekit.runtime.gpu import driver, streams
 from tilekit.runtime.gpu.driver import Device, call
@@ -31,7 +31,7 @@ class DeviceArray:
 
     def __init__(self, shape: int | Iterable[int], dtype: Any, stream: Any = None):
         """Allocate uninitialized memory. Copies and launches with no stream use `stream`."""
-        self.shape, self.dtype = checked_shape(shape), np.dtype(dtype).newbyteorder("=")
+        self.shape, self.dtype = checked_shape(shape), native(np.dtype(dtype))
         self.element_strides = row_major_strides(self.shape)
         if self.dtype.hasobject:
             raise UsageTypeError("a device array cannot hold Python objects")
@@ -82,6 +82,7 @@ class DeviceArray:
             "version": 3,
             "shape": self.shape,
             "typestr": self.dtype.str,
+            "descr": self.dtype.descr,
             "data": (self.pointer if self.size else 0, self.read_only),
             "strides": None,
             "stream": self.stream or streams.LEGACY_STREAM,
@@ -129,6 +130,11 @@ def to_device(array: Any, stream: Any = None) -> DeviceArray:
     result = DeviceArray(source.shape, source.dtype, stream)
     result.copy_to_device(source)
     return result
+
+
+def native(dtype: np.dtype) -> np.dtype:
+    """`dtype` in the machine's byte order. Launches are replayed by its identity, so keep that."""
+    return dtype if is_native(dtype) else dtype.newbyteorder("=")
 
 
 def checked_shape(shape: Any) -> tuple[int, ...]:

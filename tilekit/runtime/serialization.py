@@ -18,6 +18,7 @@ from tilekit.programs.program import Program
 from tilekit.programs.target import CPU, CUDA, Target
 from tilekit.runtime.arguments.reading import ScalarTyping, SpelledConstant, constant_type
 from tilekit.signature.dtypes import find_dtype, numpy_type
+from tilekit.signature.elements import description_of, from_description
 from tilekit.signature.fingerprints import Fingerprint, fingerprint_of
 from tilekit.signature.parameter_list import ParameterList
 from tilekit.signature.types import (
@@ -103,9 +104,9 @@ def _decode(sections: list[bytes]) -> Contents:
     typing = ScalarTyping(integer, real, named_tuples=bool(header.get("named_tuples")))
     code = Code(parameter_list.kernel_name, tile_ir, programs)
     for name in programs[0].variables:
-        from tilekit.runtime.variables import from_description
+        from tilekit.runtime import variables
 
-        code.variables[name] = from_description(header["variables"][name])
+        code.variables[name] = variables.from_description(header["variables"][name])
     return Contents(parameter_list, typing, signature, target, code)
 
 
@@ -175,7 +176,8 @@ def _encode_type(type: ArgumentType) -> dict[str, Any]:
         case ConstantType():
             return {"kind": "constant", "text": type.text} | _encode_fingerprint(type.value)
         case ScalarType():
-            encoded = {"kind": "scalar", "dtype": type.dtype.name, "divisor": type.divisor}
+            dtype = description_of(type.dtype)
+            encoded = {"kind": "scalar", "dtype": dtype, "divisor": type.divisor}
             return encoded | {"loose": True} if type.loose else encoded
         case ListType():
             return _encode_type(type.item) | {"kind": "list"}
@@ -186,7 +188,7 @@ def _encode_type(type: ArgumentType) -> dict[str, Any]:
         case ArrayType():
             return {
                 "kind": "array",
-                "dtype": type.dtype.name,
+                "dtype": description_of(type.dtype),
                 "index_dtype": type.index_dtype.name,
                 "alignment": type.alignment,
                 "extents": [[k.constant, k.divisor, k.minimum] for k in type.extents],
@@ -214,7 +216,7 @@ def _decode_type(encoded: dict[str, Any]) -> ArgumentType:
         case "constant":
             return _decode_constant(encoded["text"], encoded)
         case "scalar":
-            dtype, divisor = DTYPES[encoded["dtype"]], _positive(encoded["divisor"])
+            dtype, divisor = from_description(encoded["dtype"]), _positive(encoded["divisor"])
             return ScalarType(dtype, divisor, bool(encoded.get("loose")))
         case "array":
             return _decode_array(encoded)
@@ -228,7 +230,7 @@ def _decode_type(encoded: dict[str, Any]) -> ArgumentType:
 
 def _decode_array(encoded: dict[str, Any]) -> ArrayType:
     return ArrayType(
-        DTYPES[encoded["dtype"]],
+        from_description(encoded["dtype"]),
         {"int32": int32, "int64": int64}[encoded["index_dtype"]],
         _positive(encoded["alignment"]),
         tuple(_decode_known(*facts) for facts in encoded["extents"]),

@@ -28,7 +28,7 @@ def is_numba_type(x: object) -> bool:
 def find_dtype(spelling: object) -> DType | None:
     """The dtype that a tilekit, NumPy, torch, JAX or Numba dtype or its name stands for, if any."""
     if isinstance(spelling, DType):
-        return spelling
+        return spelling if spelling.name in DTYPES else None
     if type(spelling).__module__ == "torch" and type(spelling).__name__ == "dtype":
         return _BY_NAME.get(str(spelling).removeprefix("torch."))
     if is_numba_type(spelling):

@@ -24,20 +24,20 @@ def array_type(
     specialize: bool,
 ) -> ArrayType:
     """The type of an array whose address is `misalignment` past a multiple of `VECTOR_BYTES`."""
-    if misalignment % dtype.itemsize:
-        message = f"its address is not a multiple of the size of {dtype}"
+    if misalignment % dtype.alignment:
+        message = f"its address is not a multiple of {dtype.alignment}, as {dtype} needs"
         raise UsageValueError(message, hint="make a contiguous copy")
     least, greatest = annotation.index_dtype.bounds
     if not all(least <= number <= greatest for number in (*shape, *strides)):
         message = f"its shape {shape} and strides {strides} do not fit {annotation.index_dtype}"
         raise UsageOverflowError(message, hint="annotate the parameter with IndexedWithInt64")
     if specialize:
-        lanes = VECTOR_BYTES // dtype.itemsize
-        alignment = dtype.itemsize if misalignment else VECTOR_BYTES
+        lanes = VECTOR_BYTES // math.gcd(VECTOR_BYTES, dtype.itemsize)
+        alignment = math.gcd(VECTOR_BYTES, misalignment, dtype.itemsize if misalignment else 0)
         extent_facts = [_extent_facts(extent, lanes) for extent in shape]
         stride_facts = [_stride_facts(stride, lanes) for stride in strides]
     else:
-        alignment = dtype.itemsize
+        alignment = dtype.alignment
         extent_facts, stride_facts = [AxisFacts(minimum=0)] * len(shape), [AxisFacts()] * len(shape)
     for axis in _static_axes(annotation, "static_shape_dims", len(shape)):
         extent_facts[axis] = AxisFacts(constant=shape[axis])

@@ -9,6 +9,7 @@ from tilekit.frontend.staging import Staged, current
 from tilekit.frontend.values.aggregates import make_record
 from tilekit.ir.core import Parameter, Value
 from tilekit.ir.types import DType, TileType, global_pointer, int32
+from tilekit.signature.elements import CompoundDType, RowDType
 from tilekit.signature.types import (
     ArgumentType,
     ArrayType,
@@ -19,6 +20,7 @@ from tilekit.signature.types import (
     ScalarType,
     extent_name,
     length_name,
+    part_names,
     stride_name,
 )
 from tilekit.usage_errors import UsageTypeError
@@ -30,9 +32,13 @@ def declare_arguments(fields: Iterable[tuple[str, ArgumentType]]) -> dict[str, A
 
 
 def _declare(path: str, type: ArgumentType) -> Any:
+    _refuse_compound(path, type.item if isinstance(type, ListType) else type)
     match type:
         case ConstantType():
             return type.value
+        case ScalarType(dtype=RowDType() as dtype):
+            parts = [_parameter(name, dtype.part) for name in part_names(path, dtype)]
+            return current().language.compound_type(dtype, parts)
         case ScalarType(loose=True):
             return current().language.wrap_loose_float(_parameter(path, type.dtype))
         case ScalarType():
@@ -43,6 +49,13 @@ def _declare(path: str, type: ArgumentType) -> Any:
             return _declare_list(path, type.item)
         case GroupType():
             return _declare_group(path, type)
+
+
+def _refuse_compound(path: str, type: ArgumentType) -> None:
+    dtype, language = getattr(type, "dtype", None), current().language
+    if isinstance(dtype, CompoundDType) and language.model != "thread":
+        message = f"argument {path!r}: {dtype} is not supported in a {language.name} kernel"
+        raise UsageTypeError(message, hint="view it as plain numbers, or use tilekit.simt")
 
 
 def _declare_array(path: str, type: ArrayType) -> Any:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tilekit.ir.types import DType
+from tilekit.signature.elements import RowDType
 
 
 class AxisFacts(NamedTuple):
@@ -135,7 +136,9 @@ def alias_groups(fields: Iterable[tuple[str, ArgumentType]]) -> dict[str, int]:
 def parameter_names(fields: Iterable[tuple[str, ArgumentType]]) -> Iterator[str]:
     """The names of the IR parameters of the named arguments, in order."""
     for path, type in leaves(fields):
-        if not isinstance(type, ConstantType):
+        if isinstance(type, ScalarType) and isinstance(type.dtype, RowDType):
+            yield from part_names(path, type.dtype)
+        elif not isinstance(type, ConstantType):
             yield path
         if isinstance(type, ListType):
             yield length_name(path)
@@ -150,6 +153,10 @@ def extent_name(path: str, axis: int) -> str:
 
 def stride_name(path: str, axis: int) -> str:
     return f"{path}.stride{axis}"
+
+
+def part_names(path: str, dtype: RowDType) -> list[str]:
+    return [f"{path}.part{position}" for position in range(dtype.count)]
 
 
 def length_name(path: str) -> str:

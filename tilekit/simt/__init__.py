@@ -6,6 +6,7 @@ from tilekit.arch import WARP as warpsize  # noqa: N811
 from tilekit.frontend.staging import active_trace
 from tilekit.ir.types import DTYPES
 from tilekit.language.printing.functions import printf
+from tilekit.signature.elements import complex64, complex128
 from tilekit.simt import (
     atomic,  # noqa: F401
     libdevice,  # noqa: F401
@@ -78,6 +79,8 @@ __all__ = [
     "brev",
     "cbrt",
     "clz",
+    "complex64",
+    "complex128",
     "const",
     "default_stream",
     "device_array",
@@ -137,8 +140,6 @@ def __getattr__(name: str) -> Any:
         return positions.laneid()
     if name in DTYPES:
         return DTYPES[name]
-    if name in ("complex64", "complex128"):
-        raise unsupported("complex numbers")
     if name == "cg":
         raise unsupported("cooperative groups")
     if name == "laneid":

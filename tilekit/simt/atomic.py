@@ -13,6 +13,7 @@ from tilekit.ir.core import Value
 from tilekit.ir.modes import KEEPING_NAN, UpdateFunction
 from tilekit.ir.ops.thread_memory import UpdateElement, is_local
 from tilekit.ir.types import uint32, uint64
+from tilekit.language.arguments import describe
 from tilekit.language.elementwise import select
 from tilekit.language.operands import literal
 from tilekit.simt.arrays.array import Array
@@ -108,7 +109,11 @@ def compare_and_swap(ary: Array, old: object, val: object) -> Scalar:
 def _value(array: object, value: object) -> Value:
     dtype = writable(array).dtype
     if dtype.is_bool or not dtype.arithmetic:
-        raise TileTypeError(f"there are no atomic updates of {dtype}")
+        hint = "update `.real` and `.imag` of the array" if dtype.kind == "complex" else None
+        raise TileTypeError(f"there are no atomic updates of {dtype}", hint=hint)
+    if writable(array).alignment < dtype.itemsize:
+        message = f"{describe(array)} is misaligned, so it has no atomic updates"
+        raise TileTypeError(message, hint="make its records with np.dtype(..., align=True)")
     return cast(value, dtype, "`val`")
 
 

@@ -2,33 +2,40 @@
 
 from __future__ import annotations
 
-import cmath
 import functools
 import operator
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Language, Staged, current
 from tilekit.ir.core import Value
-from tilekit.ir.ops.arithmetic import Constant
-from tilekit.ir.types import DType, TileType, bool_, generic_pointer, int64, uint64
+from tilekit.ir.types import DType, bool_, generic_pointer, int64, uint64
 from tilekit.language.arguments import describe
 from tilekit.language.elementwise import evaluate
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted, reinterpreted
 from tilekit.language.printing import functions as printing
 from tilekit.language.printing.checks import assert_
-from tilekit.language.promotion import Operand
-from tilekit.signature.dtypes import find_dtype, is_numba_type
+from tilekit.signature.dtypes import is_numba_type
+from tilekit.signature.elements import CompoundDType, find_element
 from tilekit.simt.arrays import indexing, reductions, ufuncs
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.views import require_contiguous_rows
-from tilekit.simt.numbers import arithmetic, math_functions
+from tilekit.simt.numbers import arithmetic, complexes, math_functions
 from tilekit.simt.numbers.arithmetic import Function
+from tilekit.simt.numbers.compounds import (
+    Compound,
+    class_among,
+    convert,
+    dispatching,
+    from_parts,
+    row_dtype_of,
+    staged,
+)
 from tilekit.simt.numbers.enums import Member, as_member, enum_of
 from tilekit.simt.numbers.scalars import (
     Scalar,
@@ -36,20 +43,27 @@ from tilekit.simt.numbers.scalars import (
     element_dtype,
     integer,
     is_float,
+    is_real,
     numpy_dtype,
     operand,
     typed,
     unify,
-    unsupported,
+    without_ops,
 )
 from tilekit.simt.numbers.unsigned import LoopStart, may_be_unsigned
 
 
-def _construct(dtype: object, x: object = 0, /) -> Scalar:
+def _construct(dtype: object, *arguments: object) -> Staged:
     target = element_dtype(dtype)
-    if isinstance(x, str):
-        x = evaluate(float if target.is_float else int, x)
-    return Scalar(cast(x, target, f"the argument of {target}()"))
+    if target.kind == "complex":
+        return complexes.construct(target, *arguments)
+    return _convert(target, *arguments)
+
+
+def _convert(dtype: DType, x: object = 0, /) -> Staged:
+    if isinstance(x, str) and not isinstance(dtype, CompoundDType):
+        x = evaluate(float if dtype.is_float else int, x)
+    return convert(x, dtype, f"the argument of {dtype}()")
 
 
 # `array.dtype.type(x)` is how generic Numba code casts.
@@ -62,9 +76,8 @@ def _is_instance(x: object, kinds: Any, /) -> bool:
         return any(_is_instance(x, kind) for kind in kinds)
     if isinstance(x, Array) and kinds is np.ndarray:
         return True
-    if find_dtype(kinds):
-        is_number = isinstance(x, Scalar | int | float | np.number | np.bool_)
-        return is_number and typed(x).dtype is element_dtype(kinds)
+    if dtype := find_element(kinds):
+        return (typed(x).dtype if is_real(x) else row_dtype_of(x)) is dtype
     return isinstance(x, kinds)
 
 
@@ -89,11 +102,12 @@ def _dividing(function: Function, x: object, y: object) -> Any:
     return result
 
 
-def _make_complex(*arguments: object) -> NoReturn:
-    raise unsupported("complex numbers")
-
-
-_COMPLEX = [complex, np.complex64, np.complex128, *filter(callable, vars(cmath).values())]
+_ON_SCALARS: dict[Any, Function] = {
+    **arithmetic.OVERRIDES,
+    **math_functions.OVERRIDES,
+    **{f: functools.partial(_dividing, f) for f in (operator.floordiv, operator.mod, divmod)},
+    len: lambda array: indexing.as_array(array).length(),
+}
 
 
 class ThreadLanguage(Language):
@@ -102,33 +116,32 @@ class ThreadLanguage(Language):
     name = "thread"
     model = "thread"
     array_type = Array
+    compound_type = staticmethod(from_parts)
     allows_unassigned = True
     allows_raise = True
     indexes_tuples = True
     merges_enums = True
     overrides = {
-        **arithmetic.OVERRIDES,
-        **math_functions.OVERRIDES,
+        **{function: dispatching(function, meaning) for function, meaning in _ON_SCALARS.items()},
+        **complexes.OVERRIDES,
         **ufuncs.OVERRIDES,
         **reductions.OVERRIDES,
         **printing.OVERRIDES,
-        **dict.fromkeys(_COMPLEX, _make_complex),
-        **{f: functools.partial(_dividing, f) for f in (operator.floordiv, operator.mod, divmod)},
         np.finfo: lambda dtype: np.finfo(numpy_dtype(dtype)),
         np.iinfo: lambda dtype: np.iinfo(numpy_dtype(dtype)),
         operator.is_: _is_identical,
         operator.getitem: indexing.get_item,
         operator.setitem: indexing.set_item,
+        setattr: indexing.set_attribute,
         isinstance: _is_instance,
-        type: lambda x, /: x.dtype if isinstance(x, Scalar) else type(x),
-        len: lambda array: indexing.as_array(array).length(),
+        type: lambda x, /: x.dtype if isinstance(x, Scalar | Compound) else type(x),
     }
 
     def override(self, function: Any) -> Function | None:
         """A dtype is also a cast, and a jitted function is inlined, even if it is Numba's."""
         if function in self.overrides:
             return self.overrides[function]
-        if is_numba_type(function) or isinstance(function, type | DType) and find_dtype(function):
+        if is_numba_type(function) or isinstance(function, type | DType) and find_element(function):
             return functools.partial(_construct, function)
         if callable(inner := getattr(function, "py_func", None)):
             return getattr(function, "inline", functools.partial(current().call, inner))
@@ -138,7 +151,7 @@ class ThreadLanguage(Language):
         return Scalar(value)
 
     def condition(self, value: object) -> bool | Value:
-        return cast(value, bool_, "a condition")
+        return value.truth() if isinstance(value, Compound) else cast(value, bool_, "a condition")
 
     def range_bounds(self, start: object, stop: object, step: object) -> tuple[Value, Value, Value]:
         bounds = (integer(bound, "an argument of range()") for bound in (start, stop, step))
@@ -148,7 +161,11 @@ class ThreadLanguage(Language):
     def sequence(self, value: object) -> object:
         return indexing.as_array(value) if isinstance(value, np.ndarray) else value
 
-    def stage(self, number: object) -> Scalar:
+    def stage(self, number: object) -> Staged:
+        if isinstance(number, np.void):
+            return indexing.as_array(number)
+        if row_dtype_of(number):
+            return staged(number)
         is_natural = type(number) is int and 0 <= number <= int64.bounds[1]
         return (LoopStart if is_natural else Scalar)(typed(number))
 
@@ -157,8 +174,11 @@ class ThreadLanguage(Language):
         arrays = [value for value in values if isinstance(value, Array)]
         if len(enums) == 1 and None not in enums:
             return as_member
-        if not arrays and enums == {None}:
-            dtype = uint64 if may_be_unsigned(values) else unify(*map(_without_ops, values))
+        if kind := class_among(values):
+            if row := kind.common_dtype(values):
+                return lambda value: convert(value, row)
+        elif not arrays and enums == {None}:
+            dtype = uint64 if may_be_unsigned(values) else unify(*map(without_ops, values))
             return lambda value: Scalar(cast(value, dtype))
         if len(arrays) < len(values) or len({(each.dtype, each.ndim) for each in arrays}) > 1:
             kinds = " or ".join(dict.fromkeys(map(describe, values)))
@@ -171,15 +191,10 @@ class ThreadLanguage(Language):
     def address(self, array: object, dtype: DType, name: str) -> Value:
         if not isinstance(array, Array) or array.dtype is not dtype:
             raise TileTypeError(f"{name} must be an array of {dtype}, not {describe(array)}")
+        if array.alignment < dtype.alignment:
+            raise TileTypeError(f"`{array.name}` cannot be passed as a pointer: it is misaligned")
         require_contiguous_rows(array, f"`{array.name}` cannot be passed as a pointer")
         return array.base
-
-
-def _without_ops(number: object) -> Operand:
-    """What `operand` gives, but with nothing added to the kernel."""
-    if isinstance(number, np.generic):
-        return Constant(number.item(), TileType(element_dtype(number.dtype))).result
-    return operand(number)
 
 
 def _in_any_space(array: Any) -> Array:

@@ -221,9 +221,8 @@ def nested(depth):
     "value, message",
     [
         ({}, "'value': a kernel cannot take dict"),
-        (1j, "cannot take complex"),
-        (np.complex64(1), "dtype complex64"),
-        (np.zeros(2, np.complex64), "arrays of dtype complex64"),
+        (np.zeros(2, [("names", object)]), "arrays of dtype"),
+        (np.zeros(2, np.clongdouble), "arrays of dtype complex"),
         (np.zeros(2, object), "arrays of dtype object"),
         ([], "empty list"),
         ([1, 2], "item 0 is int"),

@@ -228,19 +228,12 @@ def test_a_scalar_views_its_bits():
 @pytest.mark.parametrize(
     "body, feature",
     [
-        (lambda x: x[0] * 1j, "complex numbers"),
-        (lambda x: complex(x[0], 1), "complex numbers"),
-        (lambda x: simt.local.array(1, np.complex64), "complex numbers"),
-        (lambda x: simt.local.array(1, RECORD), "records"),
         (lambda x: simt.cg.this_grid(), "cooperative groups"),
     ],
 )
 def test_what_is_out_of_scope_says_so(body, feature):
     with pytest.raises(tk.TileUnsupportedFeatureError, match=f"{feature} are not supported"):
         run_alone(body, np.zeros(1))
-
-
-RECORD = np.dtype([("x", np.float32)])
 
 
 @pytest.mark.parametrize(

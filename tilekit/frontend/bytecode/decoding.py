@@ -130,7 +130,6 @@ _CONSTRUCTS = {
     "`super()`": "LOAD_SUPER_ATTR",
     "`yield from`": "GET_YIELD_FROM_ITER",
     "assignment to a global variable": "STORE_GLOBAL DELETE_GLOBAL",
-    "assignment to an attribute": "STORE_ATTR",
     "template strings": "BUILD_INTERPOLATION BUILD_TEMPLATE",
 }
 _REFUSED = {name: words for words, names in _CONSTRUCTS.items() for name in names.split()}
@@ -274,6 +273,8 @@ class _Decoder:
         match name:
             case "BINARY_OP":
                 return [_apply(syntax.OPERATORS[raw.argrepr], 2)]
+            case "STORE_ATTR":
+                return [(Opcode.CONSTANT, raw.argval), _apply(syntax.assign_attribute, 3), _POP]
             case "COMPARE_OP":
                 return [_apply(syntax.OPERATORS[raw.argval], 2)]
             case "IS_OP":

@@ -78,6 +78,10 @@ def assign_item(value: object, container: Any, index: object) -> None:
     container[index] = value
 
 
+def assign_attribute(value: object, owner: object, name: str) -> None:
+    setattr(owner, name, value)
+
+
 def is_none(value: object) -> bool:
     return value is None
 

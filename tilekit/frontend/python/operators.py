@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from typing import Any
 
-from tilekit.errors import TileTypeError
+from tilekit.errors import TileSyntaxError, TileTypeError
 from tilekit.frontend.bytecode import syntax
 from tilekit.frontend.limits import check_integer_result, check_operator, check_size, is_in_range
 from tilekit.frontend.python.iteration import Range, items_of
@@ -134,6 +134,8 @@ def unary(function: Function, value: object) -> object:
 
 
 def binary(function: Function, left: Any, right: Any) -> object:
+    if complex in (type(left), type(right)) and is_plain(left) and is_plain(right):
+        return _fold(function, left, right)
     if is_numeric(left) and is_numeric(right):
         check_integer_result(function, (left, right))
         return in_language(function, left, right)
@@ -330,6 +332,12 @@ def _is_host_lookup(container: object, index: object) -> bool:
     if operator.getitem in context().language.overrides:
         return False
     return not isinstance(container, Staged) and is_constant(index)
+
+
+def assign_attribute(value: object, owner: object, name: str) -> None:
+    if setattr not in context().language.overrides:
+        raise TileSyntaxError("assignment to an attribute is not supported in a kernel")
+    in_language(setattr, owner, name, value)
 
 
 def assign_item(value: object, container: object, index: object) -> None:

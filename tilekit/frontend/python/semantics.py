@@ -35,6 +35,7 @@ from tilekit.frontend.values.host_values import field_names, is_atom, is_ours
 from tilekit.frontend.values.objects import Aggregate, Closure
 
 _METHODS = (FunctionType, MethodDescriptorType, staticmethod, classmethod)
+_FOLDED_TYPES = (str, int, float, complex, tuple)  # Their methods run at compile time.
 
 
 def get_attribute(owner: object, name: str, default: object = UNBOUND, /) -> object:
@@ -60,7 +61,12 @@ def _find_attribute(owner: Any, name: str) -> object:
         owner = trace.language.stage(owner)
     if isinstance(owner, strings.FormattedString) and name == "join":
         return functools.partial(_join, owner)
-    if isinstance(owner, Staged | Aggregate) or type(owner) in (tuple, list, dict, slice):
+    if isinstance(owner, Staged):
+        try:
+            return owner.attribute(name)
+        except AttributeError:
+            return UNBOUND
+    if isinstance(owner, Aggregate) or type(owner) in (tuple, list, dict, slice):
         return getattr(owner, name, UNBOUND)
     # A user may set attributes on a kernel, which is what has a `py_func`.
     if is_ours(type(owner)) and not hasattr(owner, "py_func"):
@@ -198,7 +204,7 @@ def is_foldable(function: object) -> bool:
         return True
     if not isinstance(function, BuiltinFunctionType):
         return False
-    return function.__module__ == "math" or type(function.__self__) in (str, int, float, tuple)
+    return function.__module__ == "math" or type(function.__self__) in _FOLDED_TYPES
 
 
 def _call_unbound(method: MethodDescriptorType, owner: object, /, *args: Any, **kwargs: Any) -> Any:
@@ -275,6 +281,7 @@ MEANINGS: dict[object, Function] = {
     sorted: lambda iterable, /, **options: fold(sorted, items_of(iterable), **options),
     sum: lambda iterable, /, start=0: _reduce(operator.add, iterable, start),
     syntax.add_entry: lambda entries, key, value: entries.update(_make_dict([(key, value)])),
+    syntax.assign_attribute: operators.assign_attribute,
     syntax.assign_item: operators.assign_item,
     syntax.is_in: operators.is_in,
     syntax.iterate: iteration.iterate,

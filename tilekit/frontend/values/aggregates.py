@@ -28,7 +28,7 @@ class Parts(NamedTuple):
 def is_number(value: object) -> bool:
     if isinstance(value, np.generic):
         return not isinstance(value, np.character)
-    return type(value) in (int, float, bool)
+    return type(value) in (int, float, bool, complex)
 
 
 def is_record(value: object) -> bool:
@@ -130,7 +130,7 @@ def same(first: Any, second: Any) -> bool:
         return False
     if isinstance(first, tuple):
         return len(first) == len(second) and all(map(same, first, second))
-    if isinstance(first, float | np.generic):
+    if isinstance(first, float | complex | np.generic):
         return repr(first) == repr(second)  # Zeros differ by sign, and a NaN equals itself.
     if isinstance(first, MethodType):
         return first.__func__ is second.__func__ and first.__self__ is second.__self__

@@ -36,6 +36,7 @@ from tilekit.frontend.values.host_values import (
 from tilekit.frontend.values.objects import Closure, Generator
 
 _MOST_COMPARED_BYTES = 1 << 16
+_BUFFERS = (np.ndarray, np.recarray, np.void, np.record)
 
 # Values that an operation can only compare or inline, and so need no guards on their contents.
 _IDENTITIES = (Staged, Closure, Generator, FunctionType, BuiltinMethodType, ModuleType, CellType)
@@ -99,7 +100,10 @@ def _is_transparent(dependencies: Dependencies, value: Any, inlines: bool) -> bo
         if cls is abc.ABCMeta:  # Any class may yet be registered as its subclass.
             dependencies.read("registrations", abc.get_cache_token)
         return cls in (type, EnumMeta, abc.ABCMeta)
-    if cls is np.ndarray and value.nbytes <= _MOST_COMPARED_BYTES and not value.dtype.hasobject:
+    if isinstance(value, np.dtype):
+        dependencies.read_attribute(value, "names")  # All that can change in a record's dtype.
+        return True
+    if cls in _BUFFERS and value.nbytes <= _MOST_COMPARED_BYTES and not value.dtype.hasobject:
         dependencies.read((id(value), "bytes"), value.tobytes)
         return True
     if isinstance(value, Enum):

@@ -26,7 +26,7 @@ from tilekit.ir.types import DType
 
 _ATOMS = frozenset(
     [NoneType, bool, int, float, complex, str, bytes, range, object, CodeType]
-    + [EllipsisType, NotImplementedType, DType]
+    + [EllipsisType, NotImplementedType]
 )
 _FOREIGN_DTYPES = (
     "torch.dtype",
@@ -57,7 +57,7 @@ _INLINED = {
 
 def is_atom(value: object) -> bool:
     """Whether `value` has nothing in it that can change: a number, a string or a dtype, say."""
-    if type(value) in _ATOMS or value is UNBOUND:
+    if type(value) in _ATOMS or value is UNBOUND or isinstance(value, DType):
         return True
     cls = value if isinstance(value, type) else type(value)
     if issubclass(cls, np.generic):

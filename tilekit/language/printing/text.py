@@ -88,6 +88,10 @@ def field_text(x: object, spec: str) -> list[Part]:
         return [_formatted(x, spec)]
     if (type := printable_type(x)) is not None:
         return [shown(x, python_slot(type, spec))]
+    if isinstance(x, complex):
+        return [_formatted(x, spec)]
+    if isinstance(x, Staged) and (text := x.text(spec)):
+        return text_of(text)
     parts = text_of(x)
     if spec:
         kind = "a tuple value" if isinstance(x, tuple) else describe(x)
@@ -104,6 +108,8 @@ def _structure(x: Any) -> list[Part] | None:
     """The text of an object that is or may hold a run-time value."""
     if isinstance(x, np.generic | Staged) and (type := printable_type(x)) is not None:
         return [shown(x, python_slot(type, ""))]
+    if isinstance(x, Staged) and (text := x.text("")):
+        return text_of(text)
     if isinstance(x, tuple) and hasattr(x, "_fields"):
         return _call_text(x.__class__.__name__, x, x._fields)
     if isinstance(x, tuple):

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tilekit.ir.types import DType, Shape
 from tilekit.signature.types import extent_name, stride_name
 
@@ -58,6 +60,11 @@ class ArrayView:
         for axis, (extent, stride) in enumerate(zip(self.shape, self.strides)):
             numbers[extent_name(path, axis)], numbers[stride_name(path, axis)] = extent, stride
         return numbers
+
+
+def is_native(dtype: np.dtype) -> bool:
+    """Whether all of it is in the machine's byte order. `isnative` overlooks arrays in records."""
+    return dtype.isnative and (not dtype.names or dtype == dtype.newbyteorder("="))
 
 
 def row_major_strides(shape: Shape) -> tuple[int, ...]:

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from tilekit.ir.types import DType
-from tilekit.runtime.arguments.array_view import ArrayView, row_major_strides
+from tilekit.runtime.arguments.array_view import ArrayView, is_native, row_major_strides
 from tilekit.runtime.arguments.dlpack import read_dlpack
 from tilekit.runtime.arguments.masks import refuse_masked, unmasked_array
 from tilekit.runtime.arguments.tensors import check_tensor
 from tilekit.runtime.device_array import DeviceArray
 from tilekit.runtime.gpu import driver
-from tilekit.signature.dtypes import find_dtype
+from tilekit.signature.elements import find_element
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 _INTERFACE_VERSION = 3
@@ -29,6 +29,8 @@ def read_array(array: Any, stream: int | None = None) -> ArrayView | None:
         return reader(array)
     if isinstance(array, ArrayView):
         return array
+    if isinstance(array, np.void) and array.dtype.names:
+        return _read_numpy(np.asarray(array))  # A record is a view, which a kernel can write.
     if isinstance(array, np.generic | bytes | type):
         return None
     if hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
@@ -78,12 +80,11 @@ def _direct_reader(cls: type) -> Callable[[Any], ArrayView] | None:
     return None
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256)
 def _element_dtype(spelling: Any) -> DType:
-    dtype = find_dtype(spelling)
+    dtype = find_element(spelling)
     if dtype is None:
-        kind = "records" if getattr(spelling, "names", None) else f"dtype {spelling}"
-        raise UsageTypeError(f"arrays of {kind} are not supported")
+        raise UsageTypeError(f"arrays of dtype {spelling} are not supported")
     return dtype
 
 
@@ -92,7 +93,8 @@ def _read_numpy(array: np.ndarray) -> ArrayView:
     refuse_masked(array)
     pointer, read_only = array.__array_interface__["data"]
     itemsize = dtype.itemsize
-    if array.dtype.isnative and not any(n % itemsize for n in (pointer, *array.strides)):
+    is_aligned = pointer % dtype.alignment == 0 and not any(n % itemsize for n in array.strides)
+    if is_aligned and is_native(array.dtype):
         strides = tuple(stride // itemsize for stride in array.strides)
         return ArrayView(pointer, dtype, array.shape, strides, read_only=read_only, owner=array)
     # Swapped bytes, or a field of packed records: a kernel can address only a tidy copy.
@@ -142,7 +144,7 @@ def _read_cuda_array_interface(array: Any) -> ArrayView:
     interface = array.__cuda_array_interface__
     try:
         pointer, read_only = interface["data"]
-        shape, spelling = tuple(map(int, interface["shape"])), np.dtype(interface["typestr"])
+        shape, spelling = tuple(map(int, interface["shape"])), _interface_dtype(interface)
     except (KeyError, TypeError, ValueError) as error:
         raise UsageTypeError(f"its __cuda_array_interface__ is malformed: {error!r}") from None
     if (version := interface.get("version", 0)) > _INTERFACE_VERSION:
@@ -151,10 +153,11 @@ def _read_cuda_array_interface(array: Any) -> ArrayView:
         raise UsageValueError("masked device arrays are not supported")
     if interface.get("stream") == 0:
         raise UsageValueError("the CUDA array interface forbids stream 0", hint="use 1 or 2")
-    if not spelling.isnative:
+    if not is_native(spelling):
         raise UsageValueError("device arrays must have the machine's byte order")
     # The interface has no names for bfloat16 and float8, and passes them as raw bytes.
-    dtype = _element_dtype(getattr(array, "dtype", spelling) if spelling.kind == "V" else spelling)
+    is_raw = spelling.kind == "V" and not spelling.names
+    dtype = _element_dtype(getattr(array, "dtype", spelling) if is_raw else spelling)
     return ArrayView(
         pointer or 0,
         dtype,
@@ -165,6 +168,12 @@ def _read_cuda_array_interface(array: Any) -> ArrayView:
         owner=array,
         producer_stream=interface.get("stream"),
     )
+
+
+def _interface_dtype(interface: dict[str, Any]) -> np.dtype:
+    spelling, fields = np.dtype(interface["typestr"]), interface.get("descr") or ()
+    has_names = spelling.kind == "V" and any(field[0] for field in fields)
+    return np.lib.format.descr_to_dtype(list(fields)) if has_names else spelling
 
 
 def _element_strides(

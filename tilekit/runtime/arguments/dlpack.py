@@ -9,6 +9,7 @@ from tilekit.ir import types
 from tilekit.ir.types import DType
 from tilekit.runtime.arguments.array_view import ArrayView, row_major_strides
 from tilekit.runtime.gpu.streams import LEGACY_STREAM, PER_THREAD_STREAM, is_capturing
+from tilekit.signature.elements import complex64, complex128
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 _HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
@@ -23,6 +24,7 @@ _DTYPES: dict[tuple[int, int], DType] = {
         1: (types.uint8, types.uint16, types.uint32, types.uint64),
         2: (types.float16, types.float32, types.float64),
         4: (types.bfloat16,),
+        5: (complex64, complex128),
         6: (types.bool_,),
         10: (types.float8_e4m3fn,),
         12: (types.float8_e5m2,),

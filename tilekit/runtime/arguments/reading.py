@@ -28,6 +28,7 @@ from tilekit.signature.annotations import (
     ScalarAnnotation,
 )
 from tilekit.signature.dtypes import find_dtype, numpy_type
+from tilekit.signature.elements import RowDType, find_element, parts_of, row_dtype_of
 from tilekit.signature.parameter_list import Marker, Rule, field_dtypes
 from tilekit.signature.types import (
     ArgumentType,
@@ -39,6 +40,7 @@ from tilekit.signature.types import (
     ScalarType,
     Signature,
     map_leaves,
+    part_names,
 )
 from tilekit.usage_errors import UsageOverflowError, UsageTypeError, UsageValueError
 
@@ -122,7 +124,12 @@ class Arguments:
         if rule.items is not None or rule.each is not None:
             raise UsageTypeError(f"expected a tuple, not {kind}")
         marker = _only_marker(rule)
-        if _is_number(value):
+        if (row := row_dtype_of(value)) and not isinstance(value, str):
+            if isinstance(marker, ConstantAnnotation):
+                return ConstantType.of(value)
+            if marker is None:
+                return self._read_parts(path, value, row)
+        elif _is_number(value):
             if rule.loose and isinstance(value, np.floating):
                 value = float(value)
             if isinstance(marker, ConstantAnnotation):
@@ -150,6 +157,11 @@ class Arguments:
         notes_divisor = self._specialize and self._typing.specialize and dtype.is_integer
         is_round = notes_divisor and number % facts.ROUND_NUMBER == 0
         return ScalarType(dtype, facts.ROUND_NUMBER if is_round else 1)
+
+    def _read_parts(self, path: str, value: Any, dtype: RowDType) -> ScalarType:
+        for name, part in zip(part_names(path, dtype), parts_of(value, dtype)):
+            self.scalars[name] = numerics.encode(part, dtype.part)
+        return ScalarType(dtype)
 
     def _scalar_dtype(self, value: Any) -> DType:
         # NumPy's float64 and int64 stand for Python's numbers, since NumPy computes in them.
@@ -296,7 +308,8 @@ def _typed_constant(value: Any, dtype: DType) -> ConstantType:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.generic) and not isinstance(value, enum.Enum | str)
+    is_other = isinstance(value, enum.Enum | str | np.void)
+    return isinstance(value, int | float | np.generic) and not is_other
 
 
 def constant_type(value: Any) -> ConstantType:
@@ -309,7 +322,7 @@ def constant_type(value: Any) -> ConstantType:
         return value.type
     if isinstance(value, str):
         return ConstantType.of(str(value))
-    if (dtype := find_dtype(value)) is not None:
+    if not isinstance(value, list | dict) and (dtype := find_element(value)):
         return ConstantType.of(dtype)
     if callable(value) and hasattr(value, "__qualname__"):
         return ConstantType.of(value)

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from tilekit.ir.types import uint8
-from tilekit.runtime.arguments.array_view import ArrayView
+from tilekit.runtime.arguments.array_view import ArrayView, is_native
 
 _MOST_WORK = 100_000  # Deciding whether strided arrays share a byte can take exponential time.
 
@@ -52,17 +52,17 @@ def _shifted(arrays: list[np.ndarray]) -> list[np.ndarray] | None:
     widest = max(arrays, key=lambda array: array.itemsize)
     for array in arrays:
         distances = _address(array) - _address(widest), *_steps(array)
-        if not array.dtype.isnative or any(n % array.itemsize for n in distances):
+        if not is_native(array.dtype) or any(n % array.itemsize for n in distances):
             return None
     low, high = _bounds(arrays)
-    low -= (low - _address(widest)) % widest.itemsize
+    low -= (low - _address(widest)) % math.lcm(*(array.itemsize for array in arrays))
     buffer = np.empty(high - low, np.uint8)
     return [np.ndarray(a.shape, a.dtype, buffer, _address(a) - low, a.strides) for a in arrays]
 
 
 def _respaced(arrays: list[np.ndarray]) -> list[np.ndarray] | None:
     """Views of one new buffer with aligned strides, if no two elements overlap only in part."""
-    if len({(array.itemsize, array.dtype.isnative) for array in arrays}) > 1:
+    if len({_unswapping(array.dtype) for array in arrays}) > 1:
         return None
     size, (low, high) = arrays[0].itemsize, _bounds(arrays)
     distances = [n for array in arrays for n in (_address(array) - low, *_steps(array))]
@@ -83,6 +83,13 @@ def _respaced(arrays: list[np.ndarray]) -> list[np.ndarray] | None:
         )
         for array in arrays
     ]
+
+
+def _unswapping(dtype: np.dtype) -> object:
+    """Equal for dtypes whose copies put each byte of an element in the same place."""
+    if is_native(dtype):
+        return dtype.itemsize
+    return (dtype.itemsize, "reversed") if dtype.kind in "iufmM" else dtype
 
 
 def _move(view: ArrayView, array: np.ndarray, copy: np.ndarray) -> None:

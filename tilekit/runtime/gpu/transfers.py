@@ -53,12 +53,12 @@ def _runs(view: ArrayView) -> list[tuple[int, int]] | None:
 
 
 def _elements(view: ArrayView, address: int) -> np.ndarray:
-    """The host memory at `address`, laid out like `view`, as unsigned integers."""
+    """The host memory at `address`, laid out like `view`, as raw bytes."""
     itemsize = view.dtype.itemsize
     interface = {
         "version": 3,
         "data": (address, False),
-        "typestr": f"<u{itemsize}",
+        "typestr": f"|V{itemsize}",
         "shape": view.shape,
         "strides": tuple(stride * itemsize for stride in view.strides),
     }

@@ -20,7 +20,15 @@ from tilekit.runtime.native.array_readers import array_reader
 from tilekit.runtime.native.launcher import BUFFER_BYTES, Header, Patch, Tables
 from tilekit.runtime.native.reader import Readers, Reading
 from tilekit.signature.dtypes import find_dtype
-from tilekit.signature.types import ArgumentType, ArrayType, GroupType, ListType, ScalarType
+from tilekit.signature.elements import RowDType, parts_of, row_dtype_of
+from tilekit.signature.types import (
+    ArgumentType,
+    ArrayType,
+    GroupType,
+    ListType,
+    ScalarType,
+    part_names,
+)
 
 
 class NotReplayable(Exception):
@@ -84,6 +92,8 @@ class Recording:
                 value = _attributes(keys, value)
             for (key, field), item in zip(type.fields, value):
                 self.add_argument(f"{path}.{key}", item, field, exact)
+        elif dtype := row_dtype_of(value):
+            self._add_parts(path, value, dtype, exact)
         elif cls in (int, float) or isinstance(value, np.integer | np.floating):
             if cls not in (int, float):
                 self._convert(cls, int if isinstance(value, np.integer) else float)
@@ -93,6 +103,14 @@ class Recording:
                 self._count += 1
         else:
             self.identities.append(value)
+
+    def _add_parts(self, path: str, value: Any, dtype: RowDType, exact: bool) -> None:
+        if dtype.kind == "string":
+            self.identities.append(value)
+            return
+        self._convert(value.__class__, _split_complex if dtype.kind == "complex" else _split_time)
+        for name, part in zip(part_names(path, dtype), parts_of(value, dtype)):
+            self.add_argument(name, part, ScalarType(dtype.part), exact)
 
     def _convert(self, cls: type, function: Any) -> None:
         # An entry is never replaced, since native code on another thread may be borrowing it.
@@ -178,6 +196,15 @@ class Recording:
 
 def _attributes(names: Sequence[str], value: Any) -> tuple[Any, ...]:
     return tuple([getattr(value, name) for name in names])
+
+
+def _split_complex(number: Any) -> tuple[float, float]:
+    return float(number.real), float(number.imag)
+
+
+def _split_time(time: Any) -> tuple[object, ...]:
+    """The dtype comes along for the key, since the class of a time does not tell its unit."""
+    return int(time.view(np.int64)), row_dtype_of(time)
 
 
 def _patch_for(value: Any, type: ScalarType) -> Patch:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
@@ -11,6 +12,7 @@ from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.staging import Staged, current
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import constant_of
+from tilekit.ir.ops.memory import Advance
 from tilekit.ir.types import DType, int64
 from tilekit.language.arguments import constant_ints
 from tilekit.language.operands import converted, literal
@@ -19,7 +21,11 @@ from tilekit.simt.numbers.scalars import Scalar
 
 
 class Array(Staged):
-    """A strided array. Extents and strides are int64, and strides count elements."""
+    """A strided array. Extents and strides are int64, and strides count steps of `unit` bytes.
+
+    That is the size of an element, except in a field of records that is misaligned, or whose
+    neighbours are not a whole number of elements apart.
+    """
 
     iterable = True
 
@@ -34,8 +40,10 @@ class Array(Staged):
         strides: Sequence[Value],
         dtype: DType,
         name: str,
+        unit: int | None = None,
     ):
-        self.base, self.dtype, self.name = base, dtype, name
+        self.base, self.dtype, self.name, self.unit = base, dtype, name, unit or dtype.itemsize
+        self.alignment = math.gcd(self.unit, dtype.alignment)  # Of every element's address.
         self.extents = tuple(converted(extent, int64) for extent in extents)
         self.element_strides = tuple(converted(stride, int64) for stride in strides)
 
@@ -44,15 +52,28 @@ class Array(Staged):
         strides = [product(extents[axis + 1 :]) for axis in range(len(extents))]
         return cls(base, extents, strides, dtype, name)
 
+    def with_axes(
+        self, extents: Sequence[Value], strides: Sequence[Value], base: Value | None = None
+    ) -> Self:
+        """Another view of these elements."""
+        return type(self)(base or self.base, extents, strides, self.dtype, self.name, self.unit)
+
+    def at(self, indices: Sequence[Value]) -> Self:
+        """The part at these positions along the first axes, which must be in bounds."""
+        trace, base, count = current(), self.base, len(indices)
+        for index, stride in zip(indices, self.strides):
+            base = trace.emit(Advance(base, trace.binary("mul", index, stride.value)))
+        return self.with_axes(self.extents[count:], self.element_strides[count:], base)
+
     def flatten(self) -> Sequence[Value]:
         return (self.base, *self.extents, *self.element_strides)
 
     def rebuild(self, values: Sequence[Value]) -> Self:
         base, *axes = values
-        return type(self)(base, axes[: self.ndim], axes[self.ndim :], self.dtype, self.name)
+        return self.with_axes(axes[: self.ndim], axes[self.ndim :], base)
 
     def structure(self) -> Hashable:
-        return self.dtype
+        return self.dtype, self.unit
 
     def assigned_to(self, name: str) -> None:
         """An array that the kernel declares takes the name of its first variable."""
@@ -80,18 +101,16 @@ class Array(Staged):
 
     @property
     def nbytes(self) -> Scalar:
-        return self._in_bytes(product(self.extents))
+        return Scalar(current().binary("mul", product(self.extents), self.itemsize))
 
     @property
     def strides(self) -> tuple[Scalar, ...]:
         """How many bytes apart the neighbours along each axis are, as in NumPy."""
-        return tuple(map(self._in_bytes, self.element_strides))
+        return tuple(Scalar(current().binary("mul", n, self.unit)) for n in self.element_strides)
 
     @property
     def T(self) -> Array:  # noqa: N802
-        return Array(
-            self.base, self.extents[::-1], self.element_strides[::-1], self.dtype, self.name
-        )
+        return self.with_axes(self.extents[::-1], self.element_strides[::-1])
 
     def transpose(self, *axes: Any) -> Array:
         """The same memory with its axes in the order `axes`, by default reversed."""
@@ -103,7 +122,7 @@ class Array(Staged):
             raise TileValueError(f"{given} does not reorder the {self.ndim} axes of `{self.name}`")
         extents = [self.extents[axis] for axis in order]
         strides = [self.element_strides[axis] for axis in order]
-        return Array(self.base, extents, strides, self.dtype, self.name)
+        return self.with_axes(extents, strides)
 
     def length(self) -> Scalar:
         if not self.extents:
@@ -117,9 +136,6 @@ class Array(Staged):
             raise TileValueError(problem)
         assert_(Scalar(fits), problem)
         return tuple(current().call(operator.getitem, self, index) for index in range(count))
-
-    def _in_bytes(self, count: Value) -> Scalar:
-        return Scalar(current().binary("mul", count, self.itemsize))
 
     # Attached by the module that defines them, with `method_of`.
     ravel: Callable[..., Any]

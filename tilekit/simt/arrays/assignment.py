@@ -5,25 +5,25 @@ Shapes are checked before anything is written, and each operand is read as it wa
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from tilekit.frontend.staging import current
-from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import constant_of
-from tilekit.ir.ops.control import For, If, Yield
-from tilekit.ir.ops.thread_memory import LocalArray, ReadElement, WriteElement
-from tilekit.ir.types import TileType, int64
+from tilekit.ir.ops.control import If, Yield
+from tilekit.ir.ops.thread_memory import LocalArray
+from tilekit.ir.types import int64
 from tilekit.language.elementwise import select
 from tilekit.language.operands import literal
 from tilekit.language.printing.checks import check_view
+from tilekit.signature.elements import RecordDType
 from tilekit.simt.arrays import overlaps
 from tilekit.simt.arrays.array import Array, product
+from tilekit.simt.arrays.elements import Indices, for_each
 from tilekit.simt.arrays.memory import frozen
-from tilekit.simt.arrays.overlaps import Indices
+from tilekit.simt.arrays.records import read, write
 from tilekit.simt.arrays.views import require
-from tilekit.simt.numbers.scalars import cast, emitted
 
 # The limit is small, since the driver reserves local memory for every thread that the GPU can hold.
 _BUFFER_BYTES = 1024
@@ -31,7 +31,9 @@ _BUFFER_BYTES = 1024
 
 def assign(target: Array, source: object) -> None:
     """Assign a number, a tuple or an array to each element."""
-    if isinstance(source, tuple) and len(source) == 1:
+    if isinstance(source, tuple) and isinstance(target.dtype, RecordDType):
+        assign_each(target, lambda: source)
+    elif isinstance(source, tuple) and len(source) == 1:
         assign(target, source[0])
     elif isinstance(source, tuple) and target.ndim:
         fits = current().compare("eq", target.extents[-1], len(source))
@@ -39,25 +41,25 @@ def assign(target: Array, source: object) -> None:
 
         def assign_row(row: Indices) -> None:
             for position, item in enumerate(source):
-                _write(target, (*row, literal(position, int64)), item)
+                write(target, (*row, literal(position, int64)), item)
 
-        _for_each(target.extents[:-1], assign_row)
+        for_each(target.extents[:-1], assign_row)
     else:
         assign_each(target, lambda element: element, source)
 
 
 def assign_each(target: Array, function: Callable[..., object], *operands: object) -> None:
     """Set each element to a function of numbers and arrays, which broadcast."""
-    operands = tuple(frozen(x) if isinstance(x, np.ndarray) else x for x in operands)
+    operands = tuple(frozen(x) if isinstance(x, np.ndarray | np.void) else x for x in operands)
     sources = [_broadcast(x, target) for x in operands if isinstance(x, Array)]
 
     def compute(result: Array, *arrays: Array) -> None:
         def compute_element(indices: Indices) -> None:
-            elements = (_read(array, indices) for array in arrays)
+            elements = (read(array, indices) for array in arrays)
             numbers = [next(elements) if isinstance(x, Array) else x for x in operands]
-            _write(result, indices, function(*numbers))
+            write(result, indices, function(*numbers))
 
-        _for_each(result.extents, compute_element)
+        for_each(result.extents, compute_element)
 
     if not target.ndim or not any(overlaps.may_overlap(target, x) for x in sources):
         compute(target, *sources)
@@ -69,7 +71,7 @@ def assign_each(target: Array, function: Callable[..., object], *operands: objec
     with trace.region() as through_buffer:
         buffer = _buffer_like(target)
         compute(buffer, *sources)
-        _for_each(target.extents, lambda indices: _write(target, indices, _read(buffer, indices)))
+        for_each(target.extents, lambda indices: write(target, indices, read(buffer, indices)))
         trace.add(Yield())
     with trace.region() as in_place:
         compute(*(overlaps.flipped(x, [reads_below] * x.ndim) for x in ordered))
@@ -89,7 +91,7 @@ def _broadcast(source: Array, target: Array) -> Array:
         require(trace.binary("or", matches, is_single), problem)
         strides.append(select(matches, stride, zero))
     strides = strides[len(strides) - target.ndim :]
-    return Array(source.base, target.extents, strides, source.dtype, source.name)
+    return source.with_axes(target.extents, strides)
 
 
 def _buffer_like(target: Array) -> Array:
@@ -102,25 +104,3 @@ def _buffer_like(target: Array) -> Array:
     count = min(int(constant_of(size) or capacity), capacity)
     base = trace.emit(LocalArray(count * target.itemsize))
     return Array.row_major(base, target.extents, target.dtype, target.name)
-
-
-def _read(array: Array, indices: Indices) -> object:
-    return emitted(ReadElement(array.base, indices, array.element_strides, array.dtype))
-
-
-def _write(array: Array, indices: Indices, number: object) -> None:
-    element = cast(number, array.dtype, f"an element of `{array.name}`")
-    current().add(WriteElement(array.base, indices, array.element_strides, element))
-
-
-def _for_each(
-    extents: Sequence[Value], action: Callable[[Indices], None], outer: Indices = ()
-) -> None:
-    if not extents:
-        action(outer)
-        return
-    trace = current()
-    with trace.region(TileType(int64)) as body:
-        _for_each(extents[1:], action, (*outer, body.arguments[0]))
-        trace.add(Yield())
-    trace.add(For(literal(0, int64), extents[0], literal(1, int64), (), body))

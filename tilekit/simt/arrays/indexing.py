@@ -14,16 +14,18 @@ from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.memory import Advance
-from tilekit.ir.ops.thread_memory import CheckIndex, ReadElement, WriteElement
+from tilekit.ir.ops.thread_memory import CheckIndex
 from tilekit.ir.types import bool_, constant_pointer, int64, uint64
 from tilekit.language.arguments import describe
 from tilekit.language.elementwise import select
 from tilekit.language.operands import converted, literal
 from tilekit.language.printing.checks import Shaped, check_in_bounds
+from tilekit.signature.elements import RecordDType
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.assignment import assign
 from tilekit.simt.arrays.memory import frozen
-from tilekit.simt.numbers.scalars import Scalar, cast, emitted, integer, operand, unify
+from tilekit.simt.arrays.records import field_view, find_field, get_field, read, write
+from tilekit.simt.numbers.scalars import Scalar, cast, integer, operand, unify
 
 
 class Element(NamedTuple):
@@ -38,20 +40,32 @@ def get_item(container: object, index: object) -> Any:
     if isinstance(container, tuple) and container:
         return _tuple_item(container, index)
     array = as_array(container)
+    if field := find_field(array, index):
+        return get_field(array, field)
     items = _one_for_each_axis(array, index)
     if _names_an_element(items):
-        return emitted(ReadElement(*_element(array, items), array.dtype))
+        return read(array, _element(array, items).indices)
     return _part(array, items)
 
 
 def set_item(container: object, index: object, value: object) -> None:
     array = writable(container)
+    if field := find_field(array, index):
+        array, index = field_view(array, field), ...
     items = _one_for_each_axis(array, index)
     if _names_an_element(items):
-        element = cast(value, array.dtype, f"an element of `{array.name}`")
-        current().add(WriteElement(*_element(array, items), element))
+        value = frozen(value) if isinstance(value, np.void) else value
+        write(array, _element(array, items).indices, value)
     else:
         assign(_part(array, items), value)
+
+
+def set_attribute(owner: object, name: str, value: object) -> None:
+    is_array = isinstance(owner, Array | np.ndarray | np.void)
+    if not is_array or not isinstance(as_array(owner).dtype, RecordDType):
+        message = f"cannot assign to the attribute `{name}` of {describe(owner)}"
+        raise TileTypeError(message, hint="only the fields of a record can be assigned")
+    set_item(owner, name, value)
 
 
 def element_of(array: Array, index: object) -> Element:
@@ -64,7 +78,7 @@ def element_of(array: Array, index: object) -> Element:
 
 def as_array(x: object) -> Array:
     """A NumPy array that a kernel refers to is compiled into it."""
-    if isinstance(x, np.ndarray):
+    if isinstance(x, np.ndarray | np.void):
         return frozen(x)
     if not isinstance(x, Array):
         if hasattr(x, "__dlpack__") or hasattr(x, "copy_to_host"):
@@ -145,8 +159,8 @@ def _part(array: Array, items: Sequence[object]) -> Array:
             strides.append(trace.binary("mul", array.element_strides[axis], step))
     offsets = [trace.binary("mul", starts[axis], array.element_strides[axis]) for axis in starts]
     offset = functools.reduce(functools.partial(trace.binary, "add"), offsets, literal(0, int64))
-    base = trace.emit(Advance(array.base, trace.binary("mul", offset, array.itemsize)))
-    return Array(base, extents, strides, array.dtype, array.name)
+    base = trace.emit(Advance(array.base, trace.binary("mul", offset, array.unit)))
+    return array.with_axes(extents, strides, base)
 
 
 def _slice(part: slice, extent: Value) -> tuple[Value, Value, Value]:

@@ -66,7 +66,7 @@ class const:  # noqa: N801
         """A copy of a NumPy array, made when the kernel compiles."""
         if isinstance(ary, Array) and ary.base.dtype is constant_pointer:
             return ary
-        if not isinstance(ary, np.ndarray):
+        if not isinstance(ary, np.ndarray | np.void):
             message = f"array_like() takes a global NumPy array, not {describe(ary)}"
             raise TileTypeError(message, hint="an argument can be indexed as it is")
         return frozen(ary)
@@ -75,17 +75,17 @@ class const:  # noqa: N801
 class _Contents:
     """An array's bytes as an attribute, which a launch can then watch for changes."""
 
-    def __init__(self, array: np.ndarray):
+    def __init__(self, array: np.ndarray | np.void):
         self.array = array
 
     @property
     def data(self) -> bytes:
         refuse_masked(self.array)
-        native = self.array.astype(self.array.dtype.newbyteorder("="), copy=False)
+        native = np.asarray(self.array).astype(self.array.dtype.newbyteorder("="), copy=False)
         return native.tobytes() or bytes(native.itemsize)
 
 
-def frozen(array: np.ndarray) -> Array:
+def frozen(array: np.ndarray | np.void) -> Array:
     dtype = element_dtype(array.dtype)
     data = context().dependencies.read_attribute(_Contents(array), "data")
     assert isinstance(data, bytes)

@@ -20,14 +20,17 @@ from tilekit.ir.types import TileType, bool_, constant_pointer, generic_pointer,
 from tilekit.language.elementwise import select
 from tilekit.language.operands import literal, reinterpreted
 from tilekit.simt.arrays.array import Array, product
+from tilekit.simt.arrays.elements import Indices
 from tilekit.simt.numbers.arithmetic import unary
-
-Indices = tuple[Value, ...]
 
 
 def may_overlap(target: Array, source: Array) -> bool:
     """False if the two are known to be apart, or to be the very same elements."""
-    is_same = source.flatten() == target.flatten() and source.itemsize == target.itemsize
+    is_same = (source.flatten(), source.itemsize, source.unit) == (
+        target.flatten(),
+        target.itemsize,
+        target.unit,
+    )
     if is_same or source.base.dtype is constant_pointer:
         return False
     first, second = (_allocation(_root(array.base)[0]) for array in (target, source))
@@ -61,9 +64,9 @@ def flipped(array: Array, conditions: Sequence[Value]) -> Array:
     for flips, extent, stride in zip(conditions, array.extents, array.element_strides):
         last = trace.binary("mul", trace.binary("sub", extent, 1), stride)
         start = select(flips, last, literal(0, int64))
-        base = trace.emit(Advance(base, trace.binary("mul", start, array.itemsize)))
+        base = trace.emit(Advance(base, trace.binary("mul", start, array.unit)))
         strides.append(select(flips, unary("neg", stride), stride))
-    return Array(base, array.extents, strides, array.dtype, array.name)
+    return array.with_axes(array.extents, strides, base)
 
 
 def in_address_order(arrays: list[Array]) -> list[Array]:
@@ -84,7 +87,7 @@ def _swapped(array: Array, axis: int, swaps: Value) -> Array:
     for values in (extents, strides):
         x, y = values[axis : axis + 2]
         values[axis : axis + 2] = select(swaps, y, x), select(swaps, x, y)
-    return Array(array.base, extents, strides, array.dtype, array.name)
+    return array.with_axes(extents, strides)
 
 
 def hazards(target: Array, sources: Sequence[Array]) -> tuple[Value, Value]:

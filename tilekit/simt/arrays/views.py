@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tilekit.errors import TileTypeError, TileValueError
@@ -36,26 +36,31 @@ def view(array: Array, dtype: Any) -> Array:
     For larger items, the address and every row must also be aligned to them.
     """
     target = element_dtype(dtype)
-    old, new = array.itemsize, target.itemsize
-    if old == new:
-        return Array(array.base, array.extents, array.element_strides, target, array.name)
     subject = f"`{array.name}` cannot be viewed as {target}"
+    if array.alignment < target.alignment:
+        is_aligned = _divides(target.alignment, array.base)
+        require(_unless_empty(array, is_aligned), f"{subject}: it is misaligned")
+    if array.itemsize == target.itemsize == array.unit:
+        return Array(array.base, array.extents, array.element_strides, target, array.name)
     if not array.ndim:
         raise TileTypeError(f"{subject}: it has no axis whose extent could change")
-    trace = current()
-    *extents, length = array.extents
-    *strides, _ = array.element_strides
     require_contiguous_rows(array, subject)
-    if old > new:
-        length, *strides = (trace.binary("mul", n, old // new) for n in (length, *strides))
-    else:
-        group = new // old
-        require(_divides(group, length), f"{subject}: its rows are not a whole number of items")
-        rows = (_unless_single(n, _divides(group, stride)) for n, stride in zip(extents, strides))
-        aligned = _all([_divides(new, array.base), *rows])
-        require(_unless_empty(array, aligned), f"{subject}: it is misaligned")
-        length, *strides = (trace.binary("floordiv", n, group) for n in (length, *strides))
+    length, is_whole = _in_items(array.extents[-1], array.itemsize, target.itemsize)
+    require(is_whole, f"{subject}: its rows are not a whole number of items")
+    extents, strides, rows = array.extents[:-1], [], []
+    for extent, old_stride in zip(extents, array.element_strides):
+        stride, is_whole = _in_items(old_stride, array.unit, target.itemsize)
+        strides.append(stride)
+        rows.append(_unless_single(extent, is_whole))
+    require(_unless_empty(array, _all(rows)), f"{subject}: it is misaligned")
     return Array(array.base, [*extents, length], [*strides, literal(1, int64)], target, array.name)
+
+
+def _in_items(count: Value, old: int, new: int) -> tuple[Value, Value]:
+    """How many items of `new` bytes `count` items of `old` bytes make, and whether exactly."""
+    trace, common = current(), math.gcd(old, new)
+    groups = trace.binary("floordiv", count, new // common) if new > common else count
+    return trace.binary("mul", groups, old // common), _divides(new // common, count)
 
 
 @method_of(Array)
@@ -102,7 +107,12 @@ def _with_unknown_filled(extents: list[Value], size: Value) -> list[Value]:
 def _with_extents(array: Array, extents: list[Value]) -> Array:
     problem = "it is not contiguous in row-major order"
     require(_is_contiguous(array), f"`{array.name}` cannot be reshaped: {problem}")
-    return Array.row_major(array.base, extents, array.dtype, array.name)
+    return array.with_axes(extents, _packed_strides(array, extents))
+
+
+def _packed_strides(array: Array, extents: Sequence[Value]) -> list[Value]:
+    step = literal(array.itemsize // array.unit, int64)
+    return [product([*extents[axis + 1 :], step]) for axis in range(len(extents))]
 
 
 def _is_multiple(x: Value, factor: Value) -> Value:
@@ -113,11 +123,8 @@ def _is_multiple(x: Value, factor: Value) -> Value:
 
 
 def _is_contiguous(array: Array) -> Value:
-    axes = enumerate(zip(array.extents, array.element_strides))
-    packed = _all(
-        _has_stride(extent, stride, product(array.extents[axis + 1 :]))
-        for axis, (extent, stride) in axes
-    )
+    expected = _packed_strides(array, array.extents)
+    packed = _all(map(_has_stride, array.extents, array.element_strides, expected))
     return _unless_empty(array, packed)
 
 
@@ -166,7 +173,9 @@ def _known_divisor(x: Value) -> int:
 
 def require_contiguous_rows(array: Array, subject: str) -> None:
     if array.ndim:
-        holds = _has_stride(array.extents[-1], array.element_strides[-1], 1)
+        holds = _has_stride(
+            array.extents[-1], array.element_strides[-1], array.itemsize // array.unit
+        )
         require(_unless_empty(array, holds), f"{subject}: its last axis is not contiguous")
 
 

@@ -17,7 +17,7 @@ from tilekit.ir.types import DType, bool_, float32, float64, int64, uint64
 from tilekit.language.elementwise import evaluate, loose, select
 from tilekit.language.operands import converted
 from tilekit.language.promotion import Operand
-from tilekit.signature.dtypes import find_dtype
+from tilekit.signature.elements import find_element
 from tilekit.simt.numbers.enums import as_member, enum_of
 from tilekit.simt.numbers.scalars import Scalar, dtype_of, operand, promote, unify, widened
 from tilekit.simt.numbers.unsigned import fits_int64
@@ -147,7 +147,7 @@ def _comparison(predicate: Predicate) -> Function:
     on_scalars = folding(on_numbers, functools.partial(_compare, predicate))
 
     def compare(x: object, y: object) -> Any:
-        dtypes = find_dtype(x), find_dtype(y)
+        dtypes = find_element(x), find_element(y)
         if None not in dtypes:
             return on_numbers(*dtypes)
         if predicate in ("eq", "ne") and (enum_of(x) or enum_of(y)):

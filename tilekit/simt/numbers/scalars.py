@@ -16,14 +16,27 @@ import numpy as np
 from tilekit.errors import TileTypeError, TileUnsupportedFeatureError
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.core import Op, Value
-from tilekit.ir.ops.arithmetic import Unary, constant_of
-from tilekit.ir.types import DTYPES, DType, bool_, float32, float64, int32, int64, uint16, uint64
+from tilekit.ir.ops.arithmetic import Constant, Unary, constant_of
+from tilekit.ir.types import (
+    DTYPES,
+    DType,
+    TileType,
+    bool_,
+    float32,
+    float64,
+    int32,
+    int64,
+    uint16,
+    uint64,
+)
 from tilekit.language import operands
 from tilekit.language.arguments import describe
 from tilekit.language.operands import converted, reinterpreted
 from tilekit.language.promotion import Operand, default_dtype
 from tilekit.language.tile import Tile
-from tilekit.signature.dtypes import as_dtype, find_dtype, is_numba_type, numpy_type
+from tilekit.runtime.arguments.array_view import is_native
+from tilekit.signature.dtypes import as_dtype, find_dtype, numpy_type
+from tilekit.signature.elements import CompoundDType, complex64, complex128, find_element
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -46,9 +59,12 @@ class Scalar(Tile):
     def imag(self) -> Scalar:
         return Scalar(converted(0, self.dtype))
 
+    def conjugate(self) -> Scalar:
+        return self
+
     def view(self, dtype: Any) -> Scalar:
         """The same bits as another dtype of the same width."""
-        target = element_dtype(dtype)
+        target = as_dtype(dtype)
         if target.bitwidth != self.dtype.bitwidth or bool_ in (target, self.dtype):
             raise TileTypeError(f"the bits of a {self.dtype} cannot be viewed as a {target}")
         return Scalar(reinterpreted(self.value, target))
@@ -78,14 +94,7 @@ def unsupported(feature: str) -> TileUnsupportedFeatureError:
 
 def element_dtype(spelling: Any) -> DType:
     """The dtype for any spelling, Numba's included."""
-    if is_numba_type(spelling):
-        spelling = spelling.name
-    if find_dtype(spelling) is None:
-        if "complex" in str(spelling):
-            raise unsupported("complex numbers")
-        if getattr(spelling, "names", None) or str(spelling).startswith("Record("):
-            raise unsupported("records")
-    dtype = as_dtype(spelling)
+    dtype = find_element(spelling) or as_dtype(spelling)
     if dtype.bitwidth < 8:
         raise TileTypeError(f"a thread cannot address a single {dtype}")
     return dtype
@@ -93,6 +102,8 @@ def element_dtype(spelling: Any) -> DType:
 
 def numpy_dtype(spelling: object) -> np.dtype:
     dtype = element_dtype(spelling)
+    if isinstance(dtype, CompoundDType):
+        return spelling if isinstance(spelling, np.dtype) and is_native(spelling) else dtype.numpy
     if (scalar_type := numpy_type(dtype)) is None:
         raise TileTypeError(f"NumPy has no {dtype}")
     return np.dtype(scalar_type)
@@ -100,13 +111,30 @@ def numpy_dtype(spelling: object) -> np.dtype:
 
 def operand(x: object, name: str = "an operand") -> Operand:
     """A scalar's IR value, or a Python number, which stays one so that it can be a constant."""
-    if isinstance(x, complex | np.complexfloating):
-        raise unsupported("complex numbers")
-    if isinstance(x, np.void):
-        raise unsupported("records")
-    if not isinstance(x, Tile | np.generic | int | float) or isinstance(x, Tile) and x.shape:
-        raise TileTypeError(f"{name} must be a number, not {describe(x)}")
+    if not is_real(x):
+        is_complex = isinstance(x, complex) or getattr(x, "dtype", None) in (complex64, complex128)
+        expected = "a real number" if is_complex else "a number"
+        raise TileTypeError(f"{name} must be {expected}, not {describe(x)}")
     return operands.operand(x)
+
+
+def is_real(x: object) -> bool:
+    """Whether `x` is a bool, an integer or a float."""
+    if isinstance(x, np.generic):
+        return find_dtype(x.dtype) is not None
+    return isinstance(x, int | float) or isinstance(x, Tile) and not x.shape
+
+
+def placeholder(dtype: DType) -> Value:
+    """A value that no op defines, for asking what dtype a result would have."""
+    return Value(TileType(dtype))
+
+
+def without_ops(number: object) -> Operand:
+    """What `operand` gives, but with nothing added to the kernel."""
+    if isinstance(number, np.generic) and is_real(number):
+        return Constant(number.item(), TileType(element_dtype(number.dtype))).result
+    return operand(number)
 
 
 def dtype_of(x: Operand) -> DType:
@@ -127,6 +155,8 @@ def typed(x: object, name: str = "the argument") -> Value:
 
 
 def cast(x: object, dtype: DType, name: str = "the argument") -> Value:
+    if isinstance(dtype, CompoundDType):
+        raise TileTypeError(f"{name} is a {dtype}, where only real numbers are supported")
     return converted(operand(x, name), dtype)
 
 
