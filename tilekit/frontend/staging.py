@@ -12,7 +12,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any, ClassVar, Literal, ParamSpec, Self, TypeVar
 from weakref import WeakSet
 
@@ -106,6 +106,10 @@ class Language(ABC):
     # Whether raising any exception is a failed assertion, and not an error in the kernel.
     allows_raise = False
 
+    # Whether `and` and `or` evaluate both operands at run time, and `assert` never branches.
+    # Such a language defines `logical` and `check`.
+    has_eager_logic = False
+
     @abstractmethod
     def wrap(self, value: Value) -> Staged:
         """The object that users see for an IR value."""
@@ -138,6 +142,18 @@ class Language(ABC):
     def common_operand(self, values: Sequence[object]) -> Callable[[object], Staged] | None:
         """Like `common`, for the operands of an `and` or `or`. None means that `common` applies."""
         return None
+
+    def logical(self, left: Staged, right: object, decisive: bool) -> object:
+        """`left or right` if `decisive` is True, and otherwise `left and right`."""
+        raise NotImplementedError
+
+    def check(self, condition: object, expected: bool, message: Callable[[], object]) -> None:
+        """An `assert` that the truth of `condition` is `expected`. `message` gives its text."""
+        raise NotImplementedError
+
+    def assigned(self, value: object, name: str, code: CodeType, line: int) -> object:
+        """What the variable `name` holds once this line of `code` has stored `value` in it."""
+        return value
 
     def override(self, function: Any) -> Callable[..., Any] | None:
         """The entry in `overrides`. A language adds the callables that no table could list."""

@@ -37,6 +37,10 @@ def _power(dtype: DType, base: int, exponent: int) -> int:
     return pow(base, exponent, 1 << dtype.bitwidth)
 
 
+def _toward_zero(x: int, y: int) -> int:
+    return abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1) if y else 0
+
+
 def _shift_count(dtype: DType, count: int) -> int:
     return min(encode(count, dtype), dtype.bitwidth)
 
@@ -52,6 +56,8 @@ _INTEGER: dict[str, Callable[..., int]] = {
     "floordiv": lambda x, y: x // y if y else 0,
     "ceildiv": lambda x, y: -(-x // y) if y else 0,
     "mod": lambda x, y: x % y if y else 0,
+    "truncdiv": _toward_zero,
+    "truncmod": lambda x, y: x - y * _toward_zero(x, y) if y else 0,
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,

@@ -72,9 +72,9 @@ def _simplify_integer(op: Binary, x: Value, y: Number) -> Folded:
     match op.function, y:
         case ("add" | "sub" | "or" | "xor" | "shl" | "shr", 0):
             return x
-        case ("mul" | "floordiv" | "ceildiv" | "pow", 1):
+        case ("mul" | "floordiv" | "ceildiv" | "truncdiv" | "pow", 1):
             return x
-        case ("mul" | "mulhi" | "and", 0) | ("mod", 1):
+        case ("mul" | "mulhi" | "and", 0) | ("mod" | "truncmod", 1):
             return _filled(op, represent(0, x.dtype))
         case ("and" | "or", _) if y == represent(-1, x.dtype):
             return x if op.function == "and" else _filled(op, y)

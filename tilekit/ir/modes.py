@@ -17,13 +17,16 @@ UnaryFunction = Literal[
 
 ExactFunction = Literal["add", "sub", "mul"]
 BinaryFunction = Literal[
-    ExactFunction, "mulhi", "div", "floordiv", "ceildiv", "mod", "pow",
+    ExactFunction, "mulhi", "div", "floordiv", "ceildiv", "mod", "truncdiv", "truncmod", "pow",
     "min", "max", "min_nan", "max_nan", "and", "or", "xor", "shl", "shr",
     "atan2", "copysign", "fmod", "hypot", "nextafter", "remainder",
 ]  # fmt: skip
 
 KEEPING_NAN: dict[str, Literal["min_nan", "max_nan"]] = {"min": "min_nan", "max": "max_nan"}
 SKIPPING_NAN: dict[str, Literal["min", "max"]] = {"min_nan": "min", "max_nan": "max"}
+
+# What each truncating division equals where neither operand is negative.
+FLOORING: dict[str, Literal["floordiv", "mod"]] = {"truncdiv": "floordiv", "truncmod": "mod"}
 
 Predicate = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 

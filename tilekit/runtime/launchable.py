@@ -53,6 +53,7 @@ class Selection(NamedTuple):
 
     loaded: Loaded
     dependencies: Dependencies
+    result: Any = None  # What a launch of this code returns.
 
 
 class Launchable(PickledByValue):
@@ -80,7 +81,7 @@ class Launchable(PickledByValue):
         self._replays: Replays | None = None
         # `_begin_replays` later puts native code in front of both of these entry points.
         self._set_dispatch(self._bind_and_launch)
-        self._launch_bound: Callable[..., None] = self._launch
+        self._launch_bound: Callable[..., Any] = self._launch
         by_id[id(self)] = self
 
     @property
@@ -119,18 +120,19 @@ class Launchable(PickledByValue):
         self._launch_bound(stream, shape, *args)
 
     @untraced
-    def _launch(self, stream: Any, shape: tuple[Any, ...], /, *args: Any) -> None:
+    def _launch(self, stream: Any, shape: tuple[Any, ...], /, *args: Any) -> Any:
         configuration = Configuration.parse(*shape)
         handle = stream_handle(stream)
         arguments = self.read_arguments(args, handle)
         device = launch.choose_device(arguments, handle)
-        loaded, dependencies = self._select(arguments.signature, target_of(device))
+        loaded, dependencies, result = self._select(arguments.signature, target_of(device))
         # Only repeated launches are recorded, so a first one never waits for the native launcher.
         is_repeat = loaded.is_on(device)
         site = launch.run(loaded, arguments, configuration, device, handle)
         if is_repeat and isinstance(site, DeviceSite) and launch.can_replay(site, arguments):
             replays = self._replays or self._begin_replays()
-            replays.record(stream, shape, args, arguments, site, dependencies)
+            replays.record(stream, shape, args, arguments, site, dependencies, result)
+        return result
 
     def _begin_replays(self) -> Replays:
         from tilekit.runtime.native.replay import Replays

@@ -32,6 +32,7 @@ class Rule(NamedTuple):
     each: Rule | None = None  # For a tuple of any length.
     dtype: DType | None = None  # For a number, or each number in a group.
     loose: bool = False  # Whether a NumPy float of any dtype counts as a Python float.
+    notes_sign: bool = False  # Whether an integer's type tells if it is 1, and if it is positive.
 
     @property
     def is_constant(self) -> bool:
@@ -78,17 +79,26 @@ class ParameterList:
 
     @functools.cached_property
     def _binder(self) -> Callable[..., tuple[Any, ...]]:
-        """A function with the same parameters, which binds far quicker than `inspect` does."""
-        empty = inspect.Parameter.empty
-        bare = inspect.Signature(
-            [p.replace(default=empty, annotation=empty) for p in self.declared]
-        )
-        binder = eval(f"lambda {str(bare)[1:-1]}: ({''.join(f'{n}, ' for n in self.names)})", {})
-        optional = [parameter for parameter in self.declared if parameter.default is not empty]
-        binder.__defaults__ = tuple(p.default for p in optional if p.kind != p.KEYWORD_ONLY)
-        binder.__kwdefaults__ = {p.name: p.default for p in optional if p.kind == p.KEYWORD_ONLY}
-        binder.__qualname__ = self.kernel_name
-        return binder
+        return binder(self.kernel_name, self.declared, self.names)
+
+
+def binder(name: str, declared: Sequence[inspect.Parameter], result: Any) -> Callable[..., Any]:
+    """A function with these parameters, which binds far quicker than `inspect` does.
+
+    It returns nested tuples that have an argument wherever `result` has a parameter's name.
+    """
+
+    def expression(part: Any) -> str:
+        return part if isinstance(part, str) else f"({''.join(f'{expression(p)}, ' for p in part)})"
+
+    empty = inspect.Parameter.empty
+    bare = inspect.Signature([p.replace(default=empty, annotation=empty) for p in declared])
+    function = eval(f"lambda {str(bare)[1:-1]}: {expression(result)}", {})
+    optional = [parameter for parameter in declared if parameter.default is not empty]
+    function.__defaults__ = tuple(p.default for p in optional if p.kind != p.KEYWORD_ONLY)
+    function.__kwdefaults__ = {p.name: p.default for p in optional if p.kind == p.KEYWORD_ONLY}
+    function.__qualname__ = name
+    return function
 
 
 def annotation_rules(function: FunctionType, parameters: ParameterList) -> tuple[Rule, ...]:

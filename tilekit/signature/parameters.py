@@ -42,7 +42,7 @@ def _declare(path: str, type: ArgumentType) -> Any:
         case ScalarType(loose=True):
             return current().language.wrap_loose_float(_parameter(path, type.dtype))
         case ScalarType():
-            return current().language.wrap(_parameter(path, type.dtype, type.divisor))
+            return current().language.wrap(_parameter(path, type.dtype, type.divisor, type.minimum))
         case ArrayType():
             return _declare_array(path, type)
         case ListType():

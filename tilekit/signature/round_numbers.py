@@ -1,7 +1,7 @@
-"""Drops the fact that an integer argument is a multiple of 16, unless an address depends on it.
+"""Forgets that an integer argument is positive or a multiple of 16, unless addresses depend on it.
 
-The fact serves only to widen memory accesses. If it were always kept, a step counter or a random
-seed would compile its kernel a second time on reaching 16.
+These facts serve only to speed up memory accesses. If they were always kept, a step counter or
+a random seed would compile its kernel a second time on reaching 16.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ def drop_unused_divisibility(
 ) -> Signature:
     """Reset the divisors that no address depends on, in `kernel` and in the returned signature."""
     types = leaves(zip(names, signature))
-    unused = {path for path, type in types if isinstance(type, ScalarType) and type.divisor > 1}
+    unused = {path for path, type in types if _has_facts(type)}
     if not unused:
         return signature
     relevant = _address_inputs(kernel)
@@ -27,12 +27,16 @@ def drop_unused_divisibility(
         if parameter.value in relevant:
             unused.discard(parameter.name)
         elif parameter.name in unused:
-            parameter.divisor = 1
+            parameter.divisor, parameter.minimum = 1, None
 
     def weaken(path: str, type: LeafType) -> LeafType:
         return ScalarType(type.dtype) if isinstance(type, ScalarType) and path in unused else type
 
     return map_leaves(names, signature, weaken)
+
+
+def _has_facts(type: LeafType) -> bool:
+    return isinstance(type, ScalarType) and (type.divisor > 1 or type.minimum is not None)
 
 
 def _address_inputs(kernel: Kernel) -> set[Value]:

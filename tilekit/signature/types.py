@@ -29,11 +29,14 @@ class ScalarType(NamedTuple):
     dtype: DType
     divisor: int = 1
     loose: bool = False
+    minimum: int | None = None
 
     def __repr__(self) -> str:
         if self.loose:
             return "float"
-        return f"{self.dtype}" + (f"(multiple of {self.divisor})" if self.divisor > 1 else "")
+        facts = [f"multiple of {self.divisor}"] if self.divisor > 1 else []
+        facts += [] if self.minimum is None else [f"at least {self.minimum}"]
+        return f"{self.dtype}({', '.join(facts)})" if facts else f"{self.dtype}"
 
 
 class ArrayType(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tilekit.codegen.elementwise.routines import call_routine, intrinsic
 from tilekit.codegen.llvm import FALSE, Function, Reg, i32, integer
 from tilekit.ir.numerics import represent
-from tilekit.ir.types import DType, uint8
+from tilekit.ir.types import DTYPES, DType, uint8
 
 _LEAST_SHARING = 4  # Numerators for each divisor, at which a reciprocal pays for itself.
 
@@ -71,6 +71,8 @@ def _binary(code: Function, function: str, dtype: DType, x: Reg, y: Reg) -> Reg:
             return _divide(code, dtype, x, y)[0]
         case "mod":
             return _divide(code, dtype, x, y)[1]
+        case "truncdiv" | "truncmod":
+            return _truncating(code, function, dtype, x, y)
         case "ceildiv":
             quotient, remainder = _divide(code, dtype, x, y)
             return code.add(quotient, code.resize(code.icmp("ne", remainder, 0), x.type))
@@ -115,6 +117,19 @@ def _divide(code: Function, dtype: DType, x: Reg, y: Reg) -> tuple[Reg, Reg]:
     else:
         quotient = code.binary("udiv", x, y)
     return quotient, code.binary("sub", x, code.mul(quotient, y))
+
+
+def _truncating(code: Function, function: str, dtype: DType, x: Reg, y: Reg) -> Reg:
+    """C's signed division, of the magnitudes, which as unsigned numbers cannot overflow."""
+    magnitudes = [
+        v if (_known(v, dtype) or 0) > 0 else intrinsic(code, "abs", v, FALSE) for v in (x, y)
+    ]
+    quotient, remainder = _divide(code, DTYPES[f"u{dtype}"], *magnitudes)
+    result, sign = (
+        (remainder, x) if function == "truncmod" else (quotient, code.binary("xor", x, y))
+    )
+    negated = code.binary("sub", integer(x.type, 0), result)
+    return code.select(code.icmp("slt", sign, 0), negated, result)
 
 
 def _divide_by_reciprocal(code: Function, dtype: DType, x: Reg, y: Reg) -> tuple[Reg, Reg]:

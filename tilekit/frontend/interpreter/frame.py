@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
@@ -18,13 +19,28 @@ from tilekit.frontend.limits import MAX_UNROLLED_ITEMS
 from tilekit.frontend.python.iteration import Counted, counted, is_counted, items_of
 from tilekit.frontend.python.iterators import Generated, Stepper
 from tilekit.frontend.python.operators import truth
-from tilekit.frontend.staging import Stageable
+from tilekit.frontend.staging import Stageable, Staged
 from tilekit.frontend.values.context import Context, PathEnded
 from tilekit.frontend.values.objects import Closure, State, StaticItems, static_keywords
 from tilekit.ir.core import Region, Value
 from tilekit.ir.ops.control import If, Unreachable, Yield
 
 _MAY_LOAD_KEYWORD = (Opcode.LOAD_GLOBAL, Opcode.LOAD_CELL, Opcode.ATTRIBUTE)
+
+
+@dataclass(eq=False)
+class _LeftOperand:
+    value: Staged
+    decisive: bool  # True for `or`, and False for `and`.
+    join: BasicBlock
+
+
+def _side_that_passes(block: BasicBlock) -> int | None:
+    """If `block` ends with the test of an `assert`, which successor follows the statement."""
+    for side, arm in enumerate(block.successors):
+        if arm.first.argument is AssertionError and arm.ends_with(Opcode.RAISE):
+            return 1 - side
+    return None
 
 
 def _as_counted(iterable: object) -> Counted | None:
@@ -108,6 +124,7 @@ class Frame(Machine):
 
     def go_to(self, source: BasicBlock, side: int = 0) -> BasicBlock | None:
         block = source.successors[side]
+        self.finish_logic(block)
         if block not in self.labels:
             return block
         # The next block only tests the top of the stack, so paths need to agree on a bool and not
@@ -174,6 +191,11 @@ class Frame(Machine):
     # Branches
 
     def trace_branch(self, block: BasicBlock) -> BasicBlock | None:
+        if self.trace.language.has_eager_logic:
+            if (side := _side_that_passes(block)) is not None:
+                return self.trace_assertion(block, side)
+            if block.keeps_condition and isinstance(self.state.stack[-1], Staged):
+                return self.begin_logic(block)
         condition = truth(self.pop())
         if isinstance(condition, bool):
             return self.go_to(block, 0 if condition else 1)
@@ -193,6 +215,29 @@ class Frame(Machine):
             return self.go_to(block, passing)
         self.trace.add(Unreachable())
         return None
+
+    def trace_assertion(self, block: BasicBlock, passing: int) -> BasicBlock | None:
+        def message() -> object:
+            self.run_instructions(block.successors[1 - passing])
+            error = self.pop()
+            return error.args[0] if isinstance(error, AssertionError) else None
+
+        self.trace.language.check(self.pop(), passing == 0, message)
+        return self.go_to(block, passing)
+
+    def begin_logic(self, block: BasicBlock) -> BasicBlock | None:
+        """Go on to the right operand of an `and` or `or`, with the left one waiting beneath it."""
+        left, _ = self.pop_many(2)
+        join = max(block.successors, key=lambda successor: successor.offset)
+        decisive = join is block.successors[0]
+        self.state.stack += [_LeftOperand(left, decisive, join), None]  # The next step pops one.
+        return self.go_to(block, int(decisive))
+
+    def finish_logic(self, block: BasicBlock) -> None:
+        """Apply each waiting `and` and `or` that ends at `block`."""
+        stack = self.state.stack
+        while len(stack) > 1 and type(left := stack[-2]) is _LeftOperand and left.join is block:
+            stack[-2:] = [self.trace.language.logical(left.value, stack[-1], left.decisive)]
 
     def trace_arm(self, block: BasicBlock, side: int, state: State) -> Region:
         self.state = state

@@ -113,7 +113,8 @@ class Machine(ABC):
     def _pop_for(self, slot: int) -> object:
         if isinstance(value := self.pop(), Staged):
             value.assigned_to(self.names[slot])
-        return value
+        line = self.trace.location.line if self.trace.location else 0
+        return self.trace.language.assigned(value, self.names[slot], self.function.code, line)
 
     def delete(self, slot: int) -> None:
         self.state.variables.pop(slot, None)

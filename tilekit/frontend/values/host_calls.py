@@ -35,7 +35,9 @@ from tilekit.frontend.values.host_values import (
 from tilekit.frontend.values.objects import Aggregate
 
 _PURE_MODULES = ("builtins", "math", "cmath", "itertools", "_operator", "_functools", "functools")
-_OUR_PURE_PACKAGES = ("tilekit.frontend.", "tilekit.language.", "tilekit.ir.", "tilekit.errors")
+_OUR_PURE_PACKAGES = tuple(
+    f"tilekit.{name}" for name in ("frontend.", "language.", "ir.", "errors", "triton.language.")
+)
 _IMPURE_BUILTINS = [
     getattr(builtins, name)
     for name in "__import__ breakpoint delattr dir eval exec getattr globals hasattr input "

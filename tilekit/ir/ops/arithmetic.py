@@ -59,8 +59,9 @@ class Binary(Op):
     """A function of two elements. The dtype says whether it is signed, unsigned or floating.
 
     `add`, `sub` and `mul` wrap on integers, and `mulhi` is the half of the product that `mul`
-    drops. `div` is for floats; `floordiv`, `ceildiv` and `mod` round as Python does. `min` and
-    `max` skip a NaN, and `min_nan` and `max_nan` return it. No function traps.
+    drops. `div` is for floats; `floordiv`, `ceildiv` and `mod` round as Python does, and `truncdiv`
+    and `truncmod`, for signed integers, as C does. `min` and `max` skip a NaN, and `min_nan` and
+    `max_nan` return it. No function traps.
     """
 
     function: BinaryFunction

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tilekit.arch import BLOCK_LIMITS, GRID_LIMITS, WARP
 from tilekit.ir.core import Kernel, Op, Region, Value
-from tilekit.ir.modes import Predicate
+from tilekit.ir.modes import FLOORING, Predicate
 from tilekit.ir.ops.arithmetic import Binary, Cast, Compare, Constant, Select, Unary
 from tilekit.ir.ops.control import AnyLoop, Block, BlockCount, BlockId, Exit, For, If, Loop, Yield
 from tilekit.ir.ops.thread_memory import SMALL_ARRAY
@@ -260,6 +260,8 @@ def binary_range(function: str, x: Range, y: Range) -> Range:
         return _corners(_MONOTONIC[function], x, y)
     if function in ("shl", "shr") and 0 <= y.low and y.high < 64:
         return _corners(operator.lshift if function == "shl" else operator.rshift, x, y)
+    if function in ("truncdiv", "truncmod") and min(x.low, y.low) >= 0:
+        function = FLOORING[function]
     if function == "floordiv" and y.low > 0:
         return _corners(operator.floordiv, x, y)
     if function == "ceildiv" and y.low > 0:

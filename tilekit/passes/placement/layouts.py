@@ -31,7 +31,9 @@ from tilekit.passes.analysis.liveness import Flow
 from tilekit.passes.analysis.operands import origins
 from tilekit.passes.contracts import Stage, kernel_pass
 
-_CHEAP_FUNCTIONS = set("neg not abs add sub mul and or xor shl shr min max floordiv mod".split())
+_CHEAP_FUNCTIONS = set(
+    "neg not abs add sub mul and or xor shl shr min max floordiv mod truncdiv truncmod".split()
+)
 _SMALL_ACCESS_BYTES = 1024  # Below this, a conversion costs more than any access pattern.
 
 # A seed's rank is a tuple that holds these. The seed with the greater rank wins.

@@ -26,13 +26,14 @@ class Record(NamedTuple):
     on_capture: Callable[[], None]
     keep_alive: tuple[Any, ...]
     written: Written
+    result: object  # What the launch returns.
 
 
 class State(NamedTuple):
     """One kernel's recorded launches."""
 
     records: dict[bytes, tuple[Record, ...]]  # Records of one key differ in how arrays overlap.
-    exact: bytes  # For each parameter, whether its numbers, extents and strides are in the key.
+    exact: bytes  # The `Detail` of each parameter.
     readers: Readers
     handle_attributes: dict[type, str]  # Where each class of stream keeps its handle.
     hit_counter: int  # The address of an int64.
@@ -46,10 +47,8 @@ def define_dispatch(module: Module) -> None:
     _, arguments, count, keywords = code.parameters
     args, args_count = code.word_address(arguments, 4), code.add(count, -4)
     with code.when(code.is_null(keywords)):
-        with code.when(code.call("i1", "try_launch", state, stream, shape, args, args_count)):
-            none = code.imported("_Py_NoneStruct")
-            code.call("void", "Py_IncRef", none)
-            code.leave(f"ret {none}")
+        result = code.call("ptr", "try_launch", state, stream, shape, args, args_count)
+        code.return_if(code.icmp("ne", result, NULL), result)
     # An exception such as KeyboardInterrupt may have come up in a call back into Python.
     code.return_if(code.has_error(), NULL)
     passed_on = code.word_address(arguments, _OWN_ARGUMENTS), code.add(count, -_OWN_ARGUMENTS)
@@ -57,17 +56,18 @@ def define_dispatch(module: Module) -> None:
 
 
 def _define_try_launch(module: Module) -> None:
-    code = NativeFunction(module, "try_launch", "i1", ["ptr", "ptr", "ptr", "ptr", "i64"])
+    """Replay a launch and give a new reference to its result, or else give null."""
+    code = NativeFunction(module, "try_launch", "ptr", ["ptr", "ptr", "ptr", "ptr", "i64"])
     state_tuple, stream, shape, args, count = code.parameters
     state = code.unpacked(state_tuple, State._fields)
-    code.return_if(code.icmp("ne", count, code.size(state["exact"])), FALSE)
+    code.return_if(code.icmp("ne", count, code.size(state["exact"])), NULL)
     was_read, key, values = read_arguments(code, shape, args, state["exact"], state["readers"])
-    code.return_if(code.icmp("eq", was_read, FALSE), FALSE)
+    code.return_if(code.icmp("eq", was_read, FALSE), NULL)
     key_object = to_bytes(code, key)
-    code.return_if(code.is_null(key_object), FALSE)
+    code.return_if(code.is_null(key_object), NULL)
     records = code.call("ptr", "PyDict_GetItem", state["records"], key_object)
     code.release(key_object)
-    code.return_if(code.is_null(records), FALSE)
+    code.return_if(code.is_null(records), NULL)
 
     code.call("void", "Py_IncRef", records)  # Another thread may replace them during the launch.
     with code.count(i64(0), code.size(records)) as index:
@@ -76,13 +76,16 @@ def _define_try_launch(module: Module) -> None:
             counter = code.call("ptr", "PyLong_AsVoidPtr", state["hit_counter"])
             code.store(code.add(code.load("i64", counter), 1), counter)
             noted = note_writes(code, code.item(record, Record._fields.index("written")), args)
+            # On failure, raise rather than launch again.
+            result = code.select(noted, code.item(record, Record._fields.index("result")), NULL)
+            code.call("void", "Py_IncRef", result)
             code.release(records)
-            code.leave(f"ret {noted}")  # On failure, raise rather than launch again.
+            code.leave(f"ret {result}")
         with code.when(code.has_error()):
             code.release(records)
-            code.leave(f"ret {FALSE}")
+            code.leave(f"ret {NULL}")
     code.release(records)
-    code.finish(FALSE)
+    code.finish(NULL)
 
 
 def _define_try_record(module: Module) -> None:

@@ -6,6 +6,7 @@ holds all else that can bear on a launch: every object's type, then
 
     a number     itself if its argument is `exact`, and otherwise the facts that it is typed by
     an array     its dtype, device and misalignment, and its extents and strides as for numbers
+    a pointer    the same without extents and strides, and its byte range is its allocation's
     a tuple      its length and its items
     a list       the same, and its arrays' values, which its table on the device holds
     other types  what `readers[type]` makes of the object, or else the object's identity
@@ -19,7 +20,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tilekit.codegen.llvm import FALSE, NULL, TRUE, Module, Reg, i64
+from tilekit.codegen.llvm import FALSE, NULL, TRUE, Module, Reg, i64, integer
 from tilekit.ir.ops.thread_memory import SMALL_ARRAY
 from tilekit.layout.shared import VECTOR_BYTES
 from tilekit.runtime.arguments.dlpack import Tensor
@@ -27,9 +28,17 @@ from tilekit.runtime.native.cpython import WORD, NativeFunction, begin_builtin
 from tilekit.signature.facts import ROUND_NUMBER
 
 _CAPACITY = 4096  # Words in the key, and in the values.
-_ARGUMENT_TYPES = ["ptr", "i1", "ptr", "ptr", "ptr"]
+_ARGUMENT_TYPES = ["ptr", "i8", "ptr", "ptr", "ptr"]
 # The bits of the least float64 that rounds to infinity as a float32, and those of infinity.
 _FLOAT32_OVERFLOW, _INFINITY = 0x47EFFFFFF0000000, 0x7FF0000000000000
+
+
+class Detail(enum.IntEnum):
+    """What the key holds of the numbers in an argument. `exact` has a byte of these for each."""
+
+    TYPE = 0  # The facts that they are typed by.
+    EXACT = 1
+    SIGN = 2  # Those facts, and whether an integer is 1, and whether it is positive.
 
 
 class Reading(enum.IntEnum):
@@ -39,11 +48,15 @@ class Reading(enum.IntEnum):
     SUMMARY = 1  # A function from an array to its address, itemsize, shape, strides and facts.
     CONVERSION = 2  # A function from the object to another, which is read in its place.
     CUPY = 3  # `CUPY_ATTRIBUTES`.
+    TORCH_POINTER = 4  # As for TORCH.
+    POINTER = 5  # `summarize_pointer`.
 
 
 # A summary would take twice as long as reading these one by one.
 CUPY_ATTRIBUTES = ("data", "ptr", "device_id", "dtype", "itemsize", "shape", "strides")
 
+
+_EXACT = integer("i8", Detail.EXACT.value)
 
 Readers = dict[type, tuple[Reading, Any]]
 
@@ -86,16 +99,17 @@ def read_arguments(
 
     readable = code.variable(TRUE)
 
-    def read(object: Reg, is_exact: Reg) -> None:
-        was_read = code.call("i1", "read_object", object, is_exact, readers, key, values)
+    def read(object: Reg, detail: Reg) -> None:
+        was_read = code.call("i1", "read_object", object, detail, readers, key, values)
         readable.set(code.and_(readable.get(), was_read))
 
     _push(code, key, code.size(shape))
     with code.count(i64(0), code.size(shape)) as position:
-        read(code.item(shape, position), code.icmp("ne", position, 0))  # The grid comes first.
+        is_exact = code.icmp("ne", position, 0)  # The grid comes first.
+        read(code.item(shape, position), code.resize(is_exact, "i8"))
     with code.count(i64(0), code.size(exact)) as position:
-        is_exact = code.icmp("ne", code.load("i8", code.advance(code.data(exact), position)), 0)
-        read(code.word(args, position, "ptr"), is_exact)
+        detail = code.load("i8", code.advance(code.data(exact), position))
+        read(code.word(args, position, "ptr"), detail)
     # The key has a word or more for each value, so it is the first to fill up.
     has_room = code.icmp("ult", code.load("i64", key), _CAPACITY)
     return code.and_(readable.get(), has_room), key, values
@@ -119,7 +133,8 @@ class _ObjectReader(NativeFunction):
 
     def __init__(self, module: Module):
         super().__init__(module, "read_object", "i1", _ARGUMENT_TYPES)
-        self.object, self.exact, self.readers, self.key, self.values = self.parameters
+        self.object, self.detail, self.readers, self.key, self.values = self.parameters
+        self.exact = self.icmp("eq", self.detail, Detail.EXACT.value)
 
     def define(self) -> None:
         type = self.type_of(self.object)
@@ -137,8 +152,8 @@ class _ObjectReader(NativeFunction):
         with self.when(self.icmp("ne", entry, NULL)):
             self.return_if(self.has_error(), FALSE)
             reading = self.call("i64", "PyLong_AsLongLong", self.item(entry, 0))
-            methods = self.torch, self.summary, self.conversion, self.cupy
-            for kind, read_with in zip(Reading, methods):
+            for kind in Reading:
+                read_with = getattr(self, kind.name.lower())
                 with self.when(self.icmp("eq", reading, kind.value)):
                     self.leave(f"ret {read_with(self.item(entry, 1))}")
         self.add_key(self.object)
@@ -150,6 +165,10 @@ class _ObjectReader(NativeFunction):
         is_round = self.icmp("eq", self.and_(number, ROUND_NUMBER - 1), 0)
         is_narrow = self.icmp("ult", self.add(number, 2**31), 2**32)
         facts = self.add(self.select(is_round, i64(2), i64(0)), self.resize(is_narrow, "i64"))
+        notes_sign = self.icmp("eq", self.detail, Detail.SIGN.value)
+        for bit, predicate in ((4, "eq"), (8, "sge")):
+            holds = self.and_(notes_sign, self.icmp(predicate, number, 1))
+            facts = self.add(facts, self.select(holds, i64(bit), i64(0)))
         self.add_number(number, facts)
         return self.icmp("eq", self.load("i32", overflow), 0)
 
@@ -162,19 +181,19 @@ class _ObjectReader(NativeFunction):
         return TRUE
 
     def sequence(self) -> Reg:
-        return self.read_items(self.object, 0, self.exact)
+        return self.read_items(self.object, 0, self.detail)
 
     def arrays(self) -> Reg:
         items = self.call("ptr", "PyList_AsTuple", self.object)
         self.fail_if(self.is_null(items))
         first = self.load("i64", self.values)
-        was_read = self.read_items(items, 0, self.exact)
+        was_read = self.read_items(items, 0, self.detail)
         self.release(items)
         with self.count(first, self.load("i64", self.values)) as index:
             self.add_key(self.word(self.values, self.add(index, 1)))
         return was_read
 
-    def torch(self, functions: Reg) -> Reg:
+    def torch(self, functions: Reg, as_pointer: bool = False) -> Reg:
         tensor = self.alloca(f"[{ctypes.sizeof(Tensor)} x i8]", WORD)
         address = self.call("ptr", "PyLong_AsVoidPtr", self.item(functions, 0))
         self.fail_if(self.icmp("ne", self.call_pointer("i32", address, self.object, tensor), 0))
@@ -190,16 +209,26 @@ class _ObjectReader(NativeFunction):
         self.add_key(field("i32", "code"))  # With the rest of the dtype.
         start = self.add(field("i64", "data"), field("i64", "byte_offset"))
         itemsize = self.binary("lshr", self.resize(field("i8", "bits"), "i64"), 3)
-        self.add_array(start, itemsize, self.resize(field("i32", "ndim"), "i64"), axis_at)
         handle = self.advance(self.object, self.bits_of(self.item(functions, 1)))
-        self.add_key(self.resize(self.fits_storage(functions, handle, start, itemsize), "i64"))
+        low, high = self.storage(functions, handle, start, itemsize)
+        if as_pointer:
+            self.add_pointer(start, low, high)
+        else:
+            self.add_array(start, itemsize, self.resize(field("i32", "ndim"), "i64"), axis_at)
+            # torch may have shrunk or freed the storage.
+            end = self.word(self.values, self.load("i64", self.values))  # The last value so far.
+            fits = self.and_(self.icmp("ne", low, 0), self.icmp("ule", end, high))
+            self.add_key(self.resize(fits, "i64"))
         # The dispatch keys say what DLPack cannot, such as that a view is lazily negated.
         keys = self.advance(self.load("ptr", handle), self.bits_of(self.item(functions, 2)))
         self.add_key(self.load("i64", keys))
         return TRUE
 
-    def fits_storage(self, functions: Reg, handle: Reg, start: Reg, itemsize: Reg) -> Reg:
-        """Whether the tensor that was just added lies in its storage, which torch may shrink."""
+    def torch_pointer(self, functions: Reg) -> Reg:
+        return self.torch(functions, as_pointer=True)
+
+    def storage(self, functions: Reg, handle: Reg, start: Reg, itemsize: Reg) -> tuple[Reg, Reg]:
+        """The first address of a tensor's storage, and the address after it."""
 
         def ask(position: int) -> Reg:
             address = self.call("ptr", "PyLong_AsVoidPtr", self.item(functions, position))
@@ -210,8 +239,14 @@ class _ObjectReader(NativeFunction):
 
         size, offset = ask(3), ask(4)
         base = self.binary("sub", start, self.mul(offset, itemsize))
-        end = self.word(self.values, self.load("i64", self.values))  # The last value so far.
-        return self.and_(self.icmp("ne", base, 0), self.icmp("ule", end, self.add(base, size)))
+        return base, self.add(base, size)
+
+    def pointer(self, function: Reg) -> Reg:
+        summary = self.apply(function)
+        self.add_pointer(*(self.bits_of(self.item(summary, index)) for index in range(3)))
+        was_read = self.read_items(summary, 3, _EXACT)
+        self.release(summary)
+        return was_read
 
     def summary(self, function: Reg) -> Reg:
         summary = self.apply(function)
@@ -221,13 +256,13 @@ class _ObjectReader(NativeFunction):
             return self.bits_of(self.item(shape, axis)), self.bits_of(self.item(strides, axis))
 
         self.add_array(self.bits_of(address), self.bits_of(itemsize), self.size(shape), axis_at)
-        was_read = self.read_items(summary, 4, TRUE)
+        was_read = self.read_items(summary, 4, _EXACT)
         self.release(summary)
         return was_read
 
     def conversion(self, function: Reg) -> Reg:
         converted = self.apply(function)
-        was_read = self.recurse(converted, self.exact)
+        was_read = self.recurse(converted, self.detail)
         self.release(converted)
         return was_read
 
@@ -272,21 +307,21 @@ class _ObjectReader(NativeFunction):
         self.fail_if(self.is_null(result))
         return result
 
-    def read_items(self, items: Reg, first: int, exact: Reg) -> Reg:
+    def read_items(self, items: Reg, first: int, detail: Reg) -> Reg:
         length = self.size(items)
         self.add_key(length)
         readable = self.variable(TRUE)
         with self.count(i64(first), length) as index:
-            readable.set(self.and_(readable.get(), self.recurse(self.item(items, index), exact)))
+            readable.set(self.and_(readable.get(), self.recurse(self.item(items, index), detail)))
         return readable.get()
 
-    def recurse(self, object: Reg, exact: Reg) -> Reg:
+    def recurse(self, object: Reg, detail: Reg) -> Reg:
         # A full key also ends the descent into something that is nested without end.
         has_room = self.icmp("ult", self.load("i64", self.key), _CAPACITY)
         was_read = self.variable(FALSE)
         with self.when(has_room):
             buffers = self.key, self.values
-            was_read.set(self.call("i1", self.name, object, exact, self.readers, *buffers))
+            was_read.set(self.call("i1", self.name, object, detail, self.readers, *buffers))
         return was_read.get()
 
     def fail_if(self, condition: Reg) -> None:
@@ -306,14 +341,25 @@ class _ObjectReader(NativeFunction):
         with self.when(self.icmp("eq", self.exact, FALSE)):
             _push(self, self.values, bits)
 
+    def add_address(self, address: Reg) -> None:
+        misalignment = self.and_(address, VECTOR_BYTES - 1)
+        self.add_key(self.select(self.icmp("eq", address, 0), i64(-1), misalignment))
+        _push(self, self.values, address)
+
+    def add_pointer(self, address: Reg, low: Reg, high: Reg) -> None:
+        """Add an array of which the kernel gets only the address, in the given allocation."""
+        self.add_address(address)
+        is_empty = self.icmp("eq", address, 0)
+        for bound in (low, high):
+            self.add_key(self.resize(self.icmp("ult", address, bound), "i64"))
+            _push(self, self.values, self.select(is_empty, i64(0), bound))
+
     def add_array(
         self, address: Reg, itemsize: Reg, rank: Reg, axis_at: Callable[[Reg], tuple[Reg, Reg]]
     ) -> None:
         """`axis_at` gives an axis's extent, and its stride in elements."""
-        misalignment = self.and_(address, VECTOR_BYTES - 1)
-        self.add_key(self.select(self.icmp("eq", address, 0), i64(-1), misalignment))
+        self.add_address(address)
         self.add_key(rank)
-        _push(self, self.values, address)
         low, high = self.variable(address), self.variable(self.add(address, itemsize))
         with self.count(i64(0), rank) as axis:
             extent, stride = axis_at(axis)

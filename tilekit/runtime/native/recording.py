@@ -11,12 +11,13 @@ import numpy as np
 
 from tilekit.ir.types import TensorMap, float32, float64, int32, int64
 from tilekit.runtime.arguments.array_view import ArrayView
+from tilekit.runtime.arguments.pointers import PointerView
 from tilekit.runtime.arguments.reading import Arguments
 from tilekit.runtime.gpu.tensor_maps import MapArguments, map_arguments
 from tilekit.runtime.launch.configuration import MOST_BLOCKS
 from tilekit.runtime.launch.gpu_site import DeviceSite
 from tilekit.runtime.launch.site import SLOT_BYTES, pack_slots
-from tilekit.runtime.native.array_readers import array_reader
+from tilekit.runtime.native.array_readers import array_reader, pointer_reader
 from tilekit.runtime.native.launcher import BUFFER_BYTES, Header, Patch, Tables
 from tilekit.runtime.native.reader import Readers, Reading
 from tilekit.signature.dtypes import find_dtype
@@ -98,9 +99,12 @@ class Recording:
             if cls not in (int, float):
                 self._convert(cls, int if isinstance(value, np.integer) else float)
             if not exact:
-                assert isinstance(type, ScalarType)
-                self._sources[path] = _patch_for(value, type), self._count
+                if isinstance(type, ScalarType):  # Otherwise it is a 1, which the key tells.
+                    self._sources[path] = _patch_for(value, type), self._count
                 self._count += 1
+        elif cls in (tuple, list):  # A constant, whose items native code reads one by one.
+            for item in value:
+                self.add_argument(path, item, type, exact)
         else:
             self.identities.append(value)
 
@@ -119,7 +123,8 @@ class Recording:
     def _add_array(self, path: str, array: Any, view: ArrayView) -> list[_Range]:
         """Give the array's range, unless it is empty."""
         if type(array) not in self.readers:
-            if (reader := array_reader(type(array))) is None:
+            find_reader = pointer_reader if isinstance(view, PointerView) else array_reader
+            if (reader := find_reader(type(array))) is None:
                 raise NotReplayable
             self.readers.setdefault(type(array), reader)
         self.identities.append(array.dtype)

@@ -24,7 +24,7 @@ from tilekit.runtime.launch.gpu_site import DeviceSite
 from tilekit.runtime.native.cpython import load_builtins
 from tilekit.runtime.native.dispatch import DISPATCH, Record, State, define_dispatch
 from tilekit.runtime.native.launcher import define_replay, driver_imports
-from tilekit.runtime.native.reader import define_read
+from tilekit.runtime.native.reader import Detail, define_read
 from tilekit.runtime.native.recording import NotReplayable, Recording
 from tilekit.runtime.native.written import written_tensors
 from tilekit.signature.parameter_list import Rule
@@ -56,14 +56,19 @@ def _forget_records() -> None:
         replays.clear()
 
 
+def _detail(rule: Rule) -> Detail:
+    if rule.has_constant or rule.has_static_axes:
+        return Detail.EXACT
+    return Detail.SIGN if rule.notes_sign else Detail.TYPE
+
+
 class Replays:
     """One kernel's recorded launches. Each replay adds one to the int64 at `hit_counter`."""
 
     def __init__(self, names: Sequence[str], rules: Sequence[Rule], hit_counter: int):
         self._read, self._dispatch = _native_functions()
         self._names = names
-        exact = bytes(rule.has_constant or rule.has_static_axes for rule in rules)
-        self._state = State({}, exact, {}, {}, hit_counter)
+        self._state = State({}, bytes(map(_detail, rules)), {}, {}, hit_counter)
         _instances.add(self)
 
     def clear(self) -> None:
@@ -81,14 +86,15 @@ class Replays:
         arguments: Arguments,
         site: DeviceSite,
         dependencies: Dependencies,
+        result: object = None,
     ) -> None:
         """Remember the launch that has just been made at `site`."""
         records, exact, readers, handle_attributes, _ = self._state
         recording = Recording(readers, arguments)
         try:
             recording.add_shape(shape)
-            for name, value, type, is_exact in zip(self._names, args, arguments.signature, exact):
-                recording.add_argument(name, value, type, bool(is_exact))
+            for name, value, type, detail in zip(self._names, args, arguments.signature, exact):
+                recording.add_argument(name, value, type, detail == Detail.EXACT)
             key, values = self._read(shape, exact, readers, *args)
             tables = recording.tables(site, values)
         except NotReplayable:
@@ -110,6 +116,7 @@ class Replays:
             on_capture=site.executable.keep_loaded,
             keep_alive=(site.started.config, site.tables, recording.identities),
             written=written_tensors(self._names, arguments, site.executable.program.written),
+            result=result,
         )
         if len(records) >= _MOST_KEYS:
             records.clear()

@@ -1,0 +1,194 @@
+"""`jit`, and the launch of Triton kernels."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import textwrap
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from types import FunctionType, MethodType
+from typing import Any, NoReturn
+
+from tilekit.programs.target import Target
+from tilekit.runtime.arguments.reading import Arguments
+from tilekit.runtime.compiled import CompiledKernel
+from tilekit.runtime.dispatcher import Dialect, Dispatcher
+from tilekit.runtime.launchable import Selection
+from tilekit.signature.parameter_list import Rule, binder
+from tilekit.signature.types import Signature
+from tilekit.triton.arguments import TYPING, KernelParam, TritonArguments, received, with_bounds
+from tilekit.triton.handles import KernelHandle
+from tilekit.triton.host_values import MockTensor
+from tilekit.triton.launch_options import LAUNCH_OPTIONS, LaunchOptions
+from tilekit.triton.policy import TritonLanguage
+from tilekit.usage_errors import HostCallError, UsageTypeError
+
+
+class Variant(Dispatcher):
+    """A kernel under one set of launch options."""
+
+    dialect = Dialect(TritonLanguage(), TYPING)
+
+    def __init__(self, function: JITFunction, options: LaunchOptions):
+        super().__init__(function.fn, **options.of_compiler())
+        self._function, self._launch_options = function, options
+        self._compiled = function.compiled  # Most options are hints, and give the same code.
+        self.dialect = Dialect(TritonLanguage(options.num_warps), TYPING)  # type: ignore[misc]
+
+    @functools.cached_property
+    def rules(self) -> tuple[Rule, ...]:
+        return tuple(param.rule for param in self._function.params)
+
+    def read_arguments(
+        self, args: Sequence[Any], stream: int | None = None, specialize: bool = True
+    ) -> Arguments:
+        return TritonArguments(self._function.params, args, stream, specialize)
+
+    def start(self, grid: Any, args: Sequence[Any], stream: Any = None) -> KernelHandle:
+        """Launch on `grid`. With None, only compile."""
+        if self._launch_options.debug:
+            args = with_bounds(tuple(args))
+        if grid is None:
+            return self._handle(self.compile_bound(args))
+        return self._launch_bound(stream, (grid, self._launch_options.launch_pdl), *args)
+
+    def _declare_arguments(self, signature: Signature) -> dict[str, Any]:
+        declared = super()._declare_arguments(signature)
+        return {p.name: received(p, declared[p.name]) for p in self._function.params}
+
+    def _select(self, signature: Signature, target: Target) -> Selection:
+        compiled, dependencies = self._specialize(signature, target)
+        return Selection(compiled.loaded, dependencies, self._handle(compiled))
+
+    def _handle(self, compiled: CompiledKernel) -> KernelHandle:
+        return KernelHandle(compiled, self._launch_options, self.start)
+
+
+class KernelInterface:
+    """What can be launched as `kernel[grid](...)`: a `jit` function, or a wrapper around one."""
+
+    run: Callable[..., Any]
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return functools.partial(self.run, grid=grid, warmup=False)
+
+    def __class_getitem__(cls, item: object) -> type:
+        return cls
+
+    def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
+        """Compile without launching. A torch dtype may stand for a tensor."""
+        return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
+
+
+class JITFunction(KernelInterface):
+    """A function that can be launched on a grid, or called from another such function."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        version: object = None,
+        do_not_specialize: Collection[int | str] | None = None,
+        do_not_specialize_on_alignment: Collection[int | str] | None = None,
+        debug: bool | None = None,
+        noinline: bool | None = None,
+        repr: object = None,
+        launch_metadata: object = None,
+    ):
+        if not isinstance(fn, FunctionType):
+            raise UsageTypeError(f"jit() takes a Python function, not {fn!r}")
+        functools.update_wrapper(self, fn, updated=())
+        del self.__wrapped__  # type: ignore[attr-defined]
+        self.fn, self.debug, self.noinline = fn, debug, noinline
+        self.do_not_specialize = do_not_specialize or ()
+        self.do_not_specialize_on_alignment = do_not_specialize_on_alignment or ()
+        self.arg_names = list(self.signature.parameters)
+        self.pre_run_hooks: list[Callable[..., object]] = []
+        self._variants: dict[tuple[Any, ...], Variant] = {}
+
+    def __repr__(self) -> str:
+        return f"JITFunction({self.fn.__module__}:{self.fn.__qualname__})"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        name = self.fn.__name__
+        raise HostCallError(
+            f"only a kernel can call {name}()", hint=f"launch it as {name}[grid](...)"
+        )
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __deepcopy__(self, memo: object) -> JITFunction:
+        return self
+
+    @property
+    def py_func(self) -> FunctionType:
+        return self.fn
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.fn, follow_wrapped=False)
+
+    @functools.cached_property
+    def params(self) -> list[KernelParam]:
+        kept_general = self.do_not_specialize, self.do_not_specialize_on_alignment
+        declared = self.signature.parameters.values()
+        return [KernelParam(num, each, *kept_general) for num, each in enumerate(declared)]
+
+    @property
+    def constexprs(self) -> list[int]:
+        """The positions of the `constexpr` parameters."""
+        return [param.num for param in self.params if param.is_constexpr]
+
+    @property
+    def src(self) -> str:
+        """The source, from `def` on. It is only for reading: what compiles is the bytecode."""
+        text = textwrap.dedent(inspect.getsource(self.fn))
+        return text[text.index(f"def {self.fn.__code__.co_name}") :]
+
+    @functools.cached_property
+    def compiled(self) -> Any:
+        """The code that the variants share."""
+        return weakref.WeakValueDictionary()
+
+    def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
+        """Call `hook` with the arguments of each launch, before it starts."""
+        self.pre_run_hooks.append(hook)
+
+    def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> KernelHandle:
+        """Launch on `grid`, or with `warmup` only compile."""
+        for hook in self.pre_run_hooks:
+            hook(*args, **kwargs)
+        try:
+            args, options = self._bind(*args, **kwargs)
+        except TypeError as error:
+            hint = f"the kernel's parameters are ({', '.join(self.arg_names)})"
+            raise UsageTypeError(str(error), hint=hint) from None
+        variant = self._variants.get(options) or self._add_variant(options)
+        if callable(grid) and not warmup:
+            grid = grid(dict(zip(self.arg_names, args)))
+        return variant.start(None if warmup else grid, args)
+
+    @functools.cached_property
+    def _bind(self) -> Callable[..., tuple[Any, Any]]:
+        """Gives the arguments of a launch and its options. A parameter may also be an option."""
+        keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+        options = [keyword(n, default=None) for n in LAUNCH_OPTIONS if n not in self.arg_names]
+        declared = [*self.signature.parameters.values(), *options]
+        return binder(self.fn.__name__, declared, (self.arg_names, LaunchOptions._fields))
+
+    def _add_variant(self, given: tuple[Any, ...]) -> Variant:
+        variant = Variant(self, LaunchOptions.of(given, debug=bool(self.debug)))
+        return self._variants.setdefault(given, variant)
+
+
+def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Declare a Triton kernel or function: `@jit`, or `@jit(do_not_specialize=["n"])`.
+
+    Args:
+        do_not_specialize: The names or positions of integers whose values must not be compiled in.
+        do_not_specialize_on_alignment: Those of parameters whose alignment must not be.
+        debug: Check assertions, and that every pointer stays inside its allocation.
+        noinline: Has no effect: every call is inlined.
+    """
+    return functools.partial(jit, **options) if fn is None else JITFunction(fn, **options)

@@ -1,0 +1,43 @@
+"""The keywords of a launch that are not the kernel's own arguments."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tilekit.usage_errors import UsageValueError
+
+# Accepted, and of no effect.
+_IGNORED = (
+    *("enable_fp_fusion", "enable_reflect_ftz", "extern_libs", "instrumentation_mode"),
+    *("launch_cooperative_grid", "ptx_options", "ptx_version", "sanitize_overflow"),
+)
+
+
+class LaunchOptions(NamedTuple):
+    """The compiler chooses warps, stages and clusters itself, so those three are only checked."""
+
+    num_warps: int = 4
+    num_stages: int = 3
+    num_ctas: int = 1
+    maxnreg: int | None = None
+    debug: bool = False
+    launch_pdl: bool = False
+
+    @staticmethod
+    def of(given: Sequence[Any], debug: bool) -> LaunchOptions:
+        """`given` has a value for each field, or None for its default."""
+        pairs = zip(LaunchOptions._fields, given)
+        options = LaunchOptions(**{name: value for name, value in pairs if value is not None})
+        if options.num_warps < 1 or int(options.num_warps).bit_count() != 1:
+            raise UsageValueError(f"num_warps must be a power of two, not {options.num_warps}")
+        debug = debug or options.debug or os.environ.get("TRITON_DEBUG") == "1"
+        return options._replace(debug=bool(debug))
+
+    def of_compiler(self) -> dict[str, Any]:
+        """The options of tilekit's that these set."""
+        return {"debug": True} if self.debug else {}
+
+
+LAUNCH_OPTIONS = (*LaunchOptions._fields, *_IGNORED)
