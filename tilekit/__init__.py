@@ -21,6 +21,7 @@ from tilekit.errors import (
     TileUnsupportedFeatureError,
     TileValueError,
 )
+from tilekit.interop.torch_subscript import join_graphs
 from tilekit.ir.types import (
     DType,
     bfloat16,
@@ -59,6 +60,7 @@ from tilekit.options import ByTarget
 from tilekit.programs.timeout import compiler_timeout
 from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.device_array import DeviceArray, to_device
+from tilekit.runtime.launchable import Launchable
 from tilekit.runtime.output.capture import capture_prints
 from tilekit.signature.annotations import (
     ArrayAnnotation,
@@ -176,6 +178,8 @@ if sysconfig.get_config_var("Py_GIL_DISABLED"):  # The native launcher reads Pyt
 # A pickle of format 1 names the class `kernel` by this module, and Python's own unpickler reads
 # that name. `runtime/pickled_names.py` translates all the others.
 sys.modules["tilekit.runtime.tile_kernel"] = sys.modules[kernel.__module__]
+
+join_graphs(Launchable)
 
 # The parts that most programs never use are imported only when they are asked for.
 _LAZY_MODULES = ("compilation", "simt", "tune")

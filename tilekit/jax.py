@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,14 +16,21 @@ from tilekit.interop import templates
 from tilekit.interop.graphs import Registry, check_kernel, compile_for_stand_ins, stand_in
 from tilekit.interop.xla_ffi import make_handler
 from tilekit.ir.types import DType
+from tilekit.programs.target import CUDA
 from tilekit.runtime.arguments.array_view import ArrayView
 from tilekit.runtime.arguments.masks import unmasked_array
+from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.gpu.streams import device_of_stream
 from tilekit.runtime.launch.configuration import Configuration, Dim3
+from tilekit.runtime.launch.general import needs_only_the_driver
+from tilekit.runtime.launch.gpu_site import DeviceSite
 from tilekit.runtime.launchable import Extents, Launchable
 from tilekit.signature.dtypes import numpy_type
 from tilekit.tiles.kernel import refuse_arguments
 from tilekit.usage_errors import UsageTypeError, UsageValueError
+
+if TYPE_CHECKING:
+    from tilekit.interop.xla_replay import NativeHandler
 
 __all__ = ["InputOutput", "OutputPlaceholder", "cutile_call"]
 
@@ -45,7 +53,7 @@ class InputOutput:
 
 
 class _Call(NamedTuple):
-    kernel: Launchable
+    compiled: CompiledKernel
     grid: Dim3
     template: Any
     views: list[tuple[int, ArrayView]]  # For each slot, the position of XLA's buffer and its shape.
@@ -82,16 +90,19 @@ def cutile_call(grid: Extents, kernel: Launchable, args: Sequence[Any]) -> Any:
             raise UsageValueError(message, hint="pass InputOutput(array) or an OutputPlaceholder")
 
     buffer_of = {n: position for position, n in enumerate(inputs + outputs)}
-    call = _Call(kernel, grid, template, [(buffer_of[n], view) for n, view in enumerate(views)])
-    key = kernel, grid, templates.identity(template), *map(tuple, (types, inputs, outputs))
+    call = _Call(compiled, grid, template, [(buffer_of[n], view) for n, view in enumerate(views)])
+    key = compiled, grid, templates.identity(template), *map(tuple, (types, inputs, outputs))
     number = _calls.number(key, call, (compiled.tile_ir, *key[1:]))
+    if compiled.target.backend == CUDA:
+        _gpu_handler()
+    arrays = [_array_of(operands[n]) for n in inputs]
     results = jax.ffi.ffi_call(
         _TARGET_NAME,
         [types[n] for n in outputs],
         has_side_effect=not outputs,  # A kernel that only prints must not be dropped.
         vmap_method="sequential",
         input_output_aliases={inputs.index(n): outputs.index(n) for n in outputs if n in inputs},
-    )(*(_array_of(operands[n]) for n in inputs), call=np.int64(number))
+    )(*arrays, call=np.int64(number))
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -117,18 +128,26 @@ def _type_of(operand: Any) -> jax.ShapeDtypeStruct:
 
 
 def _execute(number: int, addresses: list[int], stream: int | None) -> None:
-    call = _calls[number]
-    device = None if stream is None else device_of_stream(stream).ordinal
-    views = [
-        dataclasses.replace(view, pointer=addresses[position], device=device)
-        for position, view in call.views
-    ]
-    call.kernel.dispatch_bound(stream, (call.grid,), templates.fill(call.template, views))
+    compiled, grid, template, placed = _calls[number]
+    device = None if stream is None else device_of_stream(stream)
+    ordinal = device and device.ordinal
+    views = [dataclasses.replace(v, pointer=addresses[n], device=ordinal) for n, v in placed]
+    arguments = compiled.read_arguments(templates.fill(template, views), stream)
+    site = compiled.launch_once(arguments, Configuration(grid), stream)
+    if isinstance(site, DeviceSite) and not arguments.lists and needs_only_the_driver(site):
+        positions = {view: position for view, (position, _) in zip(views, placed)}
+        buffers = {path: positions[view] for path, view in arguments.arrays.items()}
+        _gpu_handler().record(number, site, buffers)
 
 
-_HANDLERS = {
-    "cpu": make_handler(_execute, on_gpu=False),
-    "CUDA": make_handler(_execute, on_gpu=True),
-}
-for _platform, _handler in _HANDLERS.items():
-    jax.ffi.register_ffi_target(_TARGET_NAME, jax.ffi.pycapsule(_handler), platform=_platform)
+@functools.cache
+def _gpu_handler() -> NativeHandler:
+    from tilekit.interop.xla_replay import NativeHandler
+
+    handler = NativeHandler(make_handler(_execute, on_gpu=True))
+    jax.ffi.register_ffi_target(_TARGET_NAME, jax.ffi.pycapsule(handler.function), platform="CUDA")
+    return handler
+
+
+_CPU_HANDLER = make_handler(_execute, on_gpu=False)
+jax.ffi.register_ffi_target(_TARGET_NAME, jax.ffi.pycapsule(_CPU_HANDLER), platform="cpu")

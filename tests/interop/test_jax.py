@@ -147,3 +147,41 @@ def test_no_wrapper_lets_a_launch_write_a_jax_array():
         with pytest.raises(tk.TileError, match="'out' is read-only"):
             scale[1](x, out, 2.0)
     assert_array_equal(x, 1)
+
+
+def test_each_shard_gets_its_own_launch():
+    devices = jax.devices(None if runs_on_gpu() else "cpu")
+    mesh, rows = jax.sharding.Mesh(devices, ("rows",)), jax.sharding.PartitionSpec("rows")
+
+    def own_part(x):
+        return jax.lax.psum(triple(x), "rows") + triple(x)
+
+    x = jnp.ones(32 * len(devices))
+    result = jax.jit(jax.shard_map(own_part, mesh=mesh, in_specs=rows, out_specs=rows))(x)
+    assert_array_equal(result, 3 * len(devices) + 3)
+
+
+def test_a_new_trace_sees_changed_host_state():
+    settings = SimpleNamespace(step=1)
+    add = tk.kernel(lambda x, out: tk.store(out, 0, tk.load(x, 0, 16) + settings.step))
+    x = jnp.zeros(16)
+    for settings.step in (1, 2):
+        assert_array_equal(cutile_call(1, add, (x, like(x))), settings.step)
+
+
+@pytest.mark.gpu
+def test_later_steps_do_not_go_back_into_python(monkeypatch):
+    @tk.kernel
+    def square(a, out):
+        total = tk.zeros((128, 128), tk.float32)
+        for k in range(tk.num_tiles(a, 1, (128, 64))):
+            tile = tk.load(a, (0, k), (128, 64))
+            total = tk.mma(tile, tile.transpose(), total)
+        tk.store(out, (0, 0), total)
+
+    step = jax.jit(lambda a: cutile_call(1, square, (a, OutputPlaceholder((128, 128), "float32"))))
+    inputs = [jnp.full((128, 256), n, jnp.bfloat16) for n in range(4)]
+    step(inputs[0]).block_until_ready()
+    monkeypatch.setattr("tilekit.jax._calls", None)
+    for n, a in enumerate(inputs):
+        assert_array_equal(step(a), 256 * n * n)

@@ -246,3 +246,64 @@ def test_a_cuda_graph_replays_launches():
     for _ in range(2):
         graph.replay()
     assert torch.equal(total, 6 * x)
+
+
+@tk.kernel
+def transform(x, out, function, TILE: tk.Constant[int] = 16):
+    tk.store(out, tk.bid(0), function(tk.load(x, tk.bid(0), TILE)))
+
+
+def adding(step):
+    return lambda tile: tile + step
+
+
+def test_a_plain_launch_stays_in_the_graph():
+    def step(x, function):
+        total, out = torch.ones_like(x), torch.empty_like(x)
+        add_scaled[grid](x, total, factor=2.0)
+        transform[tk.cdiv(len(x), 16)](total, out, function)
+        return out + 1
+
+    function, plus_one, plus_two = compiled(step, dynamic=True), adding(1), adding(2)
+    for length, added, expected in ((40, plus_one, 3), (70, plus_one, 3), (70, plus_two, 4)):
+        assert torch.equal(function(numbers(length), added), 2 * numbers(length) + expected)
+
+
+def test_a_tuned_launch_stays_in_the_graph():
+    tuned = tk.autotune([{"TILE": 16}, {"TILE": 64}, {"TILE": 0}], key=["factor"])(add_scaled)
+
+    def step(x):
+        total = torch.ones_like(x)
+        tuned[lambda args: tk.cdiv(len(args["x"]), max(args["TILE"], 1))](x, total, 2.0)
+        return total
+
+    assert torch.equal(compiled(step)(numbers(100)), 2 * numbers(100) + 1)
+    assert len(tuned.result.successes) == 2
+
+
+def test_a_launch_on_other_arrays_breaks_the_graph_and_still_runs():
+    offsets = tk.to_device(np.ones(16, np.float32))
+
+    def step(x):
+        total = x + 1
+        add_scaled[1](offsets, total, 2.0)
+        return total
+
+    torch.compiler.reset()
+    assert torch.equal(torch.compile(step, backend=BACKEND)(numbers(16)), numbers(16) + 3)
+
+
+@pytest.mark.gpu
+def test_plain_and_tuned_launches_run_in_torchs_cuda_graphs():
+    tuned = tk.autotune([{"TILE": 16}, {"TILE": 64}])(add_scaled)
+
+    def step(x):
+        total = torch.ones_like(x)
+        add_scaled[grid](x, total, 2.0)
+        tuned[grid](x, total, 3.0)
+        return total
+
+    function = compiled(step, mode="reduce-overhead")
+    for turn in range(5):
+        x = numbers(100) + turn
+        assert torch.equal(function(x), 5 * x + 1)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from tilekit.codegen.emitter import Emitter
 from tilekit.codegen.llvm import TRUE, Reg, bit_width, i64
+from tilekit.ir.core import Value
 from tilekit.ir.ops.memory import IndexedAccess, TileAccess
-from tilekit.ir.ops.rings import CopyGathered
-from tilekit.layout.linear import Layout, LinearMap, leading
+from tilekit.ir.ops.rings import ROAMING_EXTENT, ROAMING_STRIDES, CopyGathered, Fill, StoreBoxes
+from tilekit.layout.linear import Layout, LinearMap, leading, log2
 
 
 def groups(keys: Iterable[int], bits: Sequence[int]) -> Iterator[list[int]]:
@@ -28,6 +29,7 @@ class _Axis(NamedTuple):
     start: Reg  # The coordinate of the thread's first element.
     extent: Reg
     stride: Reg  # In bytes.
+    checked: bool
 
 
 class TileAddresses:
@@ -37,7 +39,7 @@ class TileAddresses:
     """
 
     def __init__(self, op: TileAccess, layout: Layout, emit: Emitter):
-        self.code, self.op = emit.code, op
+        self.code = emit.code
         code, array, shape = emit.code, op.array, op.tile_type.shape
         self.axes: list[_Axis] = []
         own_offset = tile_offset = i64(0)
@@ -52,9 +54,9 @@ class TileAddresses:
             )
             type = max(origin.type, extent.type, "i32", key=bit_width)
             start = code.add(code.resize(origin, type, signed=True), code.resize(own, type))
-            self.axes.append(
-                _Axis(coordinate, start, code.resize(extent, type, signed=True), stride)
-            )
+            is_whole = origin.literal == 0 and (extent.literal or 0) >= shape[axis]
+            extent = code.resize(extent, type, signed=True)
+            self.axes.append(_Axis(coordinate, start, extent, stride, op.checked and not is_whole))
         # `own_offset` is the same for every tile, so adding it first lets it move out of loops.
         self.first = code.advance(code.advance(emit.scalar(array.base), own_offset), tile_offset)
 
@@ -67,12 +69,8 @@ class TileAddresses:
 
     def inside(self, key: int, wanted: Reg = TRUE) -> Reg:
         """Whether the element is inside the array, and `wanted` holds."""
-        if not self.op.checked:
-            return wanted
-        code, mask = self.code, wanted
-        for coordinate, start, extent, _ in sorted(
-            self.axes, key=lambda a: bool(a.coordinate(key))
-        ):
+        code, mask, checked = self.code, wanted, (axis for axis in self.axes if axis.checked)
+        for coordinate, start, extent, *_ in sorted(checked, key=lambda a: bool(a.coordinate(key))):
             # Unsigned, so that a negative coordinate is outside too.
             mask = code.and_(mask, code.icmp("ult", code.add(start, coordinate(key)), extent))
         return mask
@@ -91,3 +89,39 @@ class IndexedAddresses:
     def inside(self, key: int, wanted: Reg = TRUE) -> Reg:
         mask = self.emit.fragments[self.op.mask][key] if self.op.mask else TRUE
         return self.emit.code.and_(wanted, mask)
+
+
+def map_coordinates(op: Fill | StoreBoxes, emit: Emitter) -> list[Reg]:
+    """The coordinates of the tile's first element in its tensor map."""
+    code, array, boxes = emit.code, op.array, op.boxes
+
+    def wide(value: Value) -> Reg:
+        return code.resize(emit.scalar(value), "i64", signed=True)
+
+    coordinates = {axis: wide(op.origin[axis]) for axis in boxes.axes}
+    roaming = []
+    if boxes.roams:
+        assert boxes.tensor_map is not None
+        name = emit.kernel.tensor_maps[boxes.tensor_map].base
+        home = next(each.value for each in emit.kernel.parameters if each.name == name)
+        address, start = (code.bitcast(emit.scalar(x), "i64") for x in (array.base, home))
+        for axis in boxes.clipped:
+            origin = coordinates[axis]
+            extent, size = wide(array.extents[axis]), op.tile_type.shape[axis]
+            coordinates[axis] = _elements_outside(origin, extent, size, emit)
+            stride = code.mul(wide(array.strides[axis]), array.dtype.itemsize)
+            shift = code.binary("sub", origin, coordinates[axis])
+            address = code.add(address, code.mul(shift, stride))
+        distance = code.binary("sub", address, start)
+        steps = (code.binary("lshr", distance, log2(stride)) for stride in ROAMING_STRIDES)
+        roaming = [code.and_(count, ROAMING_EXTENT - 1) for count in steps]
+    return [code.resize(each, "i32") for each in (*coordinates.values(), *roaming)]
+
+
+def _elements_outside(origin: Reg, extent: Reg, size: int, emit: Emitter) -> Reg:
+    """How many of `size` elements from `origin`, a multiple of `size`, lie outside an axis."""
+    code = emit.code
+    left = code.binary("sub", extent, origin)
+    partly = code.select(code.icmp("sge", left, size), i64(0), code.binary("sub", i64(size), left))
+    starts_inside = code.and_(code.icmp("sge", origin, 0), code.icmp("slt", origin, extent))
+    return code.select(starts_inside, partly, i64(size))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -47,6 +48,28 @@ class Registry(Generic[T]):
             message = "this graph launches a kernel that was traced in another process"
             raise LaunchError(message, hint=self._hint)
         return self._entries[number]
+
+
+class Tuned(ABC):
+    """A kernel that chooses among variants of itself when it is launched."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def bind(self, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """One argument for each parameter that the variants do not set."""
+
+    @abstractmethod
+    def variants(self, args: Sequence[Any]) -> list[tuple[Dispatcher, dict[str, Any]]]:
+        """Each variant with all its arguments by name, given what `bind` gave."""
+
+    @abstractmethod
+    def dispatch_bound(self, stream: Any, shape: tuple[Any, ...], args: Sequence[Any]) -> None:
+        """Launch on what `bind` gave."""
+
+    @abstractmethod
+    def dispatch_among(self, grids: Sequence[Any], args: Sequence[Any]) -> None:
+        """Launch on the current stream, with one grid given for each variant."""
 
 
 def check_kernel(kernel: Any) -> Dispatcher | CompiledKernel:

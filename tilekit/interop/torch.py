@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
 from contextlib import ExitStack
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from tilekit.errors import TileError
 from tilekit.interop import stored_calls, templates
-from tilekit.interop.graphs import Registry, check_kernel, compile_for_stand_ins, stand_in
+from tilekit.interop.graphs import Registry, Tuned, check_kernel, compile_for_stand_ins, stand_in
 from tilekit.interop.torch_aliases import Family, declare_aliases, reunited
 from tilekit.ir.types import DTYPES, DType
+from tilekit.runtime.arguments.array_view import ArrayView
 from tilekit.runtime.launch.configuration import Configuration
 from tilekit.runtime.launchable import Grid, Launchable, by_id
 from tilekit.tiles.kernel import refuse_arguments
@@ -21,13 +25,14 @@ from tilekit.usage_errors import UsageTypeError
 __all__ = ["launch"]
 
 _GUESS_FOR_UNKNOWN_SIZES = 16
-# Dynamo puts strings in a graph, but not our dtypes, which therefore travel under these names.
-_DTYPE_PREFIX = "\0dtype "
-_DTYPE_OF = {_DTYPE_PREFIX + name: dtype for name, dtype in DTYPES.items()}
+_CARRIED = (torch.Tensor, int, float, str, enum.Enum, DType, torch.dtype, FunctionType)
+# Dynamo puts strings in a graph, but not functions or our dtypes, so those travel by name.
+_PREFIX = "\0constant "
+_named: dict[str, Any] = {_PREFIX + name: dtype for name, dtype in DTYPES.items()}
 
 
 class _Call(NamedTuple):
-    kernel: Launchable
+    kernel: Launchable | Tuned
     template: Any
     order: list[int]  # For each slot, the position of its part among the operator's operands.
     boxed: tuple[int, ...]  # The slots of the floats that travel in tensors.
@@ -37,30 +42,54 @@ class _Call(NamedTuple):
 _calls: Registry[_Call] = Registry("save it with torch.export, which stores its kernels")
 
 
-def launch(grid: Grid, kernel: Launchable, args: Sequence[Any]) -> None:
+def launch(grid: Grid, kernel: Launchable | Tuned, args: Sequence[Any]) -> None:
     """Launch on the current stream, through an operator that declares which tensors it writes.
 
-    That lets `torch.compile(fullgraph=True)` and `torch.export` order the launch among other
-    operations.
+    That lets `torch.export` order the launch among other operations. Under `torch.compile`,
+    `kernel[grid](...)` does the same.
     """
-    check_kernel(kernel)
     if not isinstance(args, (tuple, list)):
         refuse_arguments(args)
-    if callable(grid):
-        grid = grid(dict(zip(kernel.parameters, kernel.bind(*args))))
-    _launch_by_id(id(kernel), grid, _name_dtypes(tuple(args)))
+    launch_in_graph(kernel if isinstance(kernel, Tuned) else check_kernel(kernel), grid, args, {})
 
 
-def _name_dtypes(value: Any) -> Any:
+def fits_in_graph(value: Any) -> bool:
+    """Whether the operator can carry an argument."""
+    if type(value) in (tuple, list):
+        return all([fits_in_graph(item) for item in value])
+    return value is None or isinstance(value, _CARRIED)
+
+
+def launch_in_graph(kernel: Any, grid: Grid, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Dynamo traces this. A tuned kernel chooses when the graph runs, so it has several grids."""
+    if not callable(grid):
+        grids = [grid]
+    elif isinstance(kernel, Tuned):
+        grids = [grid(named) for _, named in kernel.variants(kernel.bind(*args, **kwargs))]
+    else:
+        grids = [grid(dict(zip(kernel.parameters, kernel.bind(*args, **kwargs))))]
+    keywords = {name: _by_name(value) for name, value in kwargs.items()}
+    _launch_by_id(id(kernel), grids, _by_name(tuple(args)), keywords)
+
+
+def _by_name(value: Any) -> Any:
     if type(value) is tuple:
-        return tuple([_name_dtypes(item) for item in value])
-    return _DTYPE_PREFIX + value.name if isinstance(value, DType) else value
+        return tuple([_by_name(item) for item in value])
+    if isinstance(value, FunctionType):
+        return _name_function(value, id(value))  # `id` makes Dynamo guard this very function.
+    return _PREFIX + value.name if isinstance(value, DType) else value
+
+
+@torch.compiler.assume_constant_result
+def _name_function(function: FunctionType, number: int) -> str:
+    _named[name := f"{_PREFIX}{number}"] = function
+    return name
 
 
 def _admit(leaf: Any) -> Any:
-    """Undo `_name_dtypes`, and refuse arrays that the operator cannot carry."""
+    """Undo `_by_name`, and refuse arrays that the operator cannot carry."""
     if isinstance(leaf, str):
-        return _DTYPE_OF.get(leaf, leaf)
+        return _named.get(leaf, leaf)
     is_array = hasattr(leaf, "shape") and not isinstance(leaf, type | np.generic | np.dtype)
     if is_array and not isinstance(leaf, torch.Tensor):
         message = f"this launch takes tensors, not {type(leaf).__name__}"
@@ -71,21 +100,27 @@ def _admit(leaf: Any) -> Any:
 def _extents(grid: Any) -> list[Any]:
     extents = list(grid) if isinstance(grid, tuple | list) else [grid]
     if any(isinstance(extent, torch.SymInt) for extent in extents):
-        return extents  # Checking symbolic extents would specialize the graph on their values.
+        return [*extents, 1, 1][
+            :3
+        ]  # Checking symbolic extents would specialize the graph on their values.
     return list(Configuration.parse(grid).grid)
 
 
 @torch.compiler.allow_in_graph
-def _launch_by_id(kernel_id: int, grid: Any, args: tuple[Any, ...]) -> None:
+def _launch_by_id(
+    kernel_id: int, grids: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> None:
     """The launch, hidden from Dynamo, which calls it with fake tensors and symbolic numbers."""
-    kernel = check_kernel(by_id[kernel_id])
+    kernel = by_id[kernel_id]
+    kwargs = {name: templates.map_leaves(_admit, value) for name, value in kwargs.items()}
+    bound = kernel.bind(*templates.map_leaves(_admit, args), **kwargs)
     args = tuple(
         templates.map_leaves(_specialize, argument) if rule.has_constant else argument
-        for argument, rule in zip(kernel.bind(*templates.map_leaves(_admit, args)), kernel.rules)
+        for argument, rule in zip(bound, kernel.rules)
     )
     template, parts = templates.take_out(args, lambda leaf: _kind_of(leaf) is not None)
     examples = [_example(n, part) for n, part in enumerate(parts)]
-    compiled, written_views = compile_for_stand_ins(kernel, templates.fill(template, examples))
+    tile_ir, written_views = _compile_variants(kernel, templates.fill(template, examples))
     written = {n for n, example in enumerate(examples) if example in written_views}
     families = declare_aliases(parts, written)
     symbolic = [n for n, part in enumerate(parts) if isinstance(part, torch.SymFloat)]
@@ -102,17 +137,36 @@ def _launch_by_id(kernel_id: int, grid: Any, args: tuple[Any, ...]) -> None:
     call = _Call(kernel, template, order, tuple(symbolic), families)
     key = kernel, templates.identity(template), tuple(order), call.boxed, families
     _operator(
-        _calls.number(key, call, (compiled.tile_ir, *key[1:])),
-        _extents(grid),
+        _calls.number(key, call, (tile_ir, *key[1:])),
+        [extent for grid in grids for extent in _extents(grid)],
         *([parts[n] for n in group] for group in groups.values()),
         stored_calls.store(call) if torch.compiler.is_exporting() else "",
     )
 
 
+def _compile_variants(kernel: Any, args: Sequence[Any]) -> tuple[list[str], set[ArrayView]]:
+    """The IR of each kernel that the launch may run, and the stand-ins that any may write."""
+    variants = [(kernel, args)]
+    if isinstance(kernel, Tuned):
+        variants = [(each, tuple(named.values())) for each, named in kernel.variants(args)]
+    tile_ir, written, errors = [], set[ArrayView](), []
+    for variant in variants:
+        try:
+            compiled, views = compile_for_stand_ins(*variant)
+        except TileError as error:  # Tuning skips such a configuration too.
+            errors.append(error)
+        else:
+            tile_ir.append(compiled.tile_ir)
+            written.update(views)
+    if not tile_ir:
+        raise errors[0]
+    return tile_ir, written
+
+
 @torch.library.custom_op("tilekit::launch", mutates_args=["written"])
 def _operator(
     number: int,
-    grid: Sequence[int],
+    grids: Sequence[int],
     written: Sequence[torch.Tensor],
     read: Sequence[torch.Tensor],
     integers: Sequence[int],
@@ -127,7 +181,12 @@ def _operator(
     with ExitStack() as stack:
         for family in call.families:
             stack.enter_context(reunited(parts, family))
-        call.kernel.dispatch_bound(None, (tuple(grid),), templates.fill(call.template, parts))
+        args = templates.fill(call.template, parts)
+        choices = [tuple(grids[n : n + 3]) for n in range(0, len(grids), 3)]
+        if isinstance(call.kernel, Tuned) and len(choices) > 1:
+            call.kernel.dispatch_among(choices, args)
+        else:
+            call.kernel.dispatch_bound(None, (choices[0],), args)
 
 
 def _kind_of(leaf: Any) -> str | None:

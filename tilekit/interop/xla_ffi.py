@@ -30,36 +30,36 @@ _Version = _extensible(major=c_int, minor=c_int)
 _Metadata = _structure(api_version=_Version, traits=c_uint32)
 _MetadataExtension = _structure(type=c_int, next=c_void_p, metadata=POINTER(_Metadata))
 _ErrorRequest = _extensible(message=c_char_p, code=c_int)
-_StreamRequest = _extensible(context=c_void_p, stream=c_void_p)
-_Api = _extensible(
+StreamRequest = _extensible(context=c_void_p, stream=c_void_p)
+Api = _extensible(
     api_version=_Version,
     internal_api=c_void_p,
     create_error=CFUNCTYPE(c_void_p, POINTER(_ErrorRequest)),
     get_error_details=c_void_p,
     destroy_error=c_void_p,
     register_handler=c_void_p,
-    get_stream=CFUNCTYPE(c_void_p, POINTER(_StreamRequest)),
+    get_stream=CFUNCTYPE(c_void_p, POINTER(StreamRequest)),
 )
-_Buffer = _extensible(dtype=c_int, data=c_void_p)
-_Buffers = _extensible(size=c_int64, types=c_void_p, items=POINTER(POINTER(_Buffer)))
+Buffer = _extensible(dtype=c_int, data=c_void_p)
+Buffers = _extensible(size=c_int64, types=c_void_p, items=POINTER(POINTER(Buffer)))
 
 
-class _Scalar(ctypes.Structure):
+class Scalar(ctypes.Structure):
     _fields_ = [("dtype", c_int), ("value", POINTER(c_int64))]
 
 
-_Attributes = _extensible(
-    size=c_int64, types=c_void_p, names=c_void_p, items=POINTER(POINTER(_Scalar))
+Attributes = _extensible(
+    size=c_int64, types=c_void_p, names=c_void_p, items=POINTER(POINTER(Scalar))
 )
-_CallFrame = _extensible(
-    api=POINTER(_Api),
+CallFrame = _extensible(
+    api=POINTER(Api),
     context=c_void_p,
     stage=c_int,
-    inputs=_Buffers,
-    outputs=_Buffers,
-    attributes=_Attributes,
+    inputs=Buffers,
+    outputs=Buffers,
+    attributes=Attributes,
 )
-_Handler = CFUNCTYPE(c_void_p, POINTER(_CallFrame))
+_Handler = CFUNCTYPE(c_void_p, POINTER(CallFrame))
 
 # Takes the call's one attribute, an int64; the addresses of its inputs and then its outputs; and
 # the CUDA stream, or None on the CPU.
@@ -75,7 +75,7 @@ def make_handler(callback: Callback, on_gpu: bool) -> Any:
             return None
         api, stream = frame.api.contents, None
         if on_gpu:
-            request = _StreamRequest(ctypes.sizeof(_StreamRequest), None, frame.context)
+            request = StreamRequest(ctypes.sizeof(StreamRequest), None, frame.context)
             if failure := api.get_stream(request):
                 return failure
             stream = request.stream or 0
@@ -100,7 +100,7 @@ def _answer_metadata_query(frame: Any) -> bool:
         return False
     metadata = extension.metadata.contents
     metadata.api_version = _Version(ctypes.sizeof(_Version), None, *_API_VERSION)
-    metadata.traits = 0  # Not to be recorded in CUDA graphs, whose replay would skip Python.
+    metadata.traits = 0  # Not to be recorded in CUDA graphs, since a launch may need Python.
     return True
 
 

@@ -19,6 +19,7 @@ from tilekit.runtime.launch import general as launch
 from tilekit.runtime.launch.configuration import Configuration
 from tilekit.runtime.launch.gpu_site import DeviceSite
 from tilekit.runtime.launch.loaded import Loaded
+from tilekit.runtime.launch.site import Site
 from tilekit.runtime.pickling import PickledByValue
 from tilekit.runtime.target import target_of
 from tilekit.signature.parameter_list import ParameterList, Rule
@@ -33,7 +34,7 @@ Grid = Extents | Callable[[dict[str, Any]], Extents]
 
 
 # Every kernel by its `id`, for frameworks whose graphs can hold a number but not an object.
-by_id: weakref.WeakValueDictionary[int, Launchable] = weakref.WeakValueDictionary()
+by_id: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 class Stats(ctypes.Structure):
@@ -133,6 +134,14 @@ class Launchable(PickledByValue):
             replays = self._replays or self._begin_replays()
             replays.record(stream, shape, args, arguments, site, dependencies, result)
         return result
+
+    def launch_once(
+        self, arguments: Arguments, configuration: Configuration, stream: int | None
+    ) -> Site | None:
+        """Launch by the general path, and record nothing."""
+        device = launch.choose_device(arguments, stream)
+        loaded, _ = self._select(arguments.signature, target_of(device))
+        return launch.run(loaded, arguments, configuration, device, stream)
 
     def _begin_replays(self) -> Replays:
         from tilekit.runtime.native.replay import Replays

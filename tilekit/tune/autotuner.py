@@ -7,14 +7,16 @@ import functools
 import inspect
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from tilekit.errors import TileError
+from tilekit.interop.graphs import Tuned
 from tilekit.interop.templates import parts_of
+from tilekit.interop.torch_subscript import join_graphs
 from tilekit.ir.printer import format_kernel
 from tilekit.ir.types import DType
 from tilekit.options import OPTION_NAMES
@@ -24,24 +26,23 @@ from tilekit.runtime.dispatcher import Dispatcher
 from tilekit.runtime.dynamo import untraced
 from tilekit.runtime.gpu.streams import stream_handle
 from tilekit.runtime.launch import general as launch
-from tilekit.runtime.launchable import Grid
+from tilekit.runtime.launchable import Grid, by_id
 from tilekit.runtime.pickling import PickledByValue
 from tilekit.runtime.target import target_of
-from tilekit.signature.parameter_list import ParameterList
+from tilekit.signature.parameter_list import ParameterList, Rule
 from tilekit.tune import race
 from tilekit.tune.results import TuningResult
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 Config = Mapping[str, Any]
 Arguments = dict[str, Any]
+Key = Sequence[str] | Callable[[Arguments], Any] | None
 
 # Common arguments, on which a launch need not spend the time that `read_array` takes.
 _NOT_ARRAYS = (int, float, str, type(None), type, DType, enum.Enum, FunctionType)
 
 
-def autotune(
-    configs: Iterable[Config], key: Callable[[Arguments], Any] | None = None
-) -> Callable[[Dispatcher], AutotunedKernel]:
+def autotune(configs: Iterable[Config], key: Key = None) -> Callable[[Dispatcher], AutotunedKernel]:
     """Make a kernel choose among `configs`. Write it above `@kernel`.
 
     Launches leave out the parameters that the configurations set. The grid may be a function of the
@@ -49,19 +50,21 @@ def autotune(
 
     Args:
         configs: Dicts of values for parameters and for kernel options, such as `occupancy`.
-        key: A function of the dict of the launch's arguments. The kernel is tuned again for each
-            new result, and for new dtypes, ranks or constants. The default is the arrays' shapes.
+        key: Names of parameters, or a function of the dict of the launch's arguments. The kernel
+            is tuned again for each new value, and for new dtypes, ranks or constants. The value
+            of a named array is its shape. The default is the shapes of all arrays.
     """
     if not isinstance(configs, Iterable) or isinstance(configs, Mapping):
         hint = 'write it as in @autotune(configs=[{"TILE": 64}, {"TILE": 128}])'
         raise UsageTypeError(f"autotune needs a list of configurations, not {configs!r}", hint=hint)
-    if key is not None and not callable(key):
-        hint = 'write it as in key=lambda args: args["x"].shape'
-        raise UsageTypeError(f"the key must be a function, not {key!r}", hint=hint)
+    are_names = isinstance(key, list | tuple) and all(isinstance(name, str) for name in key)
+    if not (key is None or callable(key) or are_names):
+        hint = 'write it as in key=["M", "N"] or key=lambda args: args["x"].shape'
+        raise UsageTypeError(f"the key must be names or a function, not {key!r}", hint=hint)
     return functools.partial(AutotunedKernel, configs=list(configs), key=key)
 
 
-class AutotunedKernel(PickledByValue):
+class AutotunedKernel(PickledByValue, Tuned):
     """What `@autotune` gives. After a launch, `best_config` is the configuration that it used."""
 
     __slots__ = (
@@ -77,9 +80,7 @@ class AutotunedKernel(PickledByValue):
         "result",
     )
 
-    def __init__(
-        self, kernel: Dispatcher, configs: list[Config], key: Callable[[Arguments], Any] | None
-    ):
+    def __init__(self, kernel: Dispatcher, configs: list[Config], key: Key):
         _check(kernel, configs)
         self.kernel, self.configs, self._key = kernel, configs, key
         self.best_config: Config | None = None
@@ -99,6 +100,11 @@ class AutotunedKernel(PickledByValue):
         self._kernels = [_with_options(kernel, config) for config in configs]
         self._choices: dict[Hashable, int] = {}
         self._lock = threading.Lock()
+        for name in key if isinstance(key, Sequence) else ():
+            if name not in self._given.names:
+                hint = f"a launch passes {', '.join(self._given.names)}"
+                raise UsageValueError(f"the key names {name!r}, which is no argument", hint=hint)
+        by_id[id(self)] = self
 
     def __repr__(self) -> str:
         return f"<{self.kernel!r} tuned over {len(self.configs)} configurations>"
@@ -119,38 +125,68 @@ class AutotunedKernel(PickledByValue):
 
     def dispatch(self, stream: Any, shape: tuple[Any, ...], /, *args: Any, **kwargs: Any) -> None:
         """Launch, as `Dispatcher.dispatch` does."""
-        values = self._given.bind(args, kwargs)
-        given = dict(zip(self._given.names, values))
-        key = repr(self._key(given)) if self._key else _shapes(values)
-        situation = key, os.getenv("TILEKIT_TARGET"), *map(_type_key, values, self._are_constant)
+        self.dispatch_bound(stream, shape, self._given.bind(args, kwargs))
+
+    def bind(self, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        return self._given.bind(args, kwargs)
+
+    def variants(self, args: Sequence[Any]) -> list[tuple[Dispatcher, Arguments]]:
+        given = dict(zip(self._given.names, args))
+        return [(kernel, self._arguments(n, given)) for n, kernel in enumerate(self._kernels)]
+
+    def dispatch_bound(self, stream: Any, shape: tuple[Any, ...], args: Sequence[Any]) -> None:
+        self._launch(stream, [shape[0]] * len(self.configs), shape[1:], args)
+
+    def dispatch_among(self, grids: Sequence[Any], args: Sequence[Any]) -> None:
+        self._launch(None, grids, (), args)
+
+    def _launch(
+        self, stream: Any, grids: Sequence[Grid], rest: tuple[Any, ...], args: Sequence[Any]
+    ) -> None:
+        given = dict(zip(self._given.names, args))
+        key = self._key_for(given)
+        situation = key, os.getenv("TILEKIT_TARGET"), *map(_type_key, args, self._are_constant)
         if (choice := self._choices.get(situation)) is None:
-            choice = self._choose(situation, repr(key), shape[0], given, stream)
+            choice = self._choose(situation, repr(key), grids, given, stream)
         self.best_config = self.configs[choice]
         bound = tuple(self._arguments(choice, given).values())
-        self._kernels[choice].dispatch_bound(stream, shape, bound)
+        self._kernels[choice].dispatch_bound(stream, (grids[choice], *rest), bound)
+
+    def _key_for(self, given: Arguments) -> Hashable:
+        if self._key is None:
+            return _shapes(tuple(given.values()))
+        if callable(self._key):
+            return repr(self._key(given))
+        named = [given[name] for name in self._key]
+        return tuple([x if isinstance(x, int | float | np.generic) else _shapes(x) for x in named])
+
+    @functools.cached_property
+    def rules(self) -> list[Rule]:
+        """How each argument of a launch is read."""
+        rules = dict(zip(self.kernel.parameters, self.kernel.rules))
+        return [rules[name] for name in self._given.names]
 
     @functools.cached_property
     def _are_constant(self) -> list[bool]:
-        rules = dict(zip(self.kernel.parameters, self.kernel.rules))
-        return [rules[name].has_constant for name in self._given.names]
+        return [rule.has_constant for rule in self.rules]
 
     def _arguments(self, choice: int, given: Arguments) -> Arguments:
         return self._settings[choice] | given
 
     @untraced
     def _choose(
-        self, situation: Hashable, key: str, grid: Grid, given: Arguments, stream: Any
+        self, situation: Hashable, key: str, grids: Sequence[Grid], given: Arguments, stream: Any
     ) -> int:
         with self._lock:
             if situation not in self._choices:  # Another thread may have chosen meanwhile.
-                self._choices[situation] = self._search(key, grid, given, stream_handle(stream))
+                self._choices[situation] = self._search(key, grids, given, stream_handle(stream))
             return self._choices[situation]
 
-    def _search(self, key: str, grid: Grid, given: Arguments, stream: int | None) -> int:
+    def _search(self, key: str, grids: Sequence[Grid], given: Arguments, stream: int | None) -> int:
         candidates = []
-        for choice, (config, kernel) in enumerate(zip(self.configs, self._kernels)):
-            named = self._arguments(choice, given)
-            extents = functools.partial(grid, named) if callable(grid) else lambda: grid
+        variants = self.variants(tuple(given.values()))
+        for config, grid, (kernel, named) in zip(self.configs, grids, variants):
+            extents = functools.partial(_extents, grid, named)
             args = functools.partial(tuple, named.values())
             candidates.append(race.Candidate(config, kernel, extents, args))
 
@@ -166,6 +202,13 @@ class AutotunedKernel(PickledByValue):
         choice = [config is self.result.best.config for config in self.configs].index(True)
         cache.write(disk_key, b"%d" % choice)
         return choice
+
+
+join_graphs(AutotunedKernel)
+
+
+def _extents(grid: Grid, named: Arguments) -> Any:
+    return grid(named) if callable(grid) else grid
 
 
 def _check(kernel: Any, configs: list[Config]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilekit.codegen.addressing import IndexedAddresses, TileAddresses, groups
+from tilekit.codegen.addressing import IndexedAddresses, TileAddresses, groups, map_coordinates
 from tilekit.codegen.device_maps import MapPool
 from tilekit.codegen.emitter import ALL_LANES, Emitter, lowers
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32, integer
@@ -52,24 +52,24 @@ def _load_boxes(op: Fill, slot: Slot, emit: Emitter, multicast: Reg | None = Non
     code, boxes, tensor_map, is_empty = emit.code, op.boxes, op.boxes.tensor_map, FALSE
     if tensor_map is None:
         tensor_map, is_empty = emit.state[MapPool].describe(op, scratch=slot.address)
+    corner = map_coordinates(op, emit)
     for number, index in enumerate(LinearMap(boxes.bits).table()):
         address = code.add(slot.address, number * boxes.nbytes)
-        first, *others = _box_coordinates(op, index, emit)
+        first, *others = _box_coordinates(op, corner, index, emit)
         # For an empty array, aim the box out of bounds, where TMA reads zeros.
         first = code.select(is_empty, i32(boxes.format.box[0]), first)
         emit.target.copies.load_box(address, tensor_map, [first, *others], slot.full, multicast)
 
 
 def _box_coordinates(
-    op: Fill | StoreBoxes, index: int, emit: Emitter, warps: Sequence[int] = ()
+    op: Fill | StoreBoxes, corner: list[Reg], index: int, emit: Emitter, warps: Sequence[int] = ()
 ) -> list[Reg]:
-    """The array coordinates of the box at `index` in the tile. `warps` shifts it for each warp."""
-    code, coordinates = emit.code, []
-    for axis in op.boxes.axes:
+    """The coordinates of the box at `index` in the tile. `warps` shifts it for each warp."""
+    code, coordinates = emit.code, list(corner)
+    for position, axis in enumerate(op.boxes.axes):
         along = LinearMap.coordinate(op.tile_type.shape, axis)
         own = emit.evaluate(LinearMap(map(along, warps)), emit.warp)
-        origin = code.resize(emit.scalar(op.origin[axis]), "i32", signed=True)
-        coordinates.append(code.add(code.add(origin, own), along(index)))
+        coordinates[position] = code.add(code.add(corner[position], own), along(index))
     return coordinates
 
 
@@ -114,10 +114,13 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
     assert boxes.tensor_map is not None
     own_slots = code.add(emit.scalar(op.staging), code.mul(emit.warp, op.slots * boxes.nbytes))
     free = sorted((bit for bit in layout.registers if bit not in boxes.bits), key=op.placement)
+    corner = map_coordinates(op, emit)
     for number, keys in enumerate(groups(emit.keys(op.tile), free)):
         slot = code.add(own_slots, number % op.slots * boxes.nbytes)
         if number == 0:  # An earlier tile's stores, perhaps to the same addresses, must finish.
             copies.await_box_stores(0, source_only=False)
+            if op.may_overlap:
+                emit.barrier()
         elif number >= op.slots:
             copies.await_box_stores(op.slots - 1, source_only=True)
         threads.warp_barrier(ALL_LANES)
@@ -126,7 +129,7 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
         copies.fence_async_proxy()
         threads.warp_barrier(ALL_LANES)
 
-        coordinates = _box_coordinates(op, keys[0], emit, layout.warps)
+        coordinates = _box_coordinates(op, corner, keys[0], emit, layout.warps)
         sends = threads.elect()
         for coordinate in coordinates:  # TMA clips a store at the upper bounds, but not at 0.
             sends = code.and_(sends, code.icmp("sge", coordinate, 0))

@@ -21,13 +21,26 @@ MBARRIER_BYTES = 8
 MBARRIERS_PER_SLOT = 3
 
 
+# A roaming map has two more axes than its view, each of `ROAMING_EXTENT` and with these strides in
+# bytes. TMA's addresses wrap round at 64 bits, so the two reach every aligned address.
+ROAMING_EXTENT = 1 << 30
+ROAMING_STRIDES = (16, 16 * ROAMING_EXTENT)
+
+
 class Boxes(NamedTuple):
-    """How TMA moves a tile: as boxes of one format."""
+    """How TMA moves a tile: as boxes of one format.
+
+    A map that `roams` serves a view whose base or extents the kernel computes. Two more
+    coordinates lead from the map's base to the view's. Along the `clipped` axes the map is just
+    one tile long, and the tile starts so far into it that both end where the view does.
+    """
 
     tensor_map: int | None  # Indexes `Kernel.tensor_maps`. If None, the kernel builds the map.
     format: BoxFormat
     axes: tuple[int, ...]  # The view's axes in the map's order.
     bits: tuple[int, ...]  # The tile's index bits that tell boxes apart.
+    roams: bool = False
+    clipped: tuple[int, ...] = ()
 
     @property
     def nbytes(self) -> int:
@@ -172,7 +185,10 @@ class AwaitCopies(Op):
 
 @op("store_boxes")
 class StoreBoxes(TileAccess):
-    """A `Store` by TMA. Each warp sends its own boxes, via `slots` boxes of room in `staging`."""
+    """A `Store` by TMA. Each warp sends its own boxes, via `slots` boxes of room in `staging`.
+
+    If it `may_overlap` the tile that it stored last, it waits for all warps to finish with that.
+    """
 
     staging: Value
     view: Value
@@ -181,6 +197,7 @@ class StoreBoxes(TileAccess):
     placement: LinearMap  # Within one box.
     boxes: Boxes
     slots: int = 1
+    may_overlap: bool = False
 
     def accesses(self) -> list[Access]:
         return [Access(self.view, writes=True)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilekit.ir.core import Value
+from tilekit.ir.core import Kernel, Value
 from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.memory import (
     IndexedAccess,
@@ -13,6 +13,7 @@ from tilekit.ir.ops.memory import (
 )
 from tilekit.layout.linear import Layout, axis_bits, leading, log2, powers
 from tilekit.passes.analysis.facts import Facts
+from tilekit.passes.analysis.liveness import Flow
 
 SECTOR_BYTES = 32  # Global memory is read and written in whole sectors.
 
@@ -34,6 +35,11 @@ def contiguous_axis(load: TileRead) -> int | None:
 def is_on_grid(op: TileAccess, facts: Facts) -> bool:
     """Whether the tile starts at a multiple of its shape. Such tiles never partly overlap."""
     return all(facts[start].divisor >= n for start, n in zip(op.origin, op.tile_type.shape))
+
+
+def can_move(view: View, kernel: Kernel, flow: Flow) -> bool:
+    """Whether one of the user's blocks may compute `view` more than once, and so move it."""
+    return len(flow.loops(view)) > kernel.persistent
 
 
 def contiguous_bits(steps: tuple[int | None, ...]) -> list[int]:

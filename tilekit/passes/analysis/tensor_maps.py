@@ -1,16 +1,22 @@
-"""Describes a tile of an array to TMA, or says why that cannot be done."""
+"""Describes a tile of an array to TMA, or says why that cannot be done.
+
+The cheapest tensor map is one that the launcher builds. If the kernel computes the array's base or
+extents, that map *roams*, as `Boxes` explains. Only if it computes a stride does the producer warp
+write a map itself.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from tilekit.ir.core import Kernel, Parameter, Value
-from tilekit.ir.ops.arithmetic import Assume, constant_of
+from tilekit.ir.ops.arithmetic import Assume, Cast, constant_of
 from tilekit.ir.ops.memory import Load, Store, View
-from tilekit.ir.ops.rings import Boxes
-from tilekit.ir.types import TENSOR_MAP_AXES, BoxFormat, DType, Shape, TensorMap
+from tilekit.ir.ops.rings import ROAMING_EXTENT, ROAMING_STRIDES, Boxes
+from tilekit.ir.types import TENSOR_MAP_AXES, BoxFormat, DType, Shape, TensorMap, int32, int64
 from tilekit.layout.linear import axis_bits, log2, powers
 from tilekit.layout.shared import ROW_BYTES, VECTOR_BYTES
+from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.coalescing import unit_axis
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.refusal import Refusal
@@ -18,6 +24,7 @@ from tilekit.passes.analysis.refusal import Refusal
 _MOST_BOX_BITS = 8  # A box spans at most 256 elements along an axis.
 _MOST_BOXES = 64
 _NARROWEST_SWIZZLE = 32
+_STRIDE_LIMIT = 1 << 40  # In bytes.
 
 
 def _grow_box(shape: Shape, inner: int, row_bits: int, order: Sequence[int]) -> dict[int, int]:
@@ -60,11 +67,16 @@ class TensorMaps:
 
         axes = (*taken, *(axis for axis in reversed(range(len(shape))) if axis not in taken))
         format = BoxFormat(dtype, tuple(1 << taken.get(axis, 0) for axis in axes), width)
-        position = self._launch_map(op.array, axes, format)
-        if position is None and isinstance(op, Store):
-            raise Refusal("the array is chosen or sliced in the kernel")
         unlisted = [bit for bit in powers(1, op.tile_type.size) if bit not in order]
-        return Boxes(position, format, axes, (*order[count:], *unlisted))
+        boxes = Boxes(None, format, axes, (*order[count:], *unlisted))
+        try:
+            return self._with_launch_map(op, boxes)
+        except Refusal:
+            if isinstance(op, Store) or self._moves_with_each_tile(op):
+                raise
+        if any(value.dtype.bitwidth > 32 for value in (*op.array.extents, *op.origin)):
+            raise Refusal("TMA has no 64-bit indices")
+        return boxes
 
     def _check_array(self, op: Load | Store) -> int:
         """Refuse an array that a tensor map cannot describe. Gives its contiguous axis."""
@@ -76,12 +88,12 @@ class TensorMaps:
             raise Refusal(f"the array has more than {TENSOR_MAP_AXES} axes")
         if inner is None:
             raise Refusal("the array has no axis of stride 1")
-        if any(value.dtype.bitwidth > 32 for value in (*array.extents, *op.origin)):
-            raise Refusal("TMA has no 64-bit indices")
         pairs = enumerate(zip(array.extents, array.strides))
         strides = [s for axis, (extent, s) in pairs if axis != inner and constant_of(extent) != 1]
         if not all(map(self._is_positive, strides)):
             raise Refusal("the array may have a stride that is not positive")
+        if any((constant_of(s) or 0) * dtype.itemsize >= _STRIDE_LIMIT for s in strides):
+            raise Refusal("a stride of the array is too large")
         elements = min(self.facts[value].divisor for value in (op.origin[inner], *strides))
         if min(elements * dtype.itemsize, self.facts[array.base].divisor) < VECTOR_BYTES:
             raise Refusal(f"its rows are not aligned to {VECTOR_BYTES} bytes")
@@ -90,36 +102,84 @@ class TensorMaps:
     def _is_positive(self, value: Value) -> bool:
         promise = self.parameters.get(value) or value.producer
         least = promise.minimum if isinstance(promise, Assume | Parameter) else constant_of(value)
-        return least is not None and least > 0
+        if least is not None and least > 0:
+            return True
+        return _original(value) is not value and self._is_positive(_original(value))
 
-    def _launch_map(self, array: View, axes: Sequence[int], format: BoxFormat) -> int | None:
-        """Add a map to `kernel.tensor_maps` for the launcher to build, and give its position.
+    def _moves_with_each_tile(self, op: Load) -> bool:
+        """Whether a loop changes the view for every load, which is too often to write a map."""
+        flow = self.facts.flow
+        loops = flow.loops(op)[:1]
+        return all(constant_of(x) == 0 for x in op.origin) and loops == [flow.parent[op.array]]
 
-        Gives None if the array is not described by parameters and constants alone.
-        """
-
-        def is_known(value: Value) -> bool:
-            return value in self.parameters or constant_of(value) is not None
-
-        def source(value: Value) -> int | str:
-            parameter = self.parameters.get(value)
-            return parameter.name if parameter else int(constant_of(value) or 0)
-
-        if self.kernel.options.plain_launch or array.base not in self.parameters:
-            return None
-        if not all(map(is_known, array.operands)) or not all(map(self._is_positive, array.extents)):
-            return None
+    def _with_launch_map(self, op: Load | Store, boxes: Boxes) -> Boxes:
+        """`boxes` with a map that the launcher builds, which is added to `kernel.tensor_maps`."""
+        if self.kernel.options.plain_launch:
+            raise Refusal("a plain launch passes no tensor maps")
+        array, (dtype, shape) = op.array, op.tile_type
+        known = {axis: self._known_extent(op, axis) for axis in boxes.axes}
+        extents = [known[axis] or shape[axis] for axis in boxes.axes]
         # An axis of extent 1 never uses its stride, but TMA still wants it aligned.
-        unused = VECTOR_BYTES // format.dtype.itemsize
-        description = TensorMap(
-            base=self.parameters[array.base].name,
-            extents=tuple(source(array.extents[axis]) for axis in axes),
-            strides=tuple(
-                unused if constant_of(array.extents[axis]) == 1 else source(array.strides[axis])
-                for axis in axes[1:]
-            ),
-            format=format,
-        )
+        unused = VECTOR_BYTES // dtype.itemsize
+        strides = [
+            unused if constant_of(array.extents[axis]) == 1 else self._known(array.strides[axis])
+            for axis in boxes.axes[1:]
+        ]
+        if not all(strides):
+            raise Refusal("the kernel computes or loads a stride of the array")
+        base = self.parameters.get(array.base)
+        if base is None or not all(known.values()):
+            base = self._home(array)
+            boxes = self._roaming(op, boxes, [axis for axis in boxes.axes if not known[axis]])
+            extents += [ROAMING_EXTENT] * len(ROAMING_STRIDES)
+            strides += [stride // dtype.itemsize for stride in ROAMING_STRIDES]
+        description = TensorMap(base.name, tuple(extents), tuple(strides), boxes.format)
         if description not in self.kernel.tensor_maps:
             self.kernel.tensor_maps.append(description)
-        return self.kernel.tensor_maps.index(description)
+        return boxes._replace(tensor_map=self.kernel.tensor_maps.index(description))
+
+    def _known(self, value: Value) -> int | str:
+        """The positive constant or int32 parameter that `value` is, or else 0."""
+        parameter = self.parameters.get(_original(value))
+        if parameter and parameter.value.dtype.bitwidth <= 32 and self._is_positive(value):
+            return parameter.name
+        return max(int(constant_of(value) or 0), 0)
+
+    def _known_extent(self, op: Load | Store, axis: int) -> int | str:
+        """The extent for a map to have along `axis`, or 0 if the launcher cannot give it."""
+        extent = op.array.extents[axis]
+        is_narrow = _original(op.origin[axis]).dtype.bitwidth <= 32
+        is_narrow |= constant_of(op.origin[axis]) == 0
+        return self._known(extent) if is_narrow and (constant_of(extent) or 0) < 1 << 31 else 0
+
+    def _home(self, array: View) -> Parameter:
+        """A pointer parameter for a roaming map to start from."""
+        roots = Aliasing(self.kernel, self.facts.flow).roots(array.base)
+        if home := next((r for r in roots if r.name and r.divisor >= VECTOR_BYTES), None):
+            return home
+        raise Refusal("the array is chosen in the kernel")
+
+    def _roaming(self, op: Load | Store, boxes: Boxes, clipped: Sequence[int]) -> Boxes:
+        """Check that a roaming map can serve the view, and adapt `boxes` to one."""
+        (dtype, shape), inner = op.tile_type, boxes.axes[0]
+        box = boxes.format.box + (1,) * len(ROAMING_STRIDES)
+        if len(box) > TENSOR_MAP_AXES:
+            raise Refusal("the array is computed in the kernel, and has more than 3 axes")
+        # A map that is one tile long cannot cut off both ends of a tile.
+        if any(self.facts[op.origin[axis]].divisor < shape[axis] for axis in clipped):
+            raise Refusal("the array is computed in the kernel, and the tile may start before it")
+        row_bytes = self.facts[op.array.extents[inner]].divisor * dtype.itemsize
+        if inner in clipped and row_bytes < VECTOR_BYTES:
+            raise Refusal(f"its rows may not end at a multiple of {VECTOR_BYTES} bytes")
+        format = boxes.format._replace(box=box)
+        return boxes._replace(format=format, roams=True, clipped=tuple(clipped))
+
+
+def _original(value: Value) -> Value:
+    """`value` as it was before any promise about it, and any cast from int32 to int64."""
+    match value.producer:
+        case Assume(x=x):
+            return _original(x)
+        case Cast(x=x) if (x.dtype, value.dtype) == (int32, int64):
+            return _original(x)
+    return value

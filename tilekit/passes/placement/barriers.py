@@ -17,7 +17,7 @@ from tilekit.ir.ops.hardware import Allocate, Barrier
 from tilekit.ir.ops.memory import IndexedAccess, TileAccess
 from tilekit.ir.ops.rings import Roles
 from tilekit.passes.analysis.aliasing import Aliasing, is_global
-from tilekit.passes.analysis.coalescing import is_on_grid, moved_tile
+from tilekit.passes.analysis.coalescing import can_move, is_on_grid, moved_tile
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.contracts import Stage, kernel_pass
 
@@ -109,7 +109,7 @@ class _Walk:
         if layout.replica_mask and not made.access.writes:
             return None
         if isinstance(op, TileAccess):
-            is_fixed = is_on_grid(op, self.facts) and not self.flow.loops(op.array)
+            is_fixed = is_on_grid(op, self.facts) and not can_move(op.array, self.kernel, self.flow)
             return (op.array, op.tile_type.shape, layout) if is_fixed else None
         return None if self.flow.loops(op) else (op.base, op.offsets, moved_tile(op).dtype, layout)
 

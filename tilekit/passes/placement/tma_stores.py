@@ -12,7 +12,7 @@ from tilekit.ir.ops.tiles import Permute
 from tilekit.layout.linear import Layout, LinearMap, axis_bits, leading, log2, powers
 from tilekit.layout.shared import ROW_BYTES, VECTOR_BYTES, Swizzled
 from tilekit.passes.analysis.aliasing import Aliasing
-from tilekit.passes.analysis.coalescing import is_on_grid, unit_axis
+from tilekit.passes.analysis.coalescing import can_move, is_on_grid, unit_axis
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.refusal import Refusal
@@ -49,7 +49,7 @@ def store_by_tma(kernel: Kernel, consumers: int) -> None:
 
 class _Planner:
     def __init__(self, kernel: Kernel, consumers: int):
-        self.aliasing, self.warps = Aliasing(kernel), consumers // WARP
+        self.kernel, self.aliasing, self.warps = kernel, Aliasing(kernel), consumers // WARP
         self.facts = Facts(kernel, self.aliasing.flow)
         self.tensor_maps = TensorMaps(kernel, self.facts)
         self.lanes = {op.layout.lanes for op in kernel.body.find(Product) if op.is_asynchronous}
@@ -77,7 +77,8 @@ class _Planner:
             raise Refusal("a warp's part of the tile is not a box")
         staging = self.staging.emit(Allocate(self.warps * boxes.nbytes, SWIZZLE_ALIGNMENT))
         placement = LinearMap.selection(layout.size, order).then(box.placement)
-        return StoreBoxes(staging, op.view, op.origin, tile, placement, boxes)
+        moves = can_move(op.array, self.kernel, self.aliasing.flow)
+        return StoreBoxes(staging, op.view, op.origin, tile, placement, boxes, may_overlap=moves)
 
     def _check_array(self, op: Store) -> int:
         """Refuse a store that TMA cannot safely do in the background. Gives the contiguous axis."""

@@ -117,9 +117,9 @@ def _pair_fills(loop: For, partner: _Partner) -> None:
 
     def mirror(op: Op, builder: Builder) -> None:
         if isinstance(op, Fill):
-            if op.view not in partners:
+            if op.view not in partners or op.boxes.roams:
                 op.paired = partner.exists
-                for own in (start for start in op.origin if start in partners):
+                for own in (x for x in (*op.origin, *op.array.operands) if x in partners):
                     same = builder.compare("eq", own, partners[own])
                     op.paired = builder.binary("and", op.paired, same)
         elif not partners.keys().isdisjoint(op.operands):

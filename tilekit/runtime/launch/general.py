@@ -70,13 +70,18 @@ def run(
     return site
 
 
+def needs_only_the_driver(site: DeviceSite) -> bool:
+    """Whether nothing has to watch or report the launch that was made at `site`."""
+    description = site.executable.program.output
+    return (description is None or not needs_watching(description)) and not dump.wants("launch")
+
+
 def can_replay(site: DeviceSite, arguments: Arguments) -> bool:
     """Whether the launch made at `site` took nothing but one call of the driver."""
-    description = site.executable.program.output
-    if description is not None and needs_watching(description):
-        return False
     views = arguments.distinct_views()
-    return bool(views) and all(view.current_stream for view in views) and not dump.wants("launch")
+    return (
+        bool(views) and all(view.current_stream for view in views) and needs_only_the_driver(site)
+    )
 
 
 def written_views(program: Program, arguments: Arguments) -> list[ArrayView]:

@@ -64,7 +64,7 @@ class Patch(enum.IntEnum):
     FLOAT32 = 1
 
 
-def define_replay(module: Module) -> None:
+def define_replay(module: Module, holds_gil: bool = True) -> None:
     code = NativeFunction(module, "replay", "i64", ["ptr", "ptr", "i64"])
     tables_tuple, values, stream = code.parameters
     tables = code.unpacked(tables_tuple, Tables._fields)
@@ -95,9 +95,10 @@ def define_replay(module: Module) -> None:
     outcome = code.variable(i64(REFUSED))
     with code.when(code.icmp("eq", failed, FALSE)):
         # A full queue blocks the launch, and emptying it may take a callback into Python.
-        thread = code.call("ptr", "PyEval_SaveThread")
+        thread = code.call("ptr", "PyEval_SaveThread") if holds_gil else None
         refused = _call_driver(code, "cuLaunchKernelEx", config, function, parameters, NULL)
-        code.call("void", "PyEval_RestoreThread", thread)
+        if thread:
+            code.call("void", "PyEval_RestoreThread", thread)
         launched = code.select(is_captured, i64(CAPTURED), i64(LAUNCHED))
         outcome.set(code.select(refused, i64(REFUSED), launched))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,8 @@ from tilekit.signature.types import (
     ScalarType,
     part_names,
 )
+
+Sources = Mapping[str, tuple[Patch, int]]  # The value that gives each parameter that can change.
 
 
 class NotReplayable(Exception):
@@ -140,63 +142,78 @@ class Recording:
         words = memoryview(values).cast("q")
         if len(words) != self._count or any(words[i] != n for i, n in self._known.items()):
             raise NotReplayable
-        configuration, bound_maps, _, buffer, offsets = site.started
-        program = site.executable.program
-        patches = list(self._patches(program.parameters, offsets))
-        maps = []
-        map_offsets = offsets[len(program.parameters) :]
-        for map, bound, offset in zip(program.tensor_maps, bound_maps, map_offsets):
-            maps.append((offset, len(buffer)))
-            patches += self._map_patches(map, len(buffer))
-            buffer += bytes(map_arguments(bound))
-        if program.persistent:  # Its last parameters are the grid.
-            slots = offsets[-3:][: self._grid_axes]
-            patches += [(Patch.WORD, axis, 1, slot) for axis, slot in enumerate(slots)]
-        if len(buffer) > BUFFER_BYTES:
-            raise NotReplayable
-        return Tables(
-            header=pack_slots(self._header(site)),
-            grid_limits=pack_slots(configuration.grid_limits[: self._grid_axes]),
-            buffer=buffer,
-            offsets=pack_slots(offsets),
-            patches=_pack(patches),
-            maps=_pack(maps),
-            overlaps=_pack(self._overlaps()),
-        )
-
-    def _header(self, site: DeviceSite) -> Header:
-        executable, config = site.executable, site.started.config
-        row = 0, 0, 0
-        if site.started.configuration.fitted:
-            row = config.blockDimX, 1, MOST_BLOCKS
-        elif executable.program.persistent:
-            cluster = executable.program.cluster
-            row = cluster, cluster, max(executable.resident_clusters, 1)
-        handles = int(site.device.context), int(executable.function), config.getPtr()
-        return Header(*handles, not self._arguments.lists, *row)
-
-    def _patches(
-        self, names: Iterable[str | int], offsets: Iterable[int], factor: int = 1
-    ) -> Iterator[tuple[int, ...]]:
-        """The patches that write each parameter at its offset, for those that can change."""
-        for name, offset in zip(names, offsets):
-            if isinstance(name, str) and name in self._sources:
-                yield *self._sources[name], factor, offset
-
-    def _map_patches(self, map: TensorMap, start: int) -> Iterator[tuple[int, ...]]:
-        def offsets(field: Any) -> Iterator[int]:
-            return itertools.count(start + field.offset, SLOT_BYTES)
-
-        itemsize = map.format.dtype.itemsize
-        yield from self._patches([map.base], offsets(MapArguments.address))
-        yield from self._patches(map.extents, offsets(MapArguments.extents))
-        yield from self._patches(map.strides, offsets(MapArguments.byte_strides), itemsize)
+        overlaps, may_be_captured = self._overlaps(), not self._arguments.lists
+        return tables_for(site, self._sources, self._grid_axes, overlaps, may_be_captured)
 
     def _overlaps(self) -> Iterator[tuple[int, ...]]:
         # The key fixes how the arrays of lists overlap each other.
         ranges, listed = self._ranges, self._listed_ranges
         for one, other in (*itertools.combinations(ranges, 2), *itertools.product(ranges, listed)):
             yield one.position, other.position, one.low < other.high and other.low < one.high
+
+
+def tables_for(
+    site: DeviceSite,
+    sources: Sources,
+    grid_axes: int,
+    overlaps: Iterable[Sequence[int]],
+    may_be_captured: bool,
+) -> Tables:
+    """The launch just made at `site`. The first values of a replay are the grid's axes."""
+    configuration, bound_maps, _, buffer, offsets = site.started
+    program = site.executable.program
+    patches = list(_patches(sources, program.parameters, offsets))
+    maps = []
+    map_offsets = offsets[len(program.parameters) :]
+    for map, bound, offset in zip(program.tensor_maps, bound_maps, map_offsets):
+        maps.append((offset, len(buffer)))
+        patches += _map_patches(sources, map, len(buffer))
+        buffer += bytes(map_arguments(bound))
+    if program.persistent:  # Its last parameters are the grid.
+        slots = offsets[-3:][:grid_axes]
+        patches += [(Patch.WORD, axis, 1, slot) for axis, slot in enumerate(slots)]
+    if len(buffer) > BUFFER_BYTES:
+        raise NotReplayable
+    return Tables(
+        header=pack_slots(_header(site, may_be_captured)),
+        grid_limits=pack_slots(configuration.grid_limits[:grid_axes]),
+        buffer=buffer,
+        offsets=pack_slots(offsets),
+        patches=_pack(patches),
+        maps=_pack(maps),
+        overlaps=_pack(overlaps),
+    )
+
+
+def _header(site: DeviceSite, may_be_captured: bool) -> Header:
+    executable, config = site.executable, site.started.config
+    row = 0, 0, 0
+    if site.started.configuration.fitted:
+        row = config.blockDimX, 1, MOST_BLOCKS
+    elif executable.program.persistent:
+        cluster = executable.program.cluster
+        row = cluster, cluster, max(executable.resident_clusters, 1)
+    handles = int(site.device.context), int(executable.function), config.getPtr()
+    return Header(*handles, may_be_captured, *row)
+
+
+def _patches(
+    sources: Sources, names: Iterable[str | int], offsets: Iterable[int], factor: int = 1
+) -> Iterator[tuple[int, ...]]:
+    """The patches that write each parameter at its offset, for those that can change."""
+    for name, offset in zip(names, offsets):
+        if isinstance(name, str) and name in sources:
+            yield *sources[name], factor, offset
+
+
+def _map_patches(sources: Sources, map: TensorMap, start: int) -> Iterator[tuple[int, ...]]:
+    def offsets(field: Any) -> Iterator[int]:
+        return itertools.count(start + field.offset, SLOT_BYTES)
+
+    itemsize = map.format.dtype.itemsize
+    yield from _patches(sources, [map.base], offsets(MapArguments.address))
+    yield from _patches(sources, map.extents, offsets(MapArguments.extents))
+    yield from _patches(sources, map.strides, offsets(MapArguments.byte_strides), itemsize)
 
 
 def _attributes(names: Sequence[str], value: Any) -> tuple[Any, ...]:
