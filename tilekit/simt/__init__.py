@@ -4,7 +4,7 @@ from typing import Any
 
 from tilekit.arch import WARP as warpsize  # noqa: N811
 from tilekit.frontend.staging import active_trace
-from tilekit.ir.types import DTYPES
+from tilekit.ir.types import DTYPES, DType
 from tilekit.language.printing.functions import printf
 from tilekit.signature.elements import complex64, complex128
 from tilekit.simt import (
@@ -12,6 +12,7 @@ from tilekit.simt import (
     libdevice,  # noqa: F401
     positions,  # noqa: F401
     random,  # noqa: F401
+    types,
 )
 from tilekit.simt.arrays import views  # noqa: F401
 from tilekit.simt.arrays.memory import const, local, shared
@@ -65,6 +66,7 @@ from tilekit.simt.numbers.math_functions import brev, cbrt, clz, ffs, fma, popc,
 from tilekit.simt.numbers.scalars import unsupported
 from tilekit.simt.parallel import parallel_for
 from tilekit.simt.positions import blockDim, blockIdx, grid, gridDim, gridsize, threadIdx
+from tilekit.simt.types import typeof, void
 
 __all__ = [
     "DeviceNDArray",
@@ -130,6 +132,9 @@ __all__ = [
     "threadfence_block",
     "threadfence_system",
     "to_device",
+    "typeof",
+    "types",
+    "void",
     "warpsize",
 ]
 
@@ -138,8 +143,8 @@ def __getattr__(name: str) -> Any:
     """The dtypes, and `laneid`, which is a value and so exists only while a kernel compiles."""
     if name == "laneid" and active_trace.get() is not None:
         return positions.laneid()
-    if name in DTYPES:
-        return DTYPES[name]
+    if isinstance(dtype := DTYPES.get(name) or getattr(types, name, None), DType):
+        return dtype
     if name == "cg":
         raise unsupported("cooperative groups")
     if name == "laneid":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,12 +11,10 @@ from tilekit.errors import TileTypeError
 from tilekit.ir.numerics import FORMATS
 from tilekit.ir.types import DType, float64
 from tilekit.language.arguments import describe
+from tilekit.simt import types
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.numbers.scalars import Scalar, cast, dtype_of, element_dtype, operand
 from tilekit.usage_errors import UsageTypeError
-
-_NUMBA_NAMES = {"boolean": "bool_", "b1": "bool_", "byte": "uint8", "float_": "float32"}
-_CONSTRUCTORS = ("Array", "Tuple", "UniTuple")
 
 
 class Declared(NamedTuple):
@@ -24,7 +23,7 @@ class Declared(NamedTuple):
     dtype: DType
     ndim: int | None = None
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return str(self.dtype) + ("" if self.ndim is None else f"[{', '.join(':' * self.ndim)}]")
 
     def accepts(self, value: object) -> bool:
@@ -41,7 +40,7 @@ class DeclaredTuple(NamedTuple):
 
     items: tuple[Declared | DeclaredTuple, ...]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"({', '.join(map(str, self.items))})"
 
     def accepts(self, value: object) -> bool:
@@ -61,8 +60,8 @@ class DeclaredSignature(NamedTuple):
 
 
 def parse_signatures(given: Any) -> tuple[DeclaredSignature, ...]:
-    """Read a string, a tuple of Numba's types, one of its signatures, or a list of those."""
-    return tuple(map(_signature, given if isinstance(given, list) else [given]))
+    """Read a signature, or a list of them."""
+    return tuple(map(parse_signature, given if isinstance(given, list) else [given]))
 
 
 def choose(
@@ -109,62 +108,52 @@ def _digits(dtype: DType) -> int:
     return dtype.bounds[1].bit_length()
 
 
-def _signature(given: Any) -> DeclaredSignature:
-    if isinstance(given, tuple):
-        return DeclaredSignature(_numba_types(given), None)
-    if hasattr(given, "return_type"):
-        returns = str(given.return_type) not in ("none", "None")
-        result = _numba_type(given.return_type) if returns else None
-        return DeclaredSignature(_numba_types(given.args), result)
+def parse_signature(given: Any) -> DeclaredSignature:
+    """Read a string, a tuple of types, or what calling a type on others gives."""
     try:
-        tree = ast.parse(given.strip(), mode="eval").body
-        if not isinstance(tree, ast.Call) or _name(tree.func) in _CONSTRUCTORS:
-            items = tree.elts if isinstance(tree, ast.Tuple) else [tree]
-            return DeclaredSignature(_spelled_types(items), None)
-        result = None if _name(tree.func) in ("void", "none") else _spelled_type(tree.func)
-        return DeclaredSignature(_spelled_types(tree.args), result)
+        is_text = isinstance(given, str)
+        spelled = _evaluate(ast.parse(given.strip(), mode="eval").body) if is_text else given
+        if hasattr(spelled, "return_type"):
+            returns = str(spelled.return_type) not in ("none", "None")
+            result = _declared_type(spelled.return_type) if returns else None
+            return DeclaredSignature(_declared_types(spelled.args), result)
+        is_lone_type = is_text and not isinstance(spelled, tuple)
+        return DeclaredSignature(_declared_types([spelled] if is_lone_type else spelled), None)
     except (AttributeError, SyntaxError, TypeError, TileTypeError):
         hint = 'write it as in "void(float32[:, :], int32)"'
         raise UsageTypeError(f"{given!r} is not a function or a signature", hint=hint) from None
 
 
-def _numba_types(given: Iterable[Any]) -> DeclaredTuple:
-    return DeclaredTuple(tuple(map(_numba_type, given)))
+def _declared_types(given: Iterable[Any]) -> DeclaredTuple:
+    return DeclaredTuple(tuple(map(_declared_type, given)))
 
 
-def _numba_type(given: Any) -> Declared | DeclaredTuple:
+def _declared_type(given: Any) -> Declared | DeclaredTuple:
+    if isinstance(given, Declared | DeclaredTuple):
+        return given
     if hasattr(given, "types"):
-        return _numba_types(given.types)
+        return _declared_types(given.types)
     if hasattr(given, "layout"):
-        return Declared(element_dtype(given.dtype), given.ndim)
+        return Declared(element_dtype(given.dtype), operator.index(given.ndim))
     return Declared(element_dtype(given))
 
 
-def _spelled_types(trees: Iterable[ast.expr]) -> DeclaredTuple:
-    return DeclaredTuple(tuple(map(_spelled_type, trees)))
-
-
-def _spelled_type(tree: ast.expr) -> Declared | DeclaredTuple:
+def _evaluate(tree: ast.expr) -> Any:
+    """The value of an expression in the names of `types`. Any module before a name is ignored."""
     match tree:
+        case ast.Name(id=name) | ast.Attribute(attr=name):
+            return getattr(types, name)
+        case ast.Tuple(elts=items) | ast.List(elts=items):
+            return tuple(map(_evaluate, items))
         case ast.Subscript(value=element, slice=axes):
-            ndim = len(axes.elts) if isinstance(axes, ast.Tuple) else 1
-            return Declared(_spelled_dtype(element), ndim)
-        case ast.Call(func=kind, args=[element, ast.Constant(value=int(count)), *_]):
-            if _name(kind) == "UniTuple":
-                return _spelled_types([element] * count)
-            if _name(kind) == "Array":
-                return Declared(_spelled_dtype(element), count)
-        case ast.Call(func=kind, args=[ast.Tuple(elts=items) | ast.List(elts=items)]):
-            if _name(kind) == "Tuple":
-                return _spelled_types(items)
-    return Declared(_spelled_dtype(tree))
-
-
-def _spelled_dtype(tree: ast.expr) -> DType:
-    name = _name(tree)
-    return element_dtype(_NUMBA_NAMES.get(name, name))
-
-
-def _name(tree: ast.expr) -> str:
-    """A type's name, without any module before it."""
-    return tree.attr if isinstance(tree, ast.Attribute) else ast.unparse(tree)
+            return _evaluate(element)[_evaluate(axes)]
+        case ast.Slice(step=step):
+            return slice(None, None, step and _evaluate(step))
+        case ast.Call(func=function, args=args, keywords=keywords):
+            callee, values = _evaluate(function), tuple(map(_evaluate, args))
+            if types.is_type(callee):
+                return types.Signature(callee, values)
+            return callee(*values, **{str(each.arg): _evaluate(each.value) for each in keywords})
+        case ast.Constant(value=value):
+            return value
+    raise SyntaxError(ast.unparse(tree))
