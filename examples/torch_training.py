@@ -7,7 +7,6 @@ import torch
 from torch import nn
 
 import tilekit as tk
-from tilekit.interop.torch import launch
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 ZERO = tk.PaddingMode.ZERO
@@ -55,7 +54,7 @@ class LayerNormFunction(torch.autograd.Function):
     def forward(context, x, weight, bias):
         blocks, columns = tiling(x)
         y = torch.empty_like(x)
-        launch(blocks, forward, (x, weight, bias, y, columns))
+        forward[blocks](x, weight, bias, y, columns)
         context.save_for_backward(x, weight)
         return y
 
@@ -65,7 +64,7 @@ class LayerNormFunction(torch.autograd.Function):
         blocks, columns = tiling(x)
         dx = torch.empty_like(x)
         dweight, dbias = x.new_empty(blocks, x.shape[1]), x.new_empty(blocks, x.shape[1])
-        launch(blocks, backward, (x, weight, dy, dx, dweight, dbias, columns))
+        backward[blocks](x, weight, dy, dx, dweight, dbias, columns)
         return dx, dweight.sum(0), dbias.sum(0)
 
 

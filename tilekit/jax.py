@@ -129,8 +129,7 @@ def _type_of(operand: Any) -> jax.ShapeDtypeStruct:
 
 def _execute(number: int, addresses: list[int], stream: int | None) -> None:
     compiled, grid, template, placed = _calls[number]
-    device = None if stream is None else device_of_stream(stream)
-    ordinal = device and device.ordinal
+    ordinal = None if stream is None else device_of_stream(stream).ordinal
     views = [dataclasses.replace(v, pointer=addresses[n], device=ordinal) for n, v in placed]
     arguments = compiled.read_arguments(templates.fill(template, views), stream)
     site = compiled.launch_once(arguments, Configuration(grid), stream)

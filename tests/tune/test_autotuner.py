@@ -120,7 +120,8 @@ def test_it_can_be_pickled():
         ([{"TILES": 64}], None, ValueError, "'TILES' is neither a parameter"),
         ([{"TILE": 64}, {"occupancy": 2}], None, ValueError, "does not set 'TILE'"),
         ([{"TILE": 64, "occupancy": 99}], None, ValueError, "occupancy"),
-        (CONFIGS, ["x"], TypeError, "must be a function"),
+        (CONFIGS, "x", TypeError, "must be names or a function"),
+        (CONFIGS, ["TILE"], ValueError, "'TILE', which is no argument"),
     ],
 )
 def test_bad_declarations_are_refused(configs, key, error, message):
@@ -221,3 +222,11 @@ def test_threads_that_launch_together_search_once(monkeypatch):
         list(pool.map(kernel[1], arrays, arrays))
     assert len(races) == 1
     assert_array_equal(arrays, 2)
+
+
+def test_a_key_of_names_takes_values_and_shapes():
+    kernel, results = make_accumulator(key=["total", "scale"]), []
+    for length, outputs, scale in [(32, 32, 1), (16, 32, 1), (16, 16, 1), (16, 16, 2)]:
+        kernel[1](np.ones(length, "f4"), np.zeros(outputs, "f4"), scale)
+        results.append(kernel.result)
+    assert [first is second for first, second in zip(results, results[1:])] == [True, False, False]

@@ -99,10 +99,9 @@ def _admit(leaf: Any) -> Any:
 
 def _extents(grid: Any) -> list[Any]:
     extents = list(grid) if isinstance(grid, tuple | list) else [grid]
-    if any(isinstance(extent, torch.SymInt) for extent in extents):
-        return [*extents, 1, 1][
-            :3
-        ]  # Checking symbolic extents would specialize the graph on their values.
+    if len(extents) <= 3 and any(isinstance(extent, torch.SymInt) for extent in extents):
+        # Checking symbolic extents would specialize the graph on their values.
+        return [*extents, 1, 1][:3]
     return list(Configuration.parse(grid).grid)
 
 

@@ -140,7 +140,7 @@ class Launchable(PickledByValue):
     ) -> Site | None:
         """Launch by the general path, and record nothing."""
         device = launch.choose_device(arguments, stream)
-        loaded, _ = self._select(arguments.signature, target_of(device))
+        loaded = self._select(arguments.signature, target_of(device)).loaded
         return launch.run(loaded, arguments, configuration, device, stream)
 
     def _begin_replays(self) -> Replays:

@@ -79,9 +79,8 @@ def needs_only_the_driver(site: DeviceSite) -> bool:
 def can_replay(site: DeviceSite, arguments: Arguments) -> bool:
     """Whether the launch made at `site` took nothing but one call of the driver."""
     views = arguments.distinct_views()
-    return (
-        bool(views) and all(view.current_stream for view in views) and needs_only_the_driver(site)
-    )
+    have_streams = bool(views) and all(view.current_stream for view in views)
+    return have_streams and needs_only_the_driver(site)
 
 
 def written_views(program: Program, arguments: Arguments) -> list[ArrayView]:
