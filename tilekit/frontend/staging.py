@@ -106,6 +106,9 @@ class Language(ABC):
     # Whether raising any exception is a failed assertion, and not an error in the kernel.
     allows_raise = False
 
+    # Whether operators treat a list as a tuple of the same items.
+    lists_are_tuples = False
+
     # Whether `and` and `or` evaluate both operands at run time, and `assert` never branches.
     # Such a language defines `logical` and `check`.
     has_eager_logic = False
@@ -150,6 +153,10 @@ class Language(ABC):
     def check(self, condition: object, expected: bool, message: Callable[[], object]) -> None:
         """An `assert` that the truth of `condition` is `expected`. `message` gives its text."""
         raise NotImplementedError
+
+    def attribute(self, owner: object, name: str) -> object:
+        """An attribute that the language gives to constants. `NotImplemented` means it has none."""
+        return NotImplemented
 
     def assigned(self, value: object, name: str, code: CodeType, line: int) -> object:
         """What the variable `name` holds once this line of `code` has stored `value` in it."""

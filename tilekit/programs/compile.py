@@ -5,6 +5,7 @@ from __future__ import annotations
 from tilekit.arch import Arch
 from tilekit.codegen.kernel import emit_kernel
 from tilekit.ir.core import Kernel
+from tilekit.ir.ops.memory import FromAddress
 from tilekit.ir.ops.variables import VariableAddress
 from tilekit.ir.printer import format_kernel
 from tilekit.passes import contracts
@@ -57,6 +58,7 @@ class Lowered:
             variables={op.variable: op.symbol for op in kernel.body.find(VariableAddress)},
             linked=linked,
             limits={p.name: p.magnitude_limit for p in kernel.parameters if p.magnitude_limit},
+            follows_addresses=bool(kernel.body.find(FromAddress)),
         )
 
     def _for_gpu(self) -> _Code:

@@ -42,6 +42,7 @@ class Program:
     variables: dict[str, str]  # The symbol of each device variable that the code uses, by name.
     linked: tuple[Linked, ...]
     limits: dict[str, int]  # The `magnitude_limit` of each parameter that has one, by name.
+    follows_addresses: bool = False  # Whether it makes pointers of integers, which lead anywhere.
 
     def runs_on(self, capability: int) -> bool:
         """Whether the driver can compile this PTX for a GPU of the given compute capability."""
@@ -67,6 +68,7 @@ class Program:
             "variables": self.variables,
             "linked": list(map(_encode_linked, self.linked)),
             "limits": self.limits,
+            "follows_addresses": self.follows_addresses,
         }
         return [json.dumps(metadata).encode(), self.code, self.llvm_ir.encode()]
 
@@ -93,6 +95,7 @@ class Program:
             variables={str(n): str(s) for n, s in dict(metadata.get("variables", {})).items()},
             linked=tuple(map(_decode_linked, metadata.get("linked", []))),
             limits={str(n): int(limit) for n, limit in dict(metadata.get("limits", {})).items()},
+            follows_addresses=bool(metadata.get("follows_addresses")),
         )
 
 

@@ -23,7 +23,13 @@ from tilekit.runtime.target import uses_gpu
 from tilekit.signature.annotations import ConstantAnnotation
 from tilekit.signature.parameter_list import Rule
 from tilekit.signature.types import ArgumentType, ArrayType, ConstantType, GroupType, ScalarType
-from tilekit.triton.host_values import BlockFormat, MockTensor, TensorDescriptor, ir_dtype
+from tilekit.triton.host_values import (
+    BlockFormat,
+    MockTensor,
+    TensorDescriptor,
+    TensorWrapper,
+    triton_dtype,
+)
 from tilekit.triton.language import dtypes
 from tilekit.triton.language.blocks import Strided
 from tilekit.triton.language.casts import cast
@@ -89,6 +95,8 @@ def with_bounds(value: Any) -> Any:
     """An argument with each array in it replaced by a `Bounded`."""
     if isinstance(value, tuple):
         return getattr(type(value), "_make", tuple)(map(with_bounds, value))
+    if isinstance(value, TensorWrapper):
+        return TensorWrapper(with_bounds(value.base), value.dtype)
     view = read_pointer(value)
     return value if view is None else Bounded(value, view.offset, view.shape[0] - view.offset)
 
@@ -100,6 +108,14 @@ class _Described:
     base: Pointer
     sizes: tuple[Any, ...]
     format: BlockFormat
+
+
+@dataclasses.dataclass(frozen=True)
+class _Reinterpreted:
+    """A `TensorWrapper` as the kernel's parameters hold it."""
+
+    base: Pointer
+    dtype: dtypes.dtype
 
 
 class TritonArguments(Arguments):
@@ -117,9 +133,15 @@ class TritonArguments(Arguments):
             fields = [(key, self._read(f"{path}.{key}", Rule(), part)) for key, part in parts]
             fields.append(("format", ConstantType.of(value.format)))
             return GroupType("TensorDescriptor", tuple(fields), _Described)
+        if isinstance(value, TensorWrapper):
+            base, dtype = self._read(f"{path}.base", Rule(), value.base), triton_dtype(value.dtype)
+            fields = [("base", base), ("dtype", ConstantType.of(dtype))]
+            return GroupType("TensorWrapper", tuple(fields), _Reinterpreted)
+        if isinstance(value, tuple) and not hasattr(value, "_fields"):
+            value = tuple(value)  # Such as a `torch.Size`.
         if isinstance(value, MockTensor):
             self.arrays[path] = self._views_by_id[id(value)] = PointerView(0, int32, (0,), (1,))
-            return ArrayType(ir_dtype(value.dtype), int32, VECTOR_BYTES, (), ())
+            return ArrayType(triton_dtype(value.dtype).ir, int32, VECTOR_BYTES, (), ())
         return super()._read(path, rule, value)
 
     def _read_leaf(self, path: str, rule: Rule, value: Any) -> ArgumentType:
@@ -211,6 +233,8 @@ def _assembled(argument: Any) -> Any:
         rank = len(format.shape)
         array = Strided.of(base, sizes[:rank], sizes[rank:], rank)
         return tensor_descriptor(array, format.shape, format.padding)
+    if isinstance(argument, _Reinterpreted):
+        return cast(_assembled(argument.base), dtypes.pointer_type(argument.dtype))
     if isinstance(argument, Bounded):
         pointer, before, after = argument
         trace, address = current(), reinterpreted(pointer.base, int64)

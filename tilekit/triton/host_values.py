@@ -8,21 +8,26 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from tilekit.ir.types import TENSOR_MAP_AXES, DType, Shape
+from tilekit.ir.types import TENSOR_MAP_AXES, Shape
 from tilekit.language.arguments import checked_shape
 from tilekit.layout.shared import VECTOR_BYTES
-from tilekit.runtime.arguments.pointers import Addressed, read_pointer
+from tilekit.runtime.arguments.pointers import read_pointer
 from tilekit.signature.dtypes import as_dtype
 from tilekit.triton.language import dtypes
 from tilekit.triton.language.constants import unwrapped
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 
-def ir_dtype(spelling: object) -> DType:
-    return spelling.ir if isinstance(spelling, dtypes.dtype) else as_dtype(spelling)
+def triton_dtype(spelling: object) -> dtypes.dtype:
+    """The dtype that one of Triton's, torch's or NumPy's stands for."""
+    if isinstance(spelling, dtypes.dtype):
+        return spelling
+    if (found := dtypes.FROM_IR.get(as_dtype(spelling))) is None:
+        raise UsageTypeError(f"Triton has no dtype for {spelling}")
+    return found
 
 
-class TensorWrapper(Addressed):
+class TensorWrapper:
     """A tensor whose bytes a kernel reads as another dtype. `reinterpret` makes one."""
 
     def __init__(self, base: Any, dtype: Any):
@@ -30,10 +35,6 @@ class TensorWrapper(Addressed):
 
     def __repr__(self) -> str:
         return f"TensorWrapper[{self.dtype}]({self.base})"
-
-    @property
-    def element(self) -> DType:
-        return ir_dtype(self.dtype)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("data", "device", "shape", "data_ptr", "stride", "element_size"):

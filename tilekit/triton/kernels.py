@@ -8,8 +8,9 @@ import textwrap
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from types import FunctionType, MethodType
-from typing import Any, NoReturn
+from typing import Any
 
+from tilekit.frontend.staging import active_trace
 from tilekit.programs.target import Target
 from tilekit.runtime.arguments.reading import Arguments
 from tilekit.runtime.compiled import CompiledKernel
@@ -109,7 +110,9 @@ class JITFunction(KernelInterface):
     def __repr__(self) -> str:
         return f"JITFunction({self.fn.__module__}:{self.fn.__qualname__})"
 
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if (trace := active_trace.get()) is not None:
+            return trace.call(self.fn, *args, **kwargs)
         name = self.fn.__name__
         raise HostCallError(
             f"only a kernel can call {name}()", hint=f"launch it as {name}[grid](...)"

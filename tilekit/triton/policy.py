@@ -10,7 +10,7 @@ from typing import Any
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Language, Staged, current
-from tilekit.frontend.values.aggregates import describe, is_number, reveal
+from tilekit.frontend.values.aggregates import describe, ir_values, is_number, reveal
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import Unary
 from tilekit.ir.types import DType, int32, int64
@@ -20,7 +20,8 @@ from tilekit.language.operands import converted
 from tilekit.language.printing import functions as printing
 from tilekit.language.printing.checks import assert_
 from tilekit.triton.assignments import plain_assignments
-from tilekit.triton.language import arithmetic
+from tilekit.triton.language import arithmetic, dtypes
+from tilekit.triton.language.aggregates import UserAggregate, constexpr_type, tuple_type
 from tilekit.triton.language.casts import stored_as
 from tilekit.triton.language.constants import unwrapped
 from tilekit.triton.language.dtypes import FROM_IR, pointer_type
@@ -117,7 +118,7 @@ class TritonLanguage(Language):
     model = "tile"
     array_type = staticmethod(_array)
     overrides = _OVERRIDES | printing.OVERRIDES
-    has_eager_logic = True
+    has_eager_logic = lists_are_tuples = True
 
     def __init__(self, num_warps: int = 4):
         self.num_warps = num_warps  # What the launch asked for, which a kernel can read.
@@ -125,7 +126,18 @@ class TritonLanguage(Language):
     def override(self, function: Any) -> Function | None:
         if callable(inner := getattr(function, "py_func", None)):
             return functools.partial(current().call, inner)
+        if isinstance(function, type) and issubclass(function, UserAggregate):
+            return function
         return self.overrides.get(function)
+
+    def attribute(self, owner: object, name: str) -> object:
+        """A constant has the attributes of the `constexpr` that Triton would wrap it in."""
+        is_data = owner is None or isinstance(
+            owner, int | float | str | tuple | list | dtypes.dtype
+        )
+        if not is_data or name not in ("value", "type") or hasattr(owner, name):
+            return NotImplemented
+        return owner if name == "value" else _type_of(owner)
 
     def wrap(self, value: Value) -> tensor:
         return tensor(value)
@@ -176,6 +188,14 @@ class TritonLanguage(Language):
 
     def argument(self, value: object, dtype: DType, name: str) -> Value:
         return stored_as(value, FROM_IR[dtype])
+
+
+def _type_of(value: Any) -> object:
+    if not ir_values(value):
+        return constexpr_type(tuple(value) if isinstance(value, list) else value)
+    return (
+        tuple_type(tuple(map(_type_of, value))) if isinstance(value, tuple | list) else value.type
+    )
 
 
 def _as_tensors(value: Any) -> object:

@@ -11,7 +11,17 @@ from tilekit.codegen.rules.casts import literal
 from tilekit.codegen.target import Memory
 from tilekit.ir.core import Value
 from tilekit.ir.modes import Order
-from tilekit.ir.ops.memory import Advance, Atomic, Gather, IndexedAccess, Load, Scatter, Store, View
+from tilekit.ir.ops.memory import (
+    Advance,
+    Atomic,
+    FromAddress,
+    Gather,
+    IndexedAccess,
+    Load,
+    Scatter,
+    Store,
+    View,
+)
 
 
 def _memory(op: Load | Store | IndexedAccess, emit: Emitter) -> Memory:
@@ -22,6 +32,11 @@ def _memory(op: Load | Store | IndexedAccess, emit: Emitter) -> Memory:
 @lowers(Advance)
 def lower_advance(op: Advance, emit: Emitter) -> Fragment:
     return {0: emit.code.advance(emit.scalar(op.pointer), emit.scalar(op.distance))}
+
+
+@lowers(FromAddress)
+def lower_from_address(op: FromAddress, emit: Emitter) -> Fragment:
+    return {0: emit.code.bitcast(emit.scalar(op.address), register_type(op.result.dtype))}
 
 
 @lowers(View)

@@ -139,6 +139,8 @@ def binary(function: Function, left: Any, right: Any) -> object:
     if is_numeric(left) and is_numeric(right):
         check_integer_result(function, (left, right))
         return in_language(function, left, right)
+    if context().language.lists_are_tuples:
+        left, right = (tuple(each) if type(each) is list else each for each in (left, right))
 
     if function in (operator.eq, operator.ne):
         if _compares_by_parts(left) or _compares_by_parts(right):

@@ -55,6 +55,8 @@ def get_attribute(owner: object, name: str, default: object = UNBOUND, /) -> obj
 
 def _find_attribute(owner: Any, name: str) -> object:
     trace = context()
+    if (value := trace.language.attribute(owner, name)) is not NotImplemented:
+        return value
     if isinstance(owner, ModuleType | type):
         return trace.dependencies.read_attribute(owner, name)
     if isinstance(owner, np.generic) or is_number(owner) and not hasattr(owner, name):

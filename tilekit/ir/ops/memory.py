@@ -10,7 +10,7 @@ from __future__ import annotations
 from tilekit.ir.core import Access, Op, Value, op
 from tilekit.ir.modes import AtomicFunction, Order, Scope
 from tilekit.ir.ops.arithmetic import Number, constant_of
-from tilekit.ir.types import DType, Shape, TileType, int64
+from tilekit.ir.types import DType, Shape, TileType, global_pointer, int64
 
 
 @op("advance", pure=True)
@@ -23,6 +23,17 @@ class Advance(Op):
     def result_types(self) -> list[TileType]:
         self.require(self.distance.type == TileType(int64), "an int64 distance")
         return [self.pointer.type]
+
+
+@op("from_address", pure=True)
+class FromAddress(Op):
+    """The global pointer to an int64 address, which may lie in any array or in none."""
+
+    address: Value
+
+    def result_types(self) -> list[TileType]:
+        self.require(self.address.type == TileType(int64), "an int64 address")
+        return [TileType(global_pointer)]
 
 
 @op("view", pure=True)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tilekit.ir.core import Access, Kernel, Parameter, Value
-from tilekit.ir.ops.memory import Advance, View
+from tilekit.ir.ops.arithmetic import Bitcast
+from tilekit.ir.ops.memory import Advance, FromAddress, View
 from tilekit.ir.ops.variables import VariableAddress
 from tilekit.ir.types import generic_pointer, global_pointer
 from tilekit.passes.analysis.liveness import Flow
@@ -17,6 +18,9 @@ class Aliasing:
         self.parameters = {parameter.value: parameter for parameter in kernel.parameters}
         if kernel.variables:
             self._add_variables(list(kernel.variables))
+        for op in self.flow.parent:
+            if isinstance(op, FromAddress):  # A root with no name and no group overlaps all others.
+                self.parameters[op.result] = Parameter("", op.result)
         self.accesses = [access for op in self.flow.parent for access in op.accesses()]
         self._roots: dict[Value, list[Parameter]] = {}
 
@@ -49,6 +53,8 @@ class Aliasing:
         producer = value.producer
         if value in self.flow.sources or producer is None:
             return self.flow.sources.get(value, [])
+        if isinstance(producer, FromAddress):
+            return []
         if isinstance(producer, Advance | View):
             return producer.operands[:1]
         return [access.memory for access in producer.accesses()] or producer.operands
@@ -93,5 +99,7 @@ def is_global(access: Access) -> bool:
 def written_parameters(kernel: Kernel) -> set[str]:
     """The names of the pointer parameters that the kernel may write through."""
     aliasing = Aliasing(kernel)
-    written = (access.memory for access in aliasing.accesses if access.writes)
+    written = [access.memory for access in aliasing.accesses if access.writes]
+    if written and kernel.body.find(FromAddress):  # It may write where it has taken an address.
+        written += [op.x for op in kernel.body.find(Bitcast) if op.x.dtype is global_pointer]
     return {root.name for pointer in written for root in aliasing.roots(pointer) if root.name}

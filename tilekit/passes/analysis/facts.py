@@ -27,7 +27,7 @@ from tilekit.ir.ops.arithmetic import (
     constant_of,
 )
 from tilekit.ir.ops.control import AnyLoop, ControlFlow, For
-from tilekit.ir.ops.memory import Advance
+from tilekit.ir.ops.memory import Advance, FromAddress
 from tilekit.ir.ops.tiles import Rearrangement
 from tilekit.layout.linear import LinearMap, log2, powers
 from tilekit.passes.analysis.liveness import Flow
@@ -129,6 +129,8 @@ class Facts:
                 return self._through(op.x, op.source_index)
             case Advance():
                 return _add(self[op.pointer], self[op.distance])
+            case FromAddress():
+                return self[op.address]
             case Assume():
                 x = self[op.x]
                 return x._replace(divisor=max(x.divisor, _divisor_of(op.divisor)))

@@ -17,16 +17,6 @@ from tilekit.runtime.arguments.arrays import is_instance_of, read_array
 from tilekit.usage_errors import UsageValueError
 
 
-class Addressed:
-    """Stands for a pointer to the first element of the array `base`, with another dtype."""
-
-    base: Any
-
-    @property
-    def element(self) -> DType:
-        raise NotImplementedError
-
-
 @dataclasses.dataclass(eq=False, slots=True)
 class PointerView(ArrayView):
     """All the bytes of an allocation, and a pointer to `element`s that is `offset` into them."""
@@ -42,9 +32,8 @@ class PointerView(ArrayView):
         return {path: address + self.offset}
 
 
-def read_pointer(value: Any, stream: int | None = None) -> PointerView | None:
-    """View an array as a pointer, or give None if `value` is not an array."""
-    array = value.base if isinstance(value, Addressed) else value
+def read_pointer(array: Any, stream: int | None = None) -> PointerView | None:
+    """View an array as a pointer, or give None if it is not an array."""
     if (view := read_array(array, stream)) is None:
         return None
     if view.original is not None:
@@ -55,8 +44,7 @@ def read_pointer(value: Any, stream: int | None = None) -> PointerView | None:
     # Autograd is not told of writes: libraries overwrite tensors that they have saved for it.
     fields |= {"pointer": low, "dtype": uint8, "shape": (high - low,), "strides": (1,)}
     fields["tensor"] = None
-    element = value.element if isinstance(value, Addressed) else view.dtype
-    return PointerView(**fields, offset=view.pointer - low, element=element)
+    return PointerView(**fields, offset=view.pointer - low, element=view.dtype)
 
 
 def _allocation(array: Any, view: ArrayView) -> tuple[int, int]:

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
+import re
+import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +18,19 @@ from tilekit.runtime.launch.site import Executable, Site, pack_parameters
 from tilekit.targets.host import jit
 
 _FITTED_THREADS = 256  # The block size of `forall`, where there is no driver to ask.
+
+
+def _mapped_ranges() -> list[jit.Range]:
+    """All that the process may write. Only Linux tells, so elsewhere it is all but page zero."""
+    if sys.platform != "linux":
+        return [jit.Range(mmap.PAGESIZE, 2**63 - 1)]
+    ranges: list[jit.Range] = []
+    for span in re.findall(r"^(\w+)-(\w+) rw", Path("/proc/self/maps").read_text(), re.MULTILINE):
+        start, stop = (int(bound, 16) for bound in span)
+        if ranges and ranges[-1].stop == start:
+            start = ranges.pop().start
+        ranges.append(jit.Range(start, min(stop, 2**63 - 1)))
+    return ranges
 
 
 class HostExecutable(Executable):
@@ -78,7 +95,7 @@ class HostSite(Site):
             configuration.shared_bytes_for(program, program.target.arch.shared_limit),
             pack_parameters(program, configuration.grid, values),
             [map.bind(values) for map in program.tensor_maps],
-            self._ranges,
+            self._ranges + (_mapped_ranges() if program.follows_addresses else []),
             program.cluster,
         )
 

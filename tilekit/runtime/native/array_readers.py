@@ -10,7 +10,7 @@ from typing import Any
 
 from tilekit.runtime.arguments.arrays import is_instance_of
 from tilekit.runtime.arguments.dlpack import open_capsule
-from tilekit.runtime.arguments.pointers import Addressed, summarize_pointer
+from tilekit.runtime.arguments.pointers import summarize_pointer
 from tilekit.runtime.arguments.tensors import has_its_elements
 from tilekit.runtime.device_array import DeviceArray
 from tilekit.runtime.native.cpython import WORD
@@ -41,7 +41,7 @@ def pointer_reader(cls: type) -> tuple[Reading, Any] | None:
     kind, data = array_reader(cls) or (None, None)
     if kind is Reading.TORCH:
         return Reading.TORCH_POINTER, data
-    return (Reading.POINTER, summarize_pointer) if data or issubclass(cls, Addressed) else None
+    return (Reading.POINTER, summarize_pointer) if data else None
 
 
 def _torch_summary(tensor: Any) -> tuple[Any, ...]:

@@ -70,8 +70,7 @@ class Recording:
 
     def _add_integers(self, value: Any) -> None:
         if isinstance(value, tuple | list):
-            if type(value) not in (tuple, list):
-                self._convert(type(value), tuple)
+            self._read_as_tuple(type(value))
             for item in value:
                 self._add_integers(item)
         elif isinstance(value, np.integer):
@@ -89,7 +88,9 @@ class Recording:
             for position, pair in enumerate(zip(value, self._arguments.lists[path])):
                 self._listed_ranges += self._add_array(f"{path}[{position}]", *pair)
         elif isinstance(type, GroupType):
-            if cls is not tuple:
+            if isinstance(value, tuple):
+                self._read_as_tuple(cls)
+            else:
                 keys = [key for key, _ in type.fields]
                 self._convert(cls, functools.partial(_attributes, keys))
                 value = _attributes(keys, value)
@@ -104,7 +105,8 @@ class Recording:
                 if isinstance(type, ScalarType):  # Otherwise it is a 1, which the key tells.
                     self._sources[path] = _patch_for(value, type), self._count
                 self._count += 1
-        elif cls in (tuple, list):  # A constant, whose items native code reads one by one.
+        elif isinstance(value, tuple | list):  # A constant, whose items are read one by one.
+            self._read_as_tuple(cls)
             for item in value:
                 self.add_argument(path, item, type, exact)
         else:
@@ -117,6 +119,10 @@ class Recording:
         self._convert(value.__class__, _split_complex if dtype.kind == "complex" else _split_time)
         for name, part in zip(part_names(path, dtype), parts_of(value, dtype)):
             self.add_argument(name, part, ScalarType(dtype.part), exact)
+
+    def _read_as_tuple(self, cls: type) -> None:
+        if cls not in (tuple, list):
+            self._convert(cls, tuple)
 
     def _convert(self, cls: type, function: Any) -> None:
         # An entry is never replaced, since native code on another thread may be borrowing it.

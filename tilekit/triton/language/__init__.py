@@ -1,5 +1,8 @@
 """`triton.language`: what a Triton kernel calls."""
 
+from builtins import slice, tuple
+
+from tilekit.triton.language.aggregates import constexpr_type, tuple_type
 from tilekit.triton.language.arithmetic import (
     PropagateNan,
     add,
@@ -120,6 +123,7 @@ __all__ = [
     "condition",
     "const",
     "constexpr",
+    "constexpr_type",
     "debug_barrier",
     "dot",
     "dtype",
@@ -159,6 +163,7 @@ __all__ = [
     "range",
     "ravel",
     "reshape",
+    "slice",
     "split",
     "static_assert",
     "static_print",
@@ -170,6 +175,8 @@ __all__ = [
     "tensor_descriptor",
     "to_tensor",
     "trans",
+    "tuple",
+    "tuple_type",
     "uint16",
     "uint32",
     "uint64",

@@ -12,6 +12,7 @@ from tilekit.language.methods import method_of
 from tilekit.language.operands import converted, reinterpreted
 from tilekit.triton.language import dtypes
 from tilekit.triton.language.dtypes import checked_dtype, pointer_type
+from tilekit.triton.language.small_floats import BiasedFloat8
 from tilekit.triton.language.tensors import Pointer, tensor, to_tensor
 
 
@@ -39,7 +40,9 @@ def cast(
     elif bitcast:
         if source.dtype.primitive_bitwidth != target.primitive_bitwidth:
             raise TileTypeError(f"{source.dtype} and {target} differ in their numbers of bits")
-        return tensor(reinterpreted(source.value, target.ir))
+        return loaded_as(reinterpreted(*source.flatten(), target.ir), target)
+    if target == dtypes.float8e4b15:
+        return BiasedFloat8.rounded(source.value)
     if fp_downcast_rounding is None:
         return tensor(converted(source.value, target.ir))
     return tensor(_narrowed(source.value, target, fp_downcast_rounding))
@@ -68,9 +71,12 @@ def _to_pointer(source: tensor, target: pointer_type) -> Pointer:
 
 def stored_as(x: object, element: dtypes.dtype) -> Value:
     """The IR value that memory of `element`s holds for `x`."""
-    return converted(cast(x, element).value, element.ir)
+    data = cast(x, element)
+    return data.bits if isinstance(data, BiasedFloat8) else converted(data.value, element.ir)
 
 
 def loaded_as(value: Value, element: dtypes.dtype) -> tensor:
     """The reverse of `stored_as`."""
+    if element == dtypes.float8e4b15:
+        return BiasedFloat8(value)
     return Pointer.at(value, element) if isinstance(element, pointer_type) else tensor(value)

@@ -26,6 +26,7 @@ _FLOAT_FORMATS = {
 }
 _IR_NAMES = {
     "int1": "bool_",
+    "fp8e4b15": "uint8",  # See `small_floats`.
     "fp8e4nv": "float8_e4m3fn",
     "fp8e5": "float8_e5m2",
     "fp16": "float16",

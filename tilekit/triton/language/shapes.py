@@ -53,8 +53,8 @@ def arange(start: int, end: int) -> tensor:
 def full(shape: Sequence[int], value: Any, dtype: dtypes.dtype) -> tensor:
     """A tensor with `value`, a number or a scalar, in each element."""
     extents, value = checked_shape(unwrapped(shape)), unwrapped(value)
-    if isinstance(value, int | float) and not dtypes.checked_dtype(dtype).is_ptr():
-        return tensor(literal(value, dtype.scalar.ir, extents))
+    if isinstance(value, int | float) and dtype in dtypes.FROM_IR.values():
+        return tensor(literal(value, dtype.ir, extents))
     if to_tensor(value).numel != 1:
         raise TileTypeError(f"`value` must be a single element, not {describe(value)}")
     return broadcast_to(cast(item(value), dtype), extents)

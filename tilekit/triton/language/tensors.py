@@ -13,7 +13,7 @@ from tilekit.frontend.staging import builtin, current
 from tilekit.ir import types
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import Bitcast, Number
-from tilekit.ir.ops.memory import Advance
+from tilekit.ir.ops.memory import Advance, FromAddress
 from tilekit.ir.types import DType, Shape
 from tilekit.language.arguments import describe
 from tilekit.language.broadcasting import broadcast, broadcast_together
@@ -53,7 +53,7 @@ class tensor(Tile):
 
     def rearranged(self, move: Callable[[Value], Value]) -> Self:
         """This tensor after `move`, which reshapes, permutes or broadcasts an IR value."""
-        return self.rebuild([move(self.value)])
+        return self.rebuild([move(*self.flatten())])
 
 
 class Bounds(NamedTuple):
@@ -92,8 +92,10 @@ class Pointer(tensor):
             bounds = Bounds(literal(1, types.int64), literal(2**63 - 1, types.int64))
         if addresses.shape:
             offsets = trace.binary("floordiv", addresses, dtype.element_ty.ir.itemsize)
-            return Pointer(trace.constant(0, types.global_pointer), offsets, dtype, "?", bounds)
-        base = trace.emit(Bitcast(addresses, types.global_pointer))
+            return Pointer(
+                trace.emit(FromAddress(literal(0, types.int64))), offsets, dtype, "?", bounds
+            )
+        base = trace.emit(FromAddress(addresses))
         return Pointer(base, None, dtype, "?", bounds)
 
     def flatten(self) -> Sequence[Value]:
