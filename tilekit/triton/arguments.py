@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +68,15 @@ class KernelParam:
         if self.is_constexpr:
             return Rule(markers=(ConstantAnnotation(),))
         return Rule(dtype=self.dtype and self.dtype.ir, notes_sign=not self.do_not_specialize)
+
+
+def kernel_params(
+    function: Callable[..., Any],
+    unspecialized: Collection[int | str] = (),
+    unaligned: Collection[int | str] = (),
+) -> list[KernelParam]:
+    declared = inspect.signature(function, follow_wrapped=False).parameters.values()
+    return [KernelParam(num, each, unspecialized, unaligned) for num, each in enumerate(declared)]
 
 
 def _annotated_dtype(annotation: Any) -> dtypes.dtype | None:

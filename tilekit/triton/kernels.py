@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import textwrap
-import weakref
 from collections.abc import Callable, Collection, Sequence
 from types import FunctionType, MethodType
 from typing import Any
@@ -18,10 +17,17 @@ from tilekit.runtime.dispatcher import Dialect, Dispatcher
 from tilekit.runtime.launchable import Selection
 from tilekit.signature.parameter_list import Rule, binder
 from tilekit.signature.types import Signature
-from tilekit.triton.arguments import TYPING, KernelParam, TritonArguments, received, with_bounds
+from tilekit.triton.arguments import (
+    TYPING,
+    KernelParam,
+    TritonArguments,
+    kernel_params,
+    received,
+    with_bounds,
+)
 from tilekit.triton.handles import KernelHandle
 from tilekit.triton.host_values import MockTensor
-from tilekit.triton.launch_options import LAUNCH_OPTIONS, LaunchOptions
+from tilekit.triton.launch_options import DEFAULT_OPTIONS, LAUNCH_OPTIONS, LaunchOptions
 from tilekit.triton.policy import TritonLanguage
 from tilekit.usage_errors import HostCallError, UsageTypeError
 
@@ -31,20 +37,31 @@ class Variant(Dispatcher):
 
     dialect = Dialect(TritonLanguage(), TYPING)
 
-    def __init__(self, function: JITFunction, options: LaunchOptions):
-        super().__init__(function.fn, **options.of_compiler())
-        self._function, self._launch_options = function, options
-        self._compiled = function.compiled  # Most options are hints, and give the same code.
-        self.dialect = Dialect(TritonLanguage(options.num_warps), TYPING)  # type: ignore[misc]
+    def __init__(
+        self,
+        function: FunctionType,
+        /,
+        params: Sequence[KernelParam] = (),
+        launch: LaunchOptions = DEFAULT_OPTIONS,
+        **options: Any,
+    ):
+        super().__init__(function, **launch.of_compiler() | options)
+        self._params, self._launch_options = params or kernel_params(function), launch
+        self._rest_of_shape = launch.launch_pdl, None, 0, False, True  # See `Configuration.parse`.
+        self.dialect = Dialect(TritonLanguage(launch.num_warps), TYPING)  # type: ignore[misc]
+
+    def share_code_with(self, other: Variant) -> None:
+        """Most options are only hints, so that variants often come to the same code."""
+        self._compiled = other._compiled
 
     @functools.cached_property
     def rules(self) -> tuple[Rule, ...]:
-        return tuple(param.rule for param in self._function.params)
+        return tuple(param.rule for param in self._params)
 
     def read_arguments(
         self, args: Sequence[Any], stream: int | None = None, specialize: bool = True
     ) -> Arguments:
-        return TritonArguments(self._function.params, args, stream, specialize)
+        return TritonArguments(self._params, args, stream, specialize)
 
     def start(self, grid: Any, args: Sequence[Any], stream: Any = None) -> KernelHandle:
         """Launch on `grid`. With None, only compile."""
@@ -52,11 +69,11 @@ class Variant(Dispatcher):
             args = with_bounds(tuple(args))
         if grid is None:
             return self._handle(self.compile_bound(args))
-        return self._launch_bound(stream, (grid, self._launch_options.launch_pdl), *args)
+        return self._launch_bound(stream, (grid, *self._rest_of_shape), *args)
 
     def _declare_arguments(self, signature: Signature) -> dict[str, Any]:
         declared = super()._declare_arguments(signature)
-        return {p.name: received(p, declared[p.name]) for p in self._function.params}
+        return {p.name: received(p, declared[p.name]) for p in self._params}
 
     def _select(self, signature: Signature, target: Target) -> Selection:
         compiled, dependencies = self._specialize(signature, target)
@@ -134,9 +151,7 @@ class JITFunction(KernelInterface):
 
     @functools.cached_property
     def params(self) -> list[KernelParam]:
-        kept_general = self.do_not_specialize, self.do_not_specialize_on_alignment
-        declared = self.signature.parameters.values()
-        return [KernelParam(num, each, *kept_general) for num, each in enumerate(declared)]
+        return kernel_params(self.fn, self.do_not_specialize, self.do_not_specialize_on_alignment)
 
     @property
     def constexprs(self) -> list[int]:
@@ -148,11 +163,6 @@ class JITFunction(KernelInterface):
         """The source, from `def` on. It is only for reading: what compiles is the bytecode."""
         text = textwrap.dedent(inspect.getsource(self.fn))
         return text[text.index(f"def {self.fn.__code__.co_name}") :]
-
-    @functools.cached_property
-    def compiled(self) -> Any:
-        """The code that the variants share."""
-        return weakref.WeakValueDictionary()
 
     def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
         """Call `hook` with the arguments of each launch, before it starts."""
@@ -181,7 +191,8 @@ class JITFunction(KernelInterface):
         return binder(self.fn.__name__, declared, (self.arg_names, LaunchOptions._fields))
 
     def _add_variant(self, given: tuple[Any, ...]) -> Variant:
-        variant = Variant(self, LaunchOptions.of(given, debug=bool(self.debug)))
+        variant = Variant(self.fn, self.params, LaunchOptions.of(given, debug=bool(self.debug)))
+        variant.share_code_with(next(iter(self._variants.values()), variant))
         return self._variants.setdefault(given, variant)
 
 

@@ -40,4 +40,5 @@ class LaunchOptions(NamedTuple):
         return {"debug": True} if self.debug else {}
 
 
+DEFAULT_OPTIONS = LaunchOptions()
 LAUNCH_OPTIONS = (*LaunchOptions._fields, *_IGNORED)

@@ -38,7 +38,8 @@ class _LeftOperand:
 def _side_that_passes(block: BasicBlock) -> int | None:
     """If `block` ends with the test of an `assert`, which successor follows the statement."""
     for side, arm in enumerate(block.successors):
-        if arm.first.argument is AssertionError and arm.ends_with(Opcode.RAISE):
+        loads_error = any(each.argument is AssertionError for each in arm.instructions)
+        if loads_error and arm.ends_with(Opcode.RAISE):
             return 1 - side
     return None
 

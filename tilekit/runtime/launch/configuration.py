@@ -26,6 +26,7 @@ class Configuration(NamedTuple):
     shared_bytes: int = 0  # Dynamic shared memory, which follows the kernel's own.
     dependent: bool = False  # Whether the launch may begin before the one before it has ended.
     fitted: bool = False  # Whether the grid counts threads, and the block is yet to be chosen.
+    grid_limits: Dim3 = GRID_LIMITS
 
     @staticmethod
     def parse(
@@ -34,9 +35,12 @@ class Configuration(NamedTuple):
         threads: Any = None,
         shared_bytes: Any = 0,
         fitted: bool = False,
+        long_grid: bool = False,
     ) -> Configuration:
         if threads is None:
-            return Configuration(_dim3("grid", grid, _TILE_GRID_LIMITS), dependent=bool(dependent))
+            limits = GRID_LIMITS if long_grid else _TILE_GRID_LIMITS
+            grid = _dim3("grid", grid, limits)
+            return Configuration(grid, dependent=bool(dependent), grid_limits=limits)
         block = _dim3("block", threads, BLOCK_LIMITS)
         if not 1 <= math.prod(block) <= MOST_THREADS:
             message = f"a block must have 1 to {MOST_THREADS} threads, not {math.prod(block)}"
@@ -45,10 +49,6 @@ class Configuration(NamedTuple):
             raise UsageValueError(f"{shared_bytes!r} is not a number of bytes of shared memory")
         grid = (grid, 1, 1) if fitted else _dim3("grid", grid, GRID_LIMITS)
         return Configuration(grid, block, operator.index(shared_bytes), bool(dependent), fitted)
-
-    @property
-    def grid_limits(self) -> Dim3:
-        return _TILE_GRID_LIMITS if self.threads is None else GRID_LIMITS
 
     def in_blocks_of(self, threads: int) -> Configuration:
         """Turn a `fitted` launch, whose grid counts threads, into blocks of `threads`."""

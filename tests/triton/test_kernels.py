@@ -1,0 +1,95 @@
+"""How a launch reads its arguments and options."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import tilekit.triton as triton
+import tilekit.triton.language as tl
+from tilekit.errors import TileError
+from tilekit.triton.host_values import TensorDescriptor
+
+
+@triton.jit(do_not_specialize=["seed"])
+def fill(out, stride, seed, wide: tl.int64 = 0, VALUE: tl.constexpr = 2):
+    tl.store(out + stride * (1 + wide), seed + VALUE)
+
+
+def signature(*args, **kwargs):
+    return [repr(type) for type in fill.warmup(*args, grid=(1,), **kwargs).signature]
+
+
+def test_integers_are_specialized_unless_told_otherwise():
+    out = np.zeros(4, np.int32)
+    assert signature(out, 1, 1, 1)[1:] == ["1", "int32", "int64(at least 1)", "2"]
+    assert signature(out, -32, 2**31)[1:3] == ["int32(multiple of 16)", "int64"]
+
+
+def test_shapes_strides_and_hints_compile_nothing_new():
+    x = np.zeros((4, 6), np.int32)
+    handles = [
+        fill[lambda meta: (meta["VALUE"] - 4,)](view, 2, 1, VALUE=5, num_warps=warps)
+        for view, warps in ((x, 4), (x.T, 4), (x[:1, ::3], 8))
+    ]
+    assert x[0, 2] == 6 and len({handle.compiled for handle in handles}) == 1
+    assert handles[2].metadata.num_warps == 8 and ".entry" in handles[0].asm["ptx"]
+
+
+class Call(NamedTuple):
+    function: object
+    arguments: tuple
+
+
+@triton.jit
+def scaled(x, factor):
+    return tl.load(x) * factor
+
+
+def test_tuples_functions_and_reinterpreted_arrays():
+    @triton.jit
+    def kernel(out, call, SHAPE: tl.constexpr):
+        tl.store(out + tl.arange(0, SHAPE[0]), call.function(*call.arguments))
+
+    out, one_and_a_half = np.zeros(2, np.float32), np.array([0x7C], np.uint8)
+    call = Call(scaled, (triton.reinterpret(one_and_a_half, tl.float8e4b15), 2.0))
+    kernel[(1,)](out, call, [2])
+    assert out.tolist() == [3, 3]
+
+
+def test_bad_launches():
+    @triton.jit
+    def overwrite(x: tl.const):
+        tl.store(x, 0)
+
+    out = np.zeros(4, np.int32)
+    for launch, message in [
+        (lambda: fill[(1,)](out, 2), "missing 1 required positional argument: 'seed'"),
+        (lambda: fill[(1,)](out, 2, 0, num_warp=2), "unexpected keyword argument 'num_warp'"),
+        (lambda: fill[(1,)](out, 2, 0, num_warps=3), "power of two"),
+        (lambda: fill[(1,)](out, 2, 2**64), "'seed': .* does not fit 64 bits"),
+        (lambda: fill[(1,)](out, 2, 0, VALUE=out), "an array cannot be a constexpr"),
+        (lambda: fill(out, 2, 0), "only a kernel can call"),
+        (lambda: overwrite[(1,)](out), "const pointer"),
+    ]:
+        with pytest.raises(TileError, match=message):
+            launch()
+
+
+@pytest.mark.gpu
+def test_repeated_launches_follow_their_arguments():
+    torch = pytest.importorskip("torch")
+
+    @triton.jit
+    def kernel(out, rows, raw, step, shape, SHAPE: tl.constexpr):
+        at = tl.arange(0, SHAPE[0])
+        tl.store(out + at + step, rows.load([0, 0]).reshape(4) + tl.load(raw) + step + shape[0])
+
+    for step in (1, 1, 1, 2, 3, 1, -1, -1, -2, 16, 16, 32, 0, 0):
+        out, x = torch.zeros(64, device="cuda"), torch.rand(2, 4, device="cuda")
+        raw = triton.reinterpret(x.view(torch.int32), tl.float32)
+        rows = TensorDescriptor.from_tensor(x, [1, 4])
+        handle = kernel[(1,)](out[4:5], rows, raw, step, x.shape, x[0].shape)
+        torch.testing.assert_close(out[4 + step :][:4], x[0] + x[0, 0] + step + 2)
+        assert handle.name == "kernel" and out._version == 0
+    assert all(variant._replays._state.records for variant in kernel._variants.values())
