@@ -7,10 +7,10 @@ own, and the last tiles of queries, which take longest under a causal mask, star
 import math
 from functools import partial
 
+import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-import triton
 from benchmarks.configurations import cdiv, table
 
 

@@ -3,10 +3,10 @@
 from functools import partial
 
 import torch
+import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-import triton
 from benchmarks.configurations import cdiv, table, tile_count
 from benchmarks.device import DEVICE, multiprocessors
 from benchmarks.problems import SCALE_GROUP, expert_of_each_tile

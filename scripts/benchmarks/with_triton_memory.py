@@ -5,9 +5,9 @@ Row lengths are compile-time constants, since Triton would not otherwise vectori
 
 from functools import partial
 
+import triton
 import triton.language as tl
 
-import triton
 from benchmarks.configurations import cdiv, next_power_of_two, table
 from benchmarks.problems import EPSILON
 
