@@ -14,6 +14,10 @@ class UsageValueError(TileValueError, ValueError):
     """An argument, option or grid has a value that cannot be used."""
 
 
+class UsageNotImplementedError(UsageValueError, NotImplementedError):
+    """An array has a layout or a mask that the operation cannot handle."""
+
+
 class UsageOverflowError(TileValueError, OverflowError):
     """A number does not fit the dtype that the kernel receives it in."""
 

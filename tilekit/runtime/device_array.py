@@ -35,15 +35,27 @@ class DeviceArray:
         self.element_strides = row_major_strides(self.shape)
         if self.dtype.hasobject:
             raise UsageTypeError("a device array cannot hold Python objects")
-        self._stream_owner, self.stream = stream, streams.stream_handle(stream) or 0
-        self.device = streams.device_of_stream(self.stream) if target.uses_gpu() else None
-        if self.device is None:
+        self._use_stream(stream)
+        self._place_on(streams.device_of_stream(self.stream_handle) if target.uses_gpu() else None)
+
+    def _place_on(self, device: Device | None) -> None:
+        self.device = device
+        if device is None:
             self._host = np.empty(self.shape, self.dtype)
             self.pointer = self._host.ctypes.data
         else:
-            with self.device.activated():
-                self.pointer = int(call("cuMemAlloc", max(self.nbytes, 1)))
-            weakref.finalize(self, _free, self.device, self.pointer).atexit = False
+            self.pointer = self._allocate(device, max(self.nbytes, 1))
+
+    def _use_stream(self, stream: Any) -> None:
+        self.stream = 0 if stream is None else stream
+        self.stream_handle = streams.stream_handle(stream) or streams.NULL_STREAM
+
+    def _allocate(self, device: Device, size: int) -> int:
+        """The address of memory that lasts as long as this object."""
+        with device.activated():
+            pointer = int(call("cuMemAlloc", size))
+        weakref.finalize(self, free, device, pointer).atexit = False
+        return pointer
 
     def __repr__(self) -> str:
         place = f"GPU {self.device.ordinal}" if self.device else "the CPU target"
@@ -85,7 +97,7 @@ class DeviceArray:
             "descr": self.dtype.descr,
             "data": (self.pointer if self.size else 0, self.read_only),
             "strides": None,
-            "stream": self.stream or streams.LEGACY_STREAM,
+            "stream": self.stream_handle or streams.LEGACY_STREAM,
         }
 
     def copy_to_device(self, values: Any) -> None:
@@ -120,8 +132,8 @@ class DeviceArray:
         with self.device.activated():
             call("cuCtxSynchronize")  # Kernels on any stream may be using the array.
             if size:
-                call(function, destination, source, size, self.stream)
-                call("cuStreamSynchronize", self.stream)
+                call(function, destination, source, size, self.stream_handle)
+                call("cuStreamSynchronize", self.stream_handle)
 
 
 def to_device(array: Any, stream: Any = None) -> DeviceArray:
@@ -158,7 +170,7 @@ def _as_numpy(array: Any) -> np.ndarray:
         raise UsageTypeError(message, hint=hint) from None
 
 
-def _free(device: Device, pointer: int) -> None:
+def free(device: Device, pointer: int) -> None:
     if not driver.is_forked():
         with device.activated(), driver.beside_graph_capture():
             # This waits for running kernels. It is unchecked, since a launch reports their faults.

@@ -41,6 +41,10 @@ _NAMES = {
     ("tilekit.language.comparisons", "select"): ("tilekit.language.elementwise", "select"),
     ("tilekit.runtime.target", "Target"): ("tilekit.programs.target", "Target"),
     ("tilekit.simt.arrays", "Array"): ("tilekit.simt.arrays.array", "Array"),
+    **{
+        ("tilekit.simt.device_arrays", name): ("tilekit.simt", name)
+        for name in ("pinned_array", "pinned_array_like")
+    },
 }
 
 

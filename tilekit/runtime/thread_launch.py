@@ -7,8 +7,36 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from tilekit.runtime.launch.configuration import Configuration, Dim3
 from tilekit.runtime.launchable import Launchable
 from tilekit.usage_errors import UsageTypeError, UsageValueError
+
+
+class Configured(functools.partial[None]):
+    """A kernel with its blocks chosen, which a call launches."""
+
+    __slots__ = ("dispatcher",)
+
+    dispatcher: Launchable
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (self.dispatcher, (self.griddim, self.blockdim, 0, self.sharedmem))
+
+    @property
+    def griddim(self) -> Dim3:
+        return self._configuration.grid
+
+    @property
+    def blockdim(self) -> Dim3 | None:
+        return self._configuration.threads
+
+    @property
+    def sharedmem(self) -> int:
+        return self._configuration.shared_bytes
+
+    @property
+    def _configuration(self) -> Configuration:
+        return Configuration.parse(*self.args[-1])
 
 
 def configured(kernel: Launchable, configuration: Any) -> Callable[..., None]:
@@ -21,7 +49,9 @@ def configured(kernel: Launchable, configuration: Any) -> Callable[..., None]:
         )
     blocks, threads, stream, shared_bytes = configuration + (None, 0)[len(configuration) - 2 :]
     shape = blocks, False, threads, shared_bytes
-    return functools.partial(kernel.dispatch, _stream_or_none(stream), shape)
+    launch = Configured(kernel.dispatch, _stream_or_none(stream), shape)
+    launch.dispatcher = kernel
+    return launch
 
 
 def forall(

@@ -11,38 +11,56 @@ from typing import Any, NoReturn
 
 from tilekit.arch import WARP
 from tilekit.frontend.staging import current
-from tilekit.ir.types import float64, int64
+from tilekit.ir.types import DType, float64, int64
 from tilekit.options import check_options
 from tilekit.runtime import thread_launch
 from tilekit.runtime.arguments.reading import ScalarTyping
-from tilekit.runtime.dispatcher import Dialect, Dispatcher
-from tilekit.signature.types import Signature
+from tilekit.runtime.compiled import CompiledKernel
+from tilekit.runtime.dispatcher import Dialect
+from tilekit.runtime.target import current_target
+from tilekit.simt import types
+from tilekit.simt.numbers.scalars import element_dtype, thread_builtin
+from tilekit.simt.overloads import (
+    REGISTER_FILE,
+    REGISTER_STEP,
+    SCHEDULERS,
+    Declarations,
+    Overloaded,
+)
 from tilekit.simt.policy import THREAD
-from tilekit.simt.signatures import DeclaredSignature, choose, parse_signatures
-from tilekit.usage_errors import UsageTypeError
-
-Declarations = tuple[DeclaredSignature, ...]
+from tilekit.simt.signatures import (
+    DeclaredTuple,
+    choose,
+    is_signature,
+    parse_signature,
+    parse_signatures,
+    sample_of,
+)
+from tilekit.usage_errors import LaunchError, UsageTypeError, UsageValueError
 
 # These options of Numba's change no result. Every call is inlined, and every kernel cached.
 _NEEDLESS_OPTIONS = ("cache", "forceinline", "inline", "lto", "shared_memory_carveout")
 
-_REGISTER_FILE, _MOST_REGISTERS, _REGISTER_STEP = 65536, 255, 8
+_MOST_REGISTERS = 255
+_CARVEOUTS = ("default", "maxl1", "maxshared", *range(-1, 101))
 
 
-class ThreadKernel(Dispatcher):
+class ThreadKernel(Overloaded):
     """A function that each thread of a grid runs.
 
     Launch it as `kernel[blocks, threads](*args)`, optionally with a stream and a number of bytes
     of dynamic shared memory after `threads`, or through `forall`.
     """
 
+    __slots__ = ("specializations",)
+
     dialect = Dialect(THREAD, ScalarTyping(int64, float64, specialize=False, named_tuples=True))
 
     def __init__(
         self, function: Callable[..., Any], /, declared: Declarations = (), **options: Any
     ):
-        super().__init__(function, **options)
-        self.declared, self.__name__ = declared, function.__name__
+        super().__init__(function, declared, **options)
+        self.specializations: dict[tuple[Any, ...], ThreadKernel] = {}
 
     def __getitem__(self, configuration: Any) -> Callable[..., None]:
         return thread_launch.configured(self, configuration)
@@ -60,21 +78,25 @@ class ThreadKernel(Dispatcher):
         """
         return thread_launch.forall(self, ntasks, tpb, stream, sharedmem)
 
-    def inspect_asm(self, signature: Signature | None = None) -> Any:
-        """Numba's name for `inspect_ptx`."""
-        return self.inspect_ptx(signature)
+    def compile(self, /, *args: Any, **kwargs: Any) -> CompiledKernel:
+        """Compile for these arguments, or for a signature, without launching."""
+        if len(args) == 1 and is_signature(args[0]):
+            args = sample_of(parse_signature(args[0]).parameters)
+        return super().compile(*args, **kwargs)
+
+    def specialize(self, *args: Any) -> ThreadKernel:
+        """A kernel that is declared for the types of `args`, which may be types themselves."""
+        if self.specialized:
+            raise LaunchError(f"{self.__name__} is already specialized")
+        key = tuple(each if types.is_type(each) else types.typeof(each) for each in args)
+        if key not in self.specializations:
+            kernel = self.specializations[key] = self.replace_hints()
+            kernel.declared = parse_signatures(key)
+        return self.specializations[key]
 
     def inline(self, *args: Any, **kwargs: Any) -> Any:
         """What a call from another kernel means."""
         return _call(self.py_func, self.declared, args, kwargs)
-
-    def _declare_arguments(self, signature: Signature) -> dict[str, Any]:
-        arguments = super()._declare_arguments(signature)
-        if not self.declared:
-            return arguments
-        given = tuple(arguments.values())
-        declared = choose(self.declared, self.__name__, given)
-        return dict(zip(arguments, declared.parameters.convert(given)))
 
 
 class DeviceFunction:
@@ -113,6 +135,20 @@ def _call(
     return signature.result.convert(result) if signature.result else result
 
 
+def result_dtype(function: Callable[..., Any], parameters: DeclaredTuple) -> DType | None:
+    """The dtype of the number that `function` returns for such arguments, if it returns one."""
+    found: list[DType | None] = []
+
+    @thread_builtin
+    def note(result: object) -> None:
+        is_python = isinstance(result, int | float | complex)
+        found.append(types.typeof(result) if is_python else getattr(result, "dtype", None))
+
+    probe = ThreadKernel(lambda arguments: note(function(*arguments)))
+    probe.trace(probe.read_arguments([sample_of(parameters)]).signature, current_target().arch)
+    return element_dtype(found[-1]) if found and found[-1] is not None else None
+
+
 def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     """Declare a thread kernel, or with `device=True` a function for such kernels to call.
 
@@ -133,6 +169,10 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
 
 
 def _from_numba(given: dict[str, Any]) -> dict[str, Any]:
+    carveout = given.get("shared_memory_carveout") or 0
+    if (carveout.lower() if isinstance(carveout, str) else carveout) not in _CARVEOUTS:
+        expected = "-1 to 100, 'MaxL1', 'MaxShared' or 'default'"
+        raise UsageValueError(f"shared_memory_carveout must be {expected}, not {carveout!r}")
     options = {name: value for name, value in given.items() if name not in _NEEDLESS_OPTIONS}
     if options.pop("opt", True) is False:
         options["opt_level"] = 0
@@ -148,8 +188,7 @@ def _registers_within(launch_bounds: Any) -> int:
     bounds = launch_bounds if isinstance(launch_bounds, tuple) else (launch_bounds,)
     if not 1 <= len(bounds) <= 3 or not all(type(n) is int and n > 0 for n in bounds):
         message = f"launch_bounds must be one to three positive integers, not {launch_bounds!r}"
-        raise UsageTypeError(message)
+        raise UsageValueError(message)
     threads, blocks = (*bounds, 1)[:2]
-    # Each of a multiprocessor's four schedulers has a quarter of the registers.
-    resident = math.ceil(math.ceil(threads / WARP) * blocks / 4) * 4 * WARP
-    return min(_REGISTER_FILE // resident // _REGISTER_STEP * _REGISTER_STEP, _MOST_REGISTERS)
+    resident = math.ceil(math.ceil(threads / WARP) * blocks / SCHEDULERS) * SCHEDULERS * WARP
+    return min(REGISTER_FILE // resident // REGISTER_STEP * REGISTER_STEP, _MOST_REGISTERS)

@@ -7,13 +7,16 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tilekit.errors import TileTypeError
 from tilekit.ir.numerics import FORMATS
 from tilekit.ir.types import DType, float64
 from tilekit.language.arguments import describe
+from tilekit.signature.types import ArrayType, GroupType, ScalarType
 from tilekit.simt import types
 from tilekit.simt.arrays.array import Array
-from tilekit.simt.numbers.scalars import Scalar, cast, dtype_of, element_dtype, operand
+from tilekit.simt.numbers.scalars import Scalar, cast, dtype_of, element_dtype, numpy_dtype, operand
 from tilekit.usage_errors import UsageTypeError
 
 
@@ -64,6 +67,13 @@ def parse_signatures(given: Any) -> tuple[DeclaredSignature, ...]:
     return tuple(map(parse_signature, given if isinstance(given, list) else [given]))
 
 
+def is_signature(x: object) -> bool:
+    """Whether `x` can only be meant as a signature, and not as a kernel's one argument."""
+    if isinstance(x, tuple):
+        return bool(x) and all(map(types.is_type, x))
+    return "(" in x if isinstance(x, str) else hasattr(x, "return_type")
+
+
 def choose(
     signatures: tuple[DeclaredSignature, ...], name: str, arguments: tuple[object, ...]
 ) -> DeclaredSignature:
@@ -77,6 +87,26 @@ def choose(
         declared = " or ".join(str(each.parameters) for each in signatures)
         raise UsageTypeError(f"{name} is declared to take {declared}, not {describe(arguments)}")
     return min(candidates, key=cost)
+
+
+def declared_for(type: Any) -> Any:
+    """What a signature would declare for an `ArgumentType`. A constant stands for itself."""
+    match type:
+        case ArrayType():
+            return Declared(type.dtype, len(type.extents))
+        case ScalarType():
+            return Declared(type.dtype)
+        case GroupType():
+            return DeclaredTuple(tuple(declared_for(field) for _, field in type.fields))
+    return type
+
+
+def sample_of(declared: Declared | DeclaredTuple) -> Any:
+    """A host value of this type, to compile for. An array is row-major, and of no round size."""
+    if isinstance(declared, DeclaredTuple):
+        return tuple(map(sample_of, declared.items))
+    sample = np.zeros((3,) * (declared.ndim or 0), numpy_dtype(declared.dtype))
+    return sample[()] if declared.ndim is None else sample
 
 
 def _costs(declared: Declared | DeclaredTuple, value: Any) -> Iterator[tuple[int, ...]]:

@@ -47,8 +47,8 @@ def place_shared_arrays(kernel: Kernel, arch: Arch) -> None:
     """Give each shared array its own bytes. Arrays of dynamic size all start after the others."""
     arrays = kernel.body.find(SharedArray)
     for array in arrays:
-        array.offset = kernel.shared_bytes
-        kernel.shared_bytes += _padded(array.size)
+        array.offset = _padded(kernel.shared_bytes)
+        kernel.shared_bytes = array.offset + array.size
         if kernel.shared_bytes > arch.shared_limit:
             raise TileValueError(
                 f"this array brings the kernel's shared memory to {kernel.shared_bytes:,} bytes, "
@@ -57,7 +57,7 @@ def place_shared_arrays(kernel: Kernel, arch: Arch) -> None:
             )
     for array in arrays:
         if not array.size:
-            array.offset = kernel.shared_bytes
+            array.offset = kernel.shared_bytes = _padded(kernel.shared_bytes)
 
 
 def _check_local_size(kernel: Kernel) -> None:

@@ -89,6 +89,8 @@ def _element_dtype(spelling: Any) -> DType:
 
 
 def _read_numpy(array: np.ndarray) -> ArrayView:
+    if type(array) is not np.ndarray and hasattr(array, "__cuda_array_interface__"):
+        return _read_cuda_array_interface(array)  # Mapped or managed memory, which a GPU reaches.
     dtype = _element_dtype(array.dtype)
     refuse_masked(array)
     pointer, read_only = array.__array_interface__["data"]
@@ -111,7 +113,7 @@ def _read_device_array(array: DeviceArray) -> ArrayView:
     view.read_only, view.tensor = array.read_only, array.tensor
     if array.device is not None:
         view.device = array.device.ordinal
-        view.current_stream = _fixed_stream(array.stream)
+        view.current_stream = _fixed_stream(array.stream_handle)
     return view
 
 

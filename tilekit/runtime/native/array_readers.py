@@ -19,7 +19,7 @@ from tilekit.runtime.native.reader import CUPY_ATTRIBUTES, Reading
 _MOST_BYTES_OF_A_TENSOR = 208  # torch asserts that a `TensorImpl` has no more.
 _OWN_SUMMARY = operator.attrgetter(
     *("pointer", "dtype.itemsize", "shape", "element_strides"),
-    *("device", "dtype", "stream", "read_only"),
+    *("device", "dtype", "stream_handle", "read_only"),
 )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,7 +12,8 @@ from tilekit.runtime import target
 from tilekit.runtime.gpu import driver
 from tilekit.runtime.gpu.driver import Device, bindings, call
 from tilekit.runtime.gpu.streams import LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM, stream_handle
-from tilekit.usage_errors import UsageValueError
+from tilekit.simt.host import callbacks
+from tilekit.usage_errors import LaunchError, UsageTypeError, UsageValueError
 
 
 def is_available() -> bool:
@@ -26,10 +27,12 @@ def current_device() -> Device | None:
 
 def synchronize() -> None:
     """Wait for all work on the current device."""
-    _call_on(current_device(), "cuCtxSynchronize")
+    call_on(current_device(), "cuCtxSynchronize")
+    callbacks.release_finished()
 
 
-def _call_on(device: Device | None, name: str, *args: Any) -> Any:
+def call_on(device: Device | None, name: str, *args: Any) -> Any:
+    """Call a driver function in the context of `device`. On the CPU target, do nothing."""
     if device is None:
         return None
     with device.activated():
@@ -50,7 +53,7 @@ def release_with(owner: object, device: Device, function: str, handle: Any) -> N
 
 def _is_complete(device: Device | None, query: str, handle: Any) -> bool:
     try:
-        _call_on(device, query, handle)
+        call_on(device, query, handle)
     except driver.DriverError as error:
         if error.code != "CUDA_ERROR_NOT_READY":
             raise
@@ -58,32 +61,74 @@ def _is_complete(device: Device | None, query: str, handle: Any) -> bool:
     return True
 
 
+def interface_stream(device: Device, handle: int) -> int | None:
+    """The stream that `__cuda_array_interface__` names, or None if there is nothing to wait for."""
+    if handle:
+        return handle
+    with driver.beside_graph_capture():
+        return None if _is_complete(device, "cuStreamQuery", LEGACY_STREAM) else LEGACY_STREAM
+
+
 class Stream:
     """A queue of work on the current device."""
 
     def __init__(self, handle: int | None = None):
         """Make a new stream, or stand for an existing one."""
-        self.device = current_device()
+        self.device, self.external = current_device(), (handle or 0) > PER_THREAD_STREAM
         if handle is None and self.device is not None:
-            handle = int(_call_on(self.device, "cuStreamCreate", 0))
+            handle = int(call_on(self.device, "cuStreamCreate", 0))
             release_with(self, self.device, "cuStreamDestroy", handle)
-        self.cuda_stream = handle or NULL_STREAM
+        self.cuda_stream = self.handle = handle or NULL_STREAM
 
     def __repr__(self) -> str:
         return f"<stream {self.cuda_stream:#x}>"
+
+    def __int__(self) -> int:
+        return self.cuda_stream
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.cuda_stream
 
     def synchronize(self) -> None:
         """Wait for the work that is queued."""
-        _call_on(self.device, "cuStreamSynchronize", self.cuda_stream)
+        call_on(self.device, "cuStreamSynchronize", self.cuda_stream)
+        callbacks.release_finished()
 
     @contextmanager
     def auto_synchronize(self) -> Iterator[Stream]:
         """Wait for the stream at the end of a `with` block."""
         yield self
         self.synchronize()
+
+    def query(self) -> bool:
+        """Whether all the queued work is complete."""
+        return _is_complete(self.device, "cuStreamQuery", self.cuda_stream)
+
+    def add_callback(self, callback: Callable[[Stream, int, Any], object], arg: Any = None) -> None:
+        """Call `callback(stream, status, arg)` after the queued work, and before any later work.
+
+        `status` is 0 unless that work failed. The call comes from a thread of the driver's, so it
+        must not use the GPU.
+        """
+        callbacks.enqueue(self.device, self.cuda_stream, lambda status: callback(self, status, arg))
+
+    def async_done(self) -> Any:
+        """An asyncio future that gives this stream once the queued work is complete."""
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        future = loop.create_future()
+
+        def settle(status: int) -> None:
+            if future.cancelled():
+                return
+            if status:
+                future.set_exception(LaunchError(f"work on {self} failed with CUDA error {status}"))
+            else:
+                future.set_result(self)
+
+        self.add_callback(lambda _, status, __: loop.call_soon_threadsafe(settle, status))
+        return future
 
 
 class Event:
@@ -95,12 +140,12 @@ class Event:
         self.handle = None
         if self.device is not None:
             flags = 0 if timing else bindings().CUevent_flags.CU_EVENT_DISABLE_TIMING
-            self.handle = _call_on(self.device, "cuEventCreate", flags)
+            self.handle = call_on(self.device, "cuEventCreate", flags)
             release_with(self, self.device, "cuEventDestroy", self.handle)
 
     def record(self, stream: Any = None) -> None:
         """Mark the end of the work that is now queued on `stream`."""
-        _call_on(self.device, "cuEventRecord", self.handle, stream_handle(stream) or NULL_STREAM)
+        call_on(self.device, "cuEventRecord", self.handle, stream_handle(stream) or NULL_STREAM)
         self._recorded_at = time.perf_counter()
 
     def query(self) -> bool:
@@ -109,12 +154,12 @@ class Event:
 
     def synchronize(self) -> None:
         """Wait for the marked work."""
-        _call_on(self.device, "cuEventSynchronize", self.handle)
+        call_on(self.device, "cuEventSynchronize", self.handle)
 
     def wait(self, stream: Any = None) -> None:
         """Make later work on `stream` wait for the marked work."""
         waiting = stream_handle(stream) or NULL_STREAM
-        _call_on(self.device, "cuStreamWaitEvent", waiting, self.handle, 0)
+        call_on(self.device, "cuStreamWaitEvent", waiting, self.handle, 0)
 
     def elapsed_time(self, evtend: Event) -> float:
         """The milliseconds from this event to a later one, for which this waits."""
@@ -151,6 +196,8 @@ def per_thread_default_stream() -> Stream:
 
 def external_stream(ptr: int) -> Stream:
     """A stream that another library made, and must keep alive."""
+    if not isinstance(ptr, int):
+        raise UsageTypeError(f"the handle of a stream is an int, not {ptr!r}")
     return Stream(ptr)
 
 

@@ -1,0 +1,177 @@
+"""Numba's view of a kernel: one compiled version for each combination of argument types."""
+
+from __future__ import annotations
+
+import math
+import re
+import sys
+from typing import Any, TextIO
+
+from tilekit.arch import MOST_THREADS, WARP
+from tilekit.runtime.compiled import CompiledKernel
+from tilekit.runtime.dispatcher import Dispatcher
+from tilekit.runtime.gpu import driver
+from tilekit.runtime.launch.modules import DeviceExecutable
+from tilekit.signature.types import Signature
+from tilekit.simt.host.streams import current_device
+from tilekit.simt.signatures import (
+    DeclaredSignature,
+    choose,
+    declared_for,
+    parse_signature,
+    sample_of,
+)
+from tilekit.usage_errors import UsageTypeError
+
+Declarations = tuple[DeclaredSignature, ...]
+
+REGISTER_FILE, REGISTER_STEP = 65536, 8
+SCHEDULERS = 4  # Each of a multiprocessor's schedulers has its own part of the registers.
+
+
+class Overload:
+    """The code for some argument types. It has the attributes of a `CompiledKernel` too."""
+
+    def __init__(self, compiled: CompiledKernel):
+        self.compiled = compiled
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.compiled, name)
+
+    @property
+    def regs_per_thread(self) -> int:
+        return self._resource("NUM_REGS", r"[Uu]sed (\d+) registers")
+
+    @property
+    def local_mem_per_thread(self) -> int:
+        return self._resource("LOCAL_SIZE_BYTES", r"(\d+) bytes stack frame")
+
+    @property
+    def const_mem_size(self) -> int:
+        return self._resource("CONST_SIZE_BYTES", r"(\d+) bytes cmem\[3\]")
+
+    @property
+    def max_threads_per_block(self) -> int:
+        registers = math.ceil(max(self.regs_per_thread, 1) / REGISTER_STEP) * REGISTER_STEP
+        warps = REGISTER_FILE // SCHEDULERS // (registers * WARP) * SCHEDULERS
+        return min(warps * WARP, MOST_THREADS)
+
+    def _resource(self, attribute: str, in_log: str) -> int:
+        """What the driver says of the loaded code, or without a GPU what ptxas says."""
+        if (device := current_device()) is None:
+            return max(map(int, re.findall(in_log, self.compiled.assembler_log)), default=0)
+        with device.activated():
+            executable = self.compiled.loaded.executable(device)
+            assert isinstance(executable, DeviceExecutable)
+            name = getattr(driver.bindings().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{attribute}")
+            return driver.call("cuFuncGetAttribute", name, executable.function)
+
+
+class ByTypes(dict[tuple[Any, ...], Any]):
+    """A dict by argument types, in which any spelling of a signature finds its entry."""
+
+    def __missing__(self, signature: Any) -> Any:
+        if (key := _key_of(signature)) not in self.keys():
+            raise KeyError(signature)
+        return self[key]
+
+    def __contains__(self, signature: object) -> bool:
+        return _key_of(signature) in self.keys()
+
+
+def _key_of(signature: Any) -> tuple[Any, ...] | None:
+    try:
+        return parse_signature(signature).parameters.items
+    except UsageTypeError:
+        return tuple(map(declared_for, signature)) if isinstance(signature, tuple) else None
+
+
+class Overloaded(Dispatcher):
+    """A kernel that may declare its signatures, and answers questions about each.
+
+    Such a question takes a signature. Without one it gives a dict of every answer.
+    """
+
+    __slots__ = ("_chosen",)
+
+    def __init__(self, function: Any, /, declared: Declarations = (), **options: Any):
+        super().__init__(function, **options)
+        self.declared, self.__name__ = declared, function.__name__
+        self._chosen: dict[Signature, DeclaredSignature] = {}
+
+    def _declare_arguments(self, signature: Signature) -> dict[str, Any]:
+        arguments = super()._declare_arguments(signature)
+        if not self.declared:
+            return arguments
+        given = tuple(arguments.values())
+        declared = self._chosen[signature] = choose(self.declared, self.__name__, given)
+        return dict(zip(arguments, declared.parameters.convert(given)))
+
+    @property
+    def specialized(self) -> bool:
+        """Whether the kernel is declared for just one signature."""
+        return len(self.declared) == 1
+
+    @property
+    def overloads(self) -> ByTypes:
+        """The latest code for each combination of types, which is compiled if it is declared."""
+        for declared in self.declared:
+            if declared not in map(self._chosen.get, self.signatures):
+                self.compile_bound(sample_of(declared.parameters))
+        overloads = ByTypes()
+        for signature, compiled in self._by_signature().items():
+            chosen = self._chosen.get(signature)
+            key = chosen.parameters.items if chosen else tuple(map(declared_for, signature))
+            overloads[key] = Overload(compiled)
+        return overloads
+
+    def inspect_asm(self, signature: Any = None) -> Any:
+        """The PTX."""
+        return self._answer("ptx", signature)
+
+    def inspect_llvm(self, signature: Any = None) -> Any:
+        """The LLVM IR."""
+        return self._answer("llvm_ir", signature)
+
+    def inspect_sass(self, signature: Any = None) -> Any:
+        """The machine code as text."""
+        return self._answer("sass", signature)
+
+    def inspect_types(self, file: TextIO | None = None) -> None:
+        """Print each signature with its tile IR, which shows the type of every value."""
+        for types, overload in self.overloads.items():
+            heading = f"{self.__name__} ({', '.join(map(str, types))})"
+            print(heading, overload.tile_ir, sep="\n", file=file or sys.stdout)
+
+    def get_regs_per_thread(self, signature: Any = None) -> Any:
+        """The registers that each thread uses."""
+        return self._amount("regs_per_thread", signature)
+
+    def get_local_mem_per_thread(self, signature: Any = None) -> Any:
+        """The bytes of local memory that each thread uses."""
+        return self._amount("local_mem_per_thread", signature)
+
+    def get_shared_mem_per_block(self, signature: Any = None) -> Any:
+        """The bytes of the shared arrays that the kernel declares."""
+        return self._amount("shared_bytes", signature)
+
+    def get_const_mem_size(self, signature: Any = None) -> Any:
+        """The bytes of constant memory that the kernel uses."""
+        return self._amount("const_mem_size", signature)
+
+    def get_max_threads_per_block(self, signature: Any = None) -> Any:
+        """The largest block for which there are enough registers."""
+        return self._amount("max_threads_per_block", signature)
+
+    def _answer(self, attribute: str, signature: Any) -> Any:
+        if isinstance(signature, tuple) and signature in self.signatures:
+            return getattr(Overload(self._by_signature()[signature]), attribute)
+        if signature is not None:
+            return getattr(self.overloads[signature], attribute)
+        return ByTypes({types: getattr(each, attribute) for types, each in self.overloads.items()})
+
+    def _amount(self, attribute: str, signature: Any) -> Any:
+        """As in Numba, a specialized kernel gives its one number, and no dict."""
+        if signature is None and self.specialized:
+            signature = self.declared[0].parameters.items
+        return self._answer(attribute, signature)

@@ -1,0 +1,1 @@
+"""Whole-array programming: `vectorize`, `guvectorize` and `reduce`."""
