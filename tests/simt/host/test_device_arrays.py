@@ -42,7 +42,7 @@ def test_allocation():
     assert simt.device_array((2, 3), tk.bfloat16, order="F").strides == (2, 4)
     like = simt.device_array_like(simt.to_device(HOST.T))
     assert (like.shape, like.strides, like.dtype) == (HOST.T.shape, HOST.T.strides, HOST.dtype)
-    with pytest.raises(ValueError, match="cannot have the shape"):
+    with pytest.raises(ValueError, match="must be positive or zero"):
         simt.device_array(-1)
 
 
@@ -80,9 +80,13 @@ def test_views_of_a_column_major_array():
     assert [part.shape for part in matrix.split(3)] == [(3, 6), (1, 6)]
 
 
-def test_strides_with_gaps_are_refused():
-    with pytest.raises(tk.TileError, match="neither row-major nor column-major"):
-        simt.device_array(4, np.float32, (8,))
+def test_strides_may_leave_gaps_of_whole_elements():
+    array = simt.device_array(4, np.float32, (8,))
+    array[:] = HOST[0, :4]
+    np.testing.assert_array_equal(array.copy_to_host(), HOST[0, :4])
+    assert (array.strides, array.alloc_size) == ((8,), 28)
+    with pytest.raises(tk.TileError, match="do not step through"):
+        simt.device_array(4, np.float32, (6,))
 
 
 def test_a_grid_that_is_sized_from_the_device():
