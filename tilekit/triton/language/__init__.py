@@ -62,6 +62,7 @@ from tilekit.triton.language.memory import (
     store,
 )
 from tilekit.triton.language.products import dot
+from tilekit.triton.language.scaled_products import dot_scaled
 from tilekit.triton.language.shapes import (
     TRITON_MAX_TENSOR_NUMEL,
     arange,
@@ -126,6 +127,7 @@ __all__ = [
     "constexpr_type",
     "debug_barrier",
     "dot",
+    "dot_scaled",
     "dtype",
     "expand_dims",
     "float16",
