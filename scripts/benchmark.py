@@ -1,4 +1,4 @@
-"""Time the example kernels beside torch (cuBLAS, cuDNN), Triton and cuTile.
+"""Time the example kernels beside torch (cuBLAS, cuDNN), Triton, cuTile and Numba.
 
 Every result is checked before it is timed. The contenders take turns in one process, with L2
 flushed before each launch, and each figure is a median. The last output is a Markdown table.
@@ -19,7 +19,16 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # Measure this che
 from benchmarks.device import device_name  # noqa: E402
 from benchmarks.latency import LATENCIES  # noqa: E402
 from benchmarks.peers import installed_versions  # noqa: E402
-from benchmarks.results import CUDA, OURS, PEERS, Row, format_figure, markdown_table  # noqa: E402
+from benchmarks.results import (  # noqa: E402
+    CUDA,
+    NUMBA,
+    OURS,
+    PEERS,
+    Row,
+    format_figure,
+    markdown_table,
+    mean_over,
+)
 from benchmarks.throughput import measure_throughput  # noqa: E402
 from benchmarks.workloads import WORKLOADS  # noqa: E402
 
@@ -49,7 +58,11 @@ def parse_arguments() -> argparse.Namespace:
 def measure(options: argparse.Namespace, peers: list[str]) -> Iterator[Row]:
     names = [name for name in NAMES if any(fnmatch(name, each) for each in options.workloads)]
     kernels = [name for name in names if name in WORKLOADS]
-    yield from measure_throughput(kernels, peers, options.turns, tune=not options.quick)
+    rates = []
+    for row in measure_throughput(kernels, peers, options.turns, tune=not options.quick):
+        rates.append(row)
+        yield row
+    yield from mean_over(NUMBA, rates, goal=1.15)
     libraries = [peer for peer in peers if peer != CUDA]
     for name in names:
         if name in LATENCIES:

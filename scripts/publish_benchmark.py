@@ -18,7 +18,7 @@ HEADLINES = (
     "host time of `kernel[grid](...)`, torch",
     "first call",
 )
-COLORS = dict(zip(PEERS, ["#1b6ac9", "#8c8c8c", "#e69f00", "#009e73", "#cc79a7"]))
+COLORS = dict(zip(PEERS, ["#1b6ac9", "#8c8c8c", "#e69f00", "#009e73", "#cc79a7", "#d55e00"]))
 
 
 def draw_chart(rows: list[Row], path: Path) -> None:

@@ -13,13 +13,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from benchmarks import problems
+from benchmarks import problems, with_threads
 from benchmarks.device import ON_GPU, host_seconds, size, wait
 from benchmarks.isolation import Failure, run_isolated
 from benchmarks.peers import contenders
-from benchmarks.results import OURS, Goal, Row
+from benchmarks.results import NUMBA, OURS, Goal, Row
 from benchmarks.throughput import take_turns
 from benchmarks.workloads import WORKLOADS
 
@@ -34,6 +35,10 @@ _FIRST_CALLS = (
     *("add", "softmax", "layer-norm", "cumsum", "transpose"),
     *("matmul", "matmul-ragged", "attention", "attention-causal"),
 )
+_FIRST_THREAD_CALLS = tuple(
+    f"thread-{name}" for name in ("matmul", "histogram", "reduction", "nbody", "records", "reduce")
+)
+_THREAD_LANGUAGES = {OURS: "tilekit.simt", NUMBA: "numba.cuda"}
 _IMPORT_LIMIT_MS = 150
 _TIME_IMPORT = """
 import time, numpy
@@ -44,6 +49,7 @@ print(time.perf_counter() - start)
 
 
 def measure_launches(peers: Sequence[str], turns: int) -> Iterator[Row]:
+    peers = [peer for peer in peers if peer != NUMBA]
     forms = {
         "`launch(stream, ...)`, torch tensors": "launch",
         "`kernel[grid](...)`, torch tensors": "torch",
@@ -79,9 +85,47 @@ def _time_launches(peers: Sequence[str], turns: int, form: str) -> dict[str, flo
     return take_turns(timers, turns)
 
 
+def measure_thread_launches(peers: Sequence[str], turns: int) -> Iterator[Row]:
+    row = Row("threads: host time of `kernel[blocks, threads](...)`", "µs", (Goal(NUMBA, 0.25),))
+    [outcome] = run_isolated(partial(_time_thread_launches, peers), [turns], {})
+    if isinstance(outcome, Failure):
+        row.failures["launch"] = outcome.message
+    else:
+        row.figures = {peer: seconds * 1e6 for peer, seconds in outcome.items()}
+    yield row
+
+
+def _time_thread_launches(peers: Sequence[str], turns: int) -> dict[str, float]:
+    def timer(cuda: Any) -> Callable[[], float]:
+        @cuda.jit
+        def add(x: Any, y: Any, out: Any) -> None:
+            i = cuda.grid(1)
+            out[i] = x[i] + y[i]
+
+        x, y, out = (cuda.to_device(np.full(1024, n, np.float32)) for n in (1, 2, 0))
+        add[4, 256](x, y, out)
+        np.testing.assert_array_equal(out.copy_to_host(), 3)
+        return partial(host_seconds, lambda: add[4, 256](x, y, out), _LAUNCHES_PER_TURN)
+
+    languages = {peer: name for peer, name in _THREAD_LANGUAGES.items() if peer in peers}
+    timers = {peer: timer(with_threads.import_language(name)) for peer, name in languages.items()}
+    return take_turns(timers, turns)
+
+
+def measure_first_thread_calls(peers: Sequence[str], turns: int) -> Iterator[Row]:
+    goals, count = (Goal(NUMBA, 0.5),), len(_FIRST_THREAD_CALLS)
+    each = Row(f"threads: first call, caches cold, geometric mean of {count}", "ms", goals)
+    first = Row("threads: first kernel of a process, caches cold", "ms", goals)
+    with tempfile.TemporaryDirectory() as folder:
+        sample = partial(_sample_first_calls, [p for p in peers if p in _THREAD_LANGUAGES], turns)
+        sample(each, Path(folder, "each"), ["thread-stencil", *_FIRST_THREAD_CALLS], uncounted=1)
+        sample(first, Path(folder, "first"), ["thread-stencil"])
+    yield from (each, first)
+
+
 def measure_first_calls(peers: Sequence[str], turns: int) -> Iterator[Row]:
     """Every sample is a new process, with cache folders of its own."""
-    compilers = [peer for peer in peers if peer != "torch"]
+    compilers = [peer for peer in peers if peer not in ("torch", NUMBA)]
     each = Row("first call, caches cold, geometric mean of 9", "ms", (Goal("Triton", 1.0),))
     cold = Row("first matmul of a process, caches cold", "ms")
     warm = Row("first matmul of a process, caches warm", "ms", (Goal("cold", 0.2),))
@@ -143,5 +187,7 @@ def measure_import(peers: Sequence[str], turns: int) -> Iterator[Row]:
 LATENCIES: dict[str, Callable[[Sequence[str], int], Iterator[Row]]] = {
     "launch": measure_launches,
     "first-call": measure_first_calls,
+    "thread-launch": measure_thread_launches,
+    "thread-first-call": measure_first_thread_calls,
     "import": measure_import,
 }

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from benchmarks import with_threads
 from benchmarks.device import ON_GPU, Launch
 from benchmarks.problems import Problem
-from benchmarks.results import CUDA, OURS
+from benchmarks.results import CUDA, NUMBA, OURS
 
-_PACKAGES = {"torch": "torch", "Triton": "triton", "cuTile": "cuda-tile"}
+_PACKAGES = {"torch": "torch", "Triton": "triton", "cuTile": "cuda-tile", NUMBA: "numba-cuda"}
 
 
 class Contender(NamedTuple):
@@ -64,8 +64,10 @@ def _kernels(peer: str) -> dict[str, tuple[Callable[..., Launch], list[dict[str,
         modules = [importlib.import_module(f"benchmarks.with_triton_{name}") for name in families]
         return {name: kernel for module in modules for name, kernel in module.KERNELS.items()}
     if peer == CUDA:
-        return with_threads.kernels(with_threads.bind_cuda)
+        return with_threads.cuda_kernels()
+    if peer == NUMBA:
+        return with_threads.Examples("numba.cuda").kernels()
     language = "tilekit" if peer == OURS else "cuda.tile"
     tiles = importlib.import_module("benchmarks.with_tiles").Examples(language).kernels()
-    threads = with_threads.kernels(with_threads.bind_example) if peer == OURS else {}
+    threads = with_threads.Examples("tilekit.simt").kernels() if peer == OURS else {}
     return tiles | threads

@@ -1,14 +1,16 @@
 """Measured figures, the goals that they are held to, and their table."""
 
+import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 OURS = "tilekit"
 CUDA = "CUDA"  # C++, through CuPy.
-PEERS = (OURS, "torch", "Triton", "cuTile", CUDA)
+NUMBA = "Numba"
+PEERS = (OURS, "torch", "Triton", "cuTile", CUDA, NUMBA)
 BEST_PEER = "best peer"
-_RATES = ("GB/s", "TFLOP/s")
+_RATES = ("GB/s", "TFLOP/s", "G numbers/s", "%")
 
 
 class Goal(NamedTuple):
@@ -47,6 +49,16 @@ class Row:
         met = ratio >= goal.ratio if self.is_rate else ratio <= goal.ratio
         bound = f"{'≥' if self.is_rate else '≤'} {goal.ratio:.2f}"
         return f"{ratio:.3f}x {goal.against} ({bound}{'' if met else ', **missed**'})"
+
+
+def mean_over(peer: str, rows: Iterable[Row], goal: float) -> list[Row]:
+    """A row for the geometric mean of our rates over those of `peer`, if it has any."""
+    ratios = [ratio for row in rows if row.is_rate and (ratio := row.ratio(peer))]
+    if not ratios:
+        return []
+    figures = {OURS: 100 * statistics.geometric_mean(ratios), peer: 100.0}
+    title = f"geometric mean of the {len(ratios)} rows that {peer} runs"
+    return [Row(title, "%", (Goal(peer, goal),), figures)]
 
 
 def format_figure(figure: float | None) -> str:

@@ -15,7 +15,7 @@ from benchmarks.problems import Problem
 from benchmarks.results import Row
 from benchmarks.workloads import WORKLOADS
 
-_PER_UNIT = {"GB/s": 1e9, "TFLOP/s": 1e12}
+_PER_UNIT = {"GB/s": 1e9, "TFLOP/s": 1e12, "G numbers/s": 1e9}
 _SECONDS_PER_TURN = 0.015
 _LEAST_REPEATS, _MOST_REPEATS = 5, 30
 _TUNING_TURNS = 2

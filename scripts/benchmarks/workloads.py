@@ -8,7 +8,7 @@ import torch
 
 from benchmarks import problems, thread_problems
 from benchmarks.device import ON_GPU, size
-from benchmarks.results import BEST_PEER, CUDA, Goal
+from benchmarks.results import BEST_PEER, CUDA, NUMBA, Goal
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Workload:
 _MATCH_TRITON = (Goal("Triton", 1.0),)
 _MATCH_CUBLAS = (Goal("torch", 0.98),)
 _MATCH_CUDNN = (Goal("torch", 0.98), Goal("Triton", 1.1))
+_MATCH_NUMBA = Goal(NUMBA, 0.98)
 _CUBE = (size(4096),) * 3
 
 
@@ -68,7 +69,13 @@ def _attention(
 
 def _threads(title: str, kernel: str, problem: Callable[[], problems.Problem]) -> Workload:
     unit = "TFLOP/s" if kernel == "thread_matmul" else "GB/s"
-    return Workload(f"threads: {title}", kernel, problem, unit, (Goal(CUDA, 0.95),))
+    return Workload(f"threads: {title}", kernel, problem, unit, (Goal(CUDA, 0.95), _MATCH_NUMBA))
+
+
+def _numba(
+    title: str, kernel: str, unit: str, problem: Callable[..., problems.Problem], *sizes: int
+) -> Workload:
+    return Workload(f"threads: {title}", kernel, partial(problem, *sizes), unit, (_MATCH_NUMBA,))
 
 
 _EXPERT_ROWS = [size(rows, 256) for rows in (1024, 3072, 512, 2048, 4096, 1536, 2560, 1536)]
@@ -166,5 +173,41 @@ WORKLOADS = {
         "stencil, 8192 x 8192 float32",
         "thread_stencil",
         partial(thread_problems.stencil, size(8192), size(8192)),
+    ),
+    "thread-nbody": _numba(
+        "n-body step, 65536 bodies",
+        "thread_nbody",
+        "TFLOP/s",
+        thread_problems.nbody,
+        size(65536, 256),
+    ),
+    "thread-mandelbrot": _numba(
+        "Mandelbrot set, 2048 x 2048 complex128",
+        "thread_mandelbrot",
+        "TFLOP/s",
+        thread_problems.mandelbrot,
+        size(2048, 32),
+        size(512, 32),
+    ),
+    "thread-monte-carlo": _numba(
+        "Monte Carlo, 2^18 generators",
+        "thread_monte_carlo",
+        "G numbers/s",
+        thread_problems.monte_carlo,
+        size(2**18, 256),
+        1024,
+    ),
+    "thread-records": _numba(
+        "particles, 2^24 records", "thread_records", "GB/s", thread_problems.records, size(2**24)
+    ),
+    "thread-vectorize": _numba(
+        "`vectorize`, 2^27 float32",
+        "thread_vectorize",
+        "GB/s",
+        thread_problems.lengths,
+        size(2**27),
+    ),
+    "thread-reduce": _numba(
+        "`reduce`, 2^27 float32", "thread_reduce", "GB/s", thread_problems.total, size(2**27)
     ),
 }
