@@ -1,6 +1,6 @@
 """Time the example kernels beside torch (cuBLAS, cuDNN), Triton, cuTile and Numba.
 
-Every result is checked before it is timed. The contenders take turns in one process, with L2
+Every result is checked before it is timed. The contenders take turns under sustained load, with L2
 flushed before each launch, and each figure is a median. The last output is a Markdown table.
 """
 
@@ -40,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("workloads", nargs="*", default=["*"], help="names, or patterns: 'matmul*'")
     parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
     parser.add_argument("--quick", action="store_true", help="one configuration each, three turns")
-    parser.add_argument("--turns", type=int, help="default: 7")
+    parser.add_argument("--turns", type=int, help="default: 5")
     parser.add_argument("--details", action="store_true", help="show every configuration's figure")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results there too")
     options = parser.parse_args()
@@ -51,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
     options.peers = options.peers.lower().split(",")
     if unknown := set(options.peers) - {peer.lower() for peer in PEERS}:
         parser.error(f"no peer is called {unknown.pop()!r}; choose from {', '.join(PEERS)}")
-    options.turns = options.turns or (3 if options.quick else 7)
+    options.turns = options.turns or (3 if options.quick else 5)
     return options
 
 
@@ -96,7 +96,7 @@ def main() -> int:
     if options.json:
         results = {"setting": setting, "rows": [dataclasses.asdict(row) for row in rows]}
         options.json.write_text(json.dumps(results, indent=1) + "\n")
-    print(f"\n{setting}\n\n{markdown_table(rows)}")
+    print(f"\n{setting}, in {time.monotonic() - start:.0f} s\n\n{markdown_table(rows)}")
     return int(any(label.startswith(OURS) for row in rows for label in row.failures))
 
 

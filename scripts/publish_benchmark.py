@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -12,7 +13,7 @@ from benchmarks.results import OURS, PEERS, Row, markdown_table
 ROOT = Path(__file__).resolve().parents[1]
 START, END = "<!-- results -->", "<!-- end of results -->"
 HEADLINES = (
-    "softmax",
+    "softmax, 32768 x 4096",
     "matmul 4096",
     "attention, 64",
     "host time of `kernel[grid](...)`, torch",
@@ -25,6 +26,9 @@ def draw_chart(rows: list[Row], path: Path) -> None:
     """A group of bars for each workload, scaled to its fastest contender."""
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": OURS, "font.size": 9})
     figure, axes = plt.subplots(figsize=(8, 1 + 0.32 * len(rows)), layout="constrained")
+    rows = [
+        replace(row, figures={p: row.figures[p] for p in PEERS if p in row.figures}) for row in rows
+    ]
     height, bars = 0.8 / max(len(row.figures) for row in rows), {}
     for i, row in enumerate(rows):
         for n, (peer, rate) in enumerate(row.figures.items()):

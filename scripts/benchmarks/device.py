@@ -2,18 +2,22 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from typing import TypeVar
 
 import torch
 
 ON_GPU = torch.cuda.device_count() > 0
 DEVICE = "cuda" if ON_GPU else "cpu"
-_FLUSH_BYTES = 256 << 20
-_REST_SECONDS = 0.03  # So that no contender runs at a clock that the one before it has lowered.
+# A flush also gives the host time to queue the next launch, so that none is timed while it waits.
+_FLUSH_BYTES, _FLUSH_SECONDS = 256 << 20, 1e-4
+_LEAST_LAUNCHES = 2
 _HANG_SECONDS = 10
 
 Launch = Callable[[], object]
+_Span = tuple[torch.cuda.Event, torch.cuda.Event]
+T = TypeVar("T")
 
 
 def size(full: int, dry_run: int = 144) -> int:
@@ -50,19 +54,56 @@ def host_seconds(launch: Launch, repeats: int = 1) -> float:
     return (time.perf_counter() - start) / repeats
 
 
-def device_seconds(launch: Launch, repeats: int) -> float:
-    """The median time that a launch takes on the device, starting from a flushed L2."""
+def release_memory() -> None:
+    torch.cuda.empty_cache()
+
+
+def take_turns(contenders: Mapping[str, T], turns: int) -> Iterator[tuple[str, T]]:
+    """Each contender once a turn. The order rotates, so that none always follows the same one."""
+    order = list(contenders.items())
+    for _ in range(turns):
+        yield from order
+        order = order[1:] + order[:1]
+
+
+def seconds_under_load(
+    launches: Mapping[str, Launch], turns: int, turn_seconds: float
+) -> dict[str, float]:
+    """The median time of each launch on the device. They take turns, and the device never rests.
+
+    The first round is not counted: it brings the clock to where this load leaves it.
+    """
     if not ON_GPU:
-        return host_seconds(launch)
-    time.sleep(_REST_SECONDS)
-    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(repeats)]
-    for start, end in events:
+        return {name: host_seconds(launch) for name, launch in launches.items()}
+    probes = {name: _enqueue(launch, 2)[-1:] for name, launch in launches.items()}
+    wait()
+    counts = {
+        name: max(round(turn_seconds / (_median_seconds(probe) + _FLUSH_SECONDS)), _LEAST_LAUNCHES)
+        for name, probe in probes.items()
+    }
+    queued = [(name, _enqueue(f, counts[name])) for name, f in take_turns(launches, 1 + turns)]
+    wait()
+    medians: dict[str, list[float]] = {name: [] for name in launches}
+    for name, spans in queued[len(launches) :]:
+        medians[name].append(_median_seconds(spans))
+    return {name: statistics.median(times) for name, times in medians.items()}
+
+
+def _enqueue(launch: Launch, count: int) -> list[_Span]:
+    """Launch `count` times, each from a flushed L2, and give the events around each launch."""
+    spans = []
+    for _ in range(count):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         _larger_than_l2().zero_()
         start.record()
         launch()
         end.record()
-    wait()
-    return statistics.median(start.elapsed_time(end) for start, end in events) / 1e3
+        spans.append((start, end))
+    return spans
+
+
+def _median_seconds(spans: list[_Span]) -> float:
+    return statistics.median(start.elapsed_time(end) for start, end in spans) / 1e3
 
 
 @cache

@@ -3,8 +3,9 @@
 import multiprocessing
 import os
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
 _TIMEOUT_SECONDS = 60
@@ -16,53 +17,42 @@ class Failure(NamedTuple):
     message: str
 
 
-def run_isolated(
-    task: Callable[[Any], Any], items: Sequence[Any], environment: Mapping[str, str]
-) -> Iterator[Any]:
-    """Yield `task(item)` or a `Failure` for each item. One process serves until an item fails."""
-    done = 0
-    while done < len(items):
-        for outcome in _run_until_failure(task, items[done:], environment):
-            done += 1
-            yield outcome
+class Worker:
+    """A child process that keeps its state between tasks. One that fails a task is replaced."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._process: BaseProcess | None = None
+
+    def run(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        """`task(*arguments)`, or a `Failure`."""
+        if self._process is None:
+            self._pipe, theirs = _context.Pipe()
+            self._process = _context.Process(target=_serve, args=(self._environment, theirs))
+            self._process.start()
+            theirs.close()
+        try:
+            self._pipe.send((task, arguments))
+            answered = self._pipe.poll(_TIMEOUT_SECONDS)
+            outcome = self._pipe.recv() if answered else Failure(f"hung for {_TIMEOUT_SECONDS} s")
+        except (EOFError, ConnectionError):
+            outcome = Failure("the process died")
+        if isinstance(outcome, Failure):
+            self.close()
+        return outcome
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
+            self._process = None
 
 
-def _run_until_failure(
-    task: Callable[[Any], Any], items: Sequence[Any], environment: Mapping[str, str]
-) -> Iterator[Any]:
-    receiver, sender = _context.Pipe(duplex=False)
-    process = _context.Process(target=_serve, args=(task, items, environment, sender))
-    process.start()
-    sender.close()
-    try:
-        for _ in items:
-            outcome = _receive(receiver)
-            yield outcome
-            if isinstance(outcome, Failure):
-                return
-    finally:
-        process.kill()
-        process.join()
-
-
-def _receive(receiver: Connection) -> Any:
-    if not receiver.poll(_TIMEOUT_SECONDS):
-        return Failure(f"no answer in {_TIMEOUT_SECONDS} s")
-    try:
-        return receiver.recv()
-    except EOFError:
-        return Failure("the process died")
-
-
-def _serve(
-    task: Callable[[Any], Any],
-    items: Sequence[Any],
-    environment: Mapping[str, str],
-    sender: Connection,
-) -> None:
+def _serve(environment: Mapping[str, str], pipe: Connection) -> None:
     os.environ.update(environment)
     try:
-        for item in items:
-            sender.send(task(item))
+        while True:
+            task, arguments = pipe.recv()
+            pipe.send(task(*arguments))
     except Exception:
-        sender.send(Failure(traceback.format_exc(limit=-3).strip()))
+        pipe.send(Failure(traceback.format_exc(limit=-3).strip()))

@@ -7,8 +7,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,10 @@ import numpy as np
 import torch
 
 from benchmarks import problems, with_threads
-from benchmarks.device import ON_GPU, host_seconds, size, wait
-from benchmarks.isolation import Failure, run_isolated
+from benchmarks.device import ON_GPU, host_seconds, size, take_turns, wait
+from benchmarks.isolation import Failure, Worker
 from benchmarks.peers import contenders
 from benchmarks.results import NUMBA, OURS, Goal, Row
-from benchmarks.throughput import take_turns
 from benchmarks.workloads import WORKLOADS
 
 _LAUNCHES_PER_TURN = size(2000, 3)
@@ -48,6 +48,13 @@ print(time.perf_counter() - start)
 """
 
 
+def _medians(timers: Mapping[str, Callable[[], float]], turns: int) -> dict[str, float]:
+    samples: dict[str, list[float]] = {name: [] for name in timers}
+    for name, timer in take_turns(timers, turns):
+        samples[name].append(timer())
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
 def measure_launches(peers: Sequence[str], turns: int) -> Iterator[Row]:
     peers = [peer for peer in peers if peer != NUMBA]
     forms = {
@@ -56,7 +63,8 @@ def measure_launches(peers: Sequence[str], turns: int) -> Iterator[Row]:
     }
     if ON_GPU and importlib.util.find_spec("cupy"):
         forms["`kernel[grid](...)`, CuPy arrays"] = "cupy"
-    outcomes = run_isolated(partial(_time_launches, peers, turns), list(forms.values()), {})
+    with closing(Worker({})) as worker:
+        outcomes = [worker.run(_time_launches, peers, turns, form) for form in forms.values()]
     for outcome, title in zip(outcomes, forms):
         row = Row(f"host time of {title}", "µs", (Goal("torch", 1.0),))
         if isinstance(outcome, Failure):
@@ -82,12 +90,13 @@ def _time_launches(peers: Sequence[str], turns: int, form: str) -> dict[str, flo
         wait()
         problem.check(out, problem.reference())
     timers = {peer: partial(host_seconds, f, _LAUNCHES_PER_TURN) for peer, f in launches.items()}
-    return take_turns(timers, turns)
+    return _medians(timers, turns)
 
 
 def measure_thread_launches(peers: Sequence[str], turns: int) -> Iterator[Row]:
     row = Row("threads: host time of `kernel[blocks, threads](...)`", "µs", (Goal(NUMBA, 0.25),))
-    [outcome] = run_isolated(partial(_time_thread_launches, peers), [turns], {})
+    with closing(Worker({})) as worker:
+        outcome = worker.run(_time_thread_launches, peers, turns)
     if isinstance(outcome, Failure):
         row.failures["launch"] = outcome.message
     else:
@@ -109,7 +118,7 @@ def _time_thread_launches(peers: Sequence[str], turns: int) -> dict[str, float]:
 
     languages = {peer: name for peer, name in _THREAD_LANGUAGES.items() if peer in peers}
     timers = {peer: timer(with_threads.import_language(name)) for peer, name in languages.items()}
-    return take_turns(timers, turns)
+    return _medians(timers, turns)
 
 
 def measure_first_thread_calls(peers: Sequence[str], turns: int) -> Iterator[Row]:
@@ -145,8 +154,8 @@ def _sample_first_calls(
 ) -> None:
     def sample(peer: str, turn: int) -> Any:
         caches = {name: str(folder / f"{peer}-{turn}-{name}") for name in _CACHE_VARIABLES}
-        [outcome] = run_isolated(partial(_time_first_calls, peer), [names], caches)
-        return outcome
+        with closing(Worker(caches)) as worker:
+            return worker.run(_time_first_calls, peer, names)
 
     with ThreadPoolExecutor(max(os.cpu_count() * 2 // 3, 1)) as pool:
         futures = [(peer, pool.submit(sample, peer, n)) for n in range(turns) for peer in peers]
@@ -179,7 +188,7 @@ def measure_import(peers: Sequence[str], turns: int) -> Iterator[Row]:
 
     modules = {OURS: "tilekit", "Triton": "triton", "cuTile": "cuda.tile"}
     timers = {peer: partial(seconds_to_import, modules[peer]) for peer in peers if peer in modules}
-    figures = {peer: seconds * 1e3 for peer, seconds in take_turns(timers, turns).items()}
+    figures = {peer: seconds * 1e3 for peer, seconds in _medians(timers, turns).items()}
     limit = f"{_IMPORT_LIMIT_MS} ms"
     yield Row("import, after NumPy", "ms", (Goal(limit, 1.0),), figures | {limit: _IMPORT_LIMIT_MS})
 

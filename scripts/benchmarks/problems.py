@@ -64,6 +64,11 @@ def add(length: int) -> Problem:
     return _streaming(torch.add, x, y, shape=x.shape)
 
 
+def multiply_pairs(length: int) -> Problem:
+    x = _random(2 * length, dtype=torch.bfloat16)
+    return _streaming(lambda x: x[::2] * x[1::2], x, shape=(length,))
+
+
 def softmax(rows: int, columns: int) -> Problem:
     x = _random(rows, columns, dtype=torch.bfloat16)
     return _streaming(lambda x: x.softmax(1), x, shape=x.shape)
@@ -147,6 +152,14 @@ def gathered_matmul(m: int, n: int, k: int) -> Problem:
     plain = matmul(m, n, k)
     (a, b), rows = plain.inputs, torch.randperm(m, dtype=torch.int32, device=DEVICE)
     return replace(plain, inputs=(a, rows, b), reference=lambda: plain.reference()[rows])
+
+
+def doubly_gathered_matmul(m: int, n: int, k: int) -> Problem:
+    plain = matmul(m, n, k, layout="NT")
+    a, b = plain.inputs
+    a_rows, b_rows = (torch.randperm(count, dtype=torch.int32, device=DEVICE) for count in (m, n))
+    inputs = a, a_rows, b.T, b_rows
+    return replace(plain, inputs=inputs, reference=lambda: plain.reference()[a_rows][:, b_rows])
 
 
 def expert_matmul(rows: list[int], n: int, k: int) -> Problem:

@@ -10,6 +10,7 @@ CUDA = "CUDA"  # C++, through CuPy.
 NUMBA = "Numba"
 PEERS = (OURS, "torch", "Triton", "cuTile", CUDA, NUMBA)
 BEST_PEER = "best peer"
+COPY = "a copy"  # Of the first input to the output, which shows the speed of memory.
 _RATES = ("GB/s", "TFLOP/s", "G numbers/s", "%")
 
 

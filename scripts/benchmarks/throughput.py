@@ -1,57 +1,54 @@
 """How fast each contender's kernel runs."""
 
 import os
-import statistics
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from contextlib import ExitStack, closing
+from functools import cache, lru_cache, partial
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
-from benchmarks.device import Launch, device_seconds, wait
-from benchmarks.isolation import Failure, run_isolated
+from benchmarks.device import Launch, release_memory, seconds_under_load, wait
+from benchmarks.isolation import Failure, Worker
 from benchmarks.peers import Contender, contenders
 from benchmarks.problems import Problem
-from benchmarks.results import Row
+from benchmarks.results import COPY, Row
 from benchmarks.workloads import WORKLOADS
 
-_PER_UNIT = {"GB/s": 1e9, "TFLOP/s": 1e12, "G numbers/s": 1e9}
-_SECONDS_PER_TURN = 0.015
-_LEAST_REPEATS, _MOST_REPEATS = 5, 30
-_TUNING_TURNS = 2
+_PER_UNIT = {"GB/s": 1e9, "TFLOP/s": 1e12}
+_MOST_WORKERS = 16  # Each has a CUDA context.
+_TURN_SECONDS = 0.025
+_TUNING_TURNS, _TUNING_TURN_SECONDS = 2, 0.004
 
-Key = TypeVar("Key")
+_checked_launches: dict[tuple[str, str], Launch] = {}  # In a worker, by workload and contender.
 
 
 def measure_throughput(
     names: Sequence[str], peers: Sequence[str], turns: int, tune: bool
 ) -> Iterator[Row]:
-    """Compile and check every contender in parallel, then time those that passed."""
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        rehearsals = {
-            name: pool.submit(_rehearse_all, name, _entrants(name, peers, tune))
-            for name in reversed(names)  # Attention, the slowest to compile, starts first.
-        }
-    for environment, group in groupby(names, lambda name: WORKLOADS[name].environment):
-        races = [(name, rehearsals[name].result()[0]) for name in group]
-        outcomes = run_isolated(partial(_race, turns), races, environment)
-        for outcome, (name, _) in zip(outcomes, races):
-            row = _empty_row(name) if isinstance(outcome, Failure) else outcome
-            if isinstance(outcome, Failure):
-                row.failures["timing"] = outcome.message
-            row.failures |= rehearsals[name].result()[1]
+    """Workers compile and check side by side. Then they have the GPU to themselves in turn."""
+    with ExitStack() as workers:
+
+        @cache
+        def worker_of(thread: int, *environment: tuple[str, str]) -> Worker:
+            return workers.enter_context(closing(Worker(dict(environment))))
+
+        def rehearse(name: str) -> tuple[Worker, list[Contender], dict[str, str]]:
+            worker = worker_of(threading.get_ident(), *WORKLOADS[name].environment.items())
+            return worker, *_rehearse(worker, name, entrants[name])
+
+        entrants = {name: _entrants(name, peers, tune) for name in names}
+        with ThreadPoolExecutor(min(os.cpu_count(), _MOST_WORKERS)) as pool:
+            # Attention, the slowest to compile, starts first.
+            rehearsals = {name: pool.submit(rehearse, name) for name in reversed(names)}
+        for name in names:
+            worker, passed, failures = rehearsals[name].result()
+            row = worker.run(_race, name, passed, turns)
+            if isinstance(row, Failure):
+                row, failures["timing"] = _empty_row(name), row.message
+            row.failures = failures
             yield row
-
-
-def take_turns(timers: Mapping[Key, Callable[[], float]], turns: int) -> dict[Key, float]:
-    """Each timer's median. The order rotates, because a hot GPU lowers its clock."""
-    keys = list(timers)
-    samples: dict[Key, list[float]] = {key: [] for key in keys}
-    for _ in range(turns):
-        for key in keys:
-            samples[key].append(timers[key]())
-        keys = keys[1:] + keys[:1]
-    return {key: statistics.median(times) for key, times in samples.items()}
 
 
 def _entrants(name: str, peers: Sequence[str], tune: bool) -> list[Contender]:
@@ -64,54 +61,63 @@ def _empty_row(name: str) -> Row:
     return Row(workload.title, workload.unit, workload.goals)
 
 
-def _rehearse_all(name: str, entrants: list[Contender]) -> tuple[list[Contender], dict[str, str]]:
-    """Those that give the right result, and why the others do not. This fills the disk caches."""
+def _rehearse(
+    worker: Worker, name: str, entrants: list[Contender]
+) -> tuple[list[Contender], dict[str, str]]:
+    """Those that give the right result, and why the others do not."""
     passed, failures = [], {}
-    outcomes = run_isolated(partial(_rehearse, name), entrants, WORKLOADS[name].environment)
-    for outcome, contender in zip(outcomes, entrants):
-        if isinstance(outcome, Failure):
-            failures[str(contender)] = outcome.message
+    for contender in entrants:
+        if failure := worker.run(_check, name, contender):
+            failures[str(contender)] = failure.message
         else:
             passed.append(contender)
+    worker.run(_drop_reference)
     return passed, failures
 
 
-def _rehearse(name: str, contender: Contender) -> None:
-    _checked_launch(name, contender)
+@cache
+def _problem(name: str) -> Problem:
+    return WORKLOADS[name].make_problem()
 
 
 @lru_cache(maxsize=1)
-def _solved_problem(name: str) -> tuple[Problem, Any]:
-    problem = WORKLOADS[name].make_problem()
-    return problem, problem.reference()
+def _reference(name: str) -> Any:
+    return _problem(name).reference()
 
 
-def _checked_launch(name: str, contender: Contender) -> Launch:
-    problem, expected = _solved_problem(name)
+def _drop_reference() -> None:
+    _reference.cache_clear()
+    release_memory()
+
+
+def _check(name: str, contender: Contender) -> None:
+    """Compile a contender, check its result, and keep it ready for the race."""
+    if (name, str(contender)) in _checked_launches:
+        return
+    problem = _problem(name)
     launch = contender.prepare(WORKLOADS[name].kernel, problem)
     problem.poison()
     returned = launch()
     wait()
-    problem.check(returned if contender.peer == "torch" else problem.out, expected)
-    return launch
+    problem.check(returned if contender.peer == "torch" else problem.out, _reference(name))
+    _checked_launches[name, str(contender)] = launch
 
 
-def _timer(launch: Launch) -> Callable[[], float]:
-    repeats = round(_SECONDS_PER_TURN / device_seconds(launch, 3))
-    return partial(device_seconds, launch, min(max(repeats, _LEAST_REPEATS), _MOST_REPEATS))
-
-
-def _race(turns: int, race: tuple[str, list[Contender]]) -> Row:
+def _race(name: str, entrants: list[Contender], turns: int) -> Row:
     """Pick each peer's best configuration, then time it afresh, so luck does not carry over."""
-    name, entrants = race
-    row = _empty_row(name)
-    work = _solved_problem(name)[0].work / _PER_UNIT[row.unit]
-    timers = {str(each): _timer(_checked_launch(name, each)) for each in entrants}
-    trials = take_turns(timers, _TUNING_TURNS)
+    row, problem = _empty_row(name), _problem(name)
+    work = problem.work / _PER_UNIT[row.unit]
+    for contender in entrants:
+        _check(name, contender)  # A worker that replaced a failed one has not done so yet.
+    launches = {str(each): _checked_launches[name, str(each)] for each in entrants}
+    trials = seconds_under_load(launches, _TUNING_TURNS, _TUNING_TURN_SECONDS)
     finalists = {
-        peer: timers[min(map(str, group), key=trials.__getitem__)]
+        peer: launches[min(map(str, group), key=trials.__getitem__)]
         for peer, group in groupby(entrants, lambda contender: contender.peer)
     }
+    if any(goal.against == COPY for goal in row.goals):
+        finalists[COPY] = partial(problem.out.copy_, problem.inputs[0])
+    finals = seconds_under_load(finalists, turns, _TURN_SECONDS)
     row.configurations = {label: work / seconds for label, seconds in trials.items()}
-    row.figures = {peer: work / seconds for peer, seconds in take_turns(finalists, turns).items()}
+    row.figures = {peer: work / seconds for peer, seconds in finals.items()}
     return row

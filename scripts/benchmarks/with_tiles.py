@@ -1,4 +1,4 @@
-"""The kernels in `examples/`, compiled by tilekit or, from the same source, by cuTile."""
+"""The kernels in `examples/` and `tile_kernels.py`, compiled by tilekit or by cuTile."""
 
 import importlib
 import math
@@ -11,13 +11,17 @@ from benchmarks.configurations import UNTUNED, cdiv, next_power_of_two, table, t
 from benchmarks.device import Launch, current_stream, multiprocessors
 from benchmarks.problems import EPSILON, expert_of_each_tile
 
-_FOLDER = Path(__file__).resolve().parents[2] / "examples"
+_HERE = Path(__file__).resolve().parent
+_FOLDERS = [str(_HERE.parents[1] / "examples"), str(_HERE)]
 _MODULES = (
     *("vector_add", "softmax", "layer_norm", "cumsum", "transpose", "row_sum", "rms_norm"),
-    *("matmul", "matmul_variants", "attention"),
+    *("matmul", "matmul_variants", "attention", "tile_kernels"),
 )
 
 _MATMUL = table("BM BN BK", (128, 256, 64), (256, 128, 64), (128, 128, 64))
+_FEW_TILES = table("BM BN BK", (128, 128, 64), (128, 256, 64), (64, 64, 128))
+_SMALL_TILES = table("BM BN BK", (64, 64, 32))
+_ELEMENTWISE = table("TILE", (1024,), (2048,), (4096,))
 _FLOAT8 = table("BM BN BK", (128, 128, 128), (128, 128, 256), (64, 128, 128), (64, 256, 128))
 _FLOAT8_FAST = table("BM BN BK", (128, 256, 128), (256, 128, 128), (128, 128, 128))
 _TFLOAT32 = table("BM BN BK", (128, 256, 32), (256, 128, 32), (128, 128, 32))
@@ -36,12 +40,13 @@ def _import_examples(language: Any) -> dict[str, Any]:
     """The examples' kernels by name, with `import tilekit` giving them `language`."""
     tilekit = importlib.import_module("tilekit")
     sys.modules["tilekit"] = language
-    sys.path.insert(0, str(_FOLDER))
+    sys.path[:0] = _FOLDERS
     try:
         modules = [importlib.import_module(name) for name in _MODULES]
     finally:
         sys.modules["tilekit"] = tilekit
-        sys.path.remove(str(_FOLDER))
+        for folder in _FOLDERS:
+            sys.path.remove(folder)
         for name in _MODULES:
             sys.modules.pop(name, None)
     return {name: value for module in modules for name, value in vars(module).items()}
@@ -53,9 +58,11 @@ class Examples:
         self.examples = _import_examples(self.language)
 
     def kernels(self) -> dict[str, Any]:
+        softmax = partial(self.whole_rows, "softmax", ()), UNTUNED
         return {
-            "add": (self.add, table("TILE", (1024,), (2048,), (4096,))),
-            "softmax": (partial(self.whole_rows, "softmax", ()), UNTUNED),
+            "add": (partial(self.elementwise, "add"), _ELEMENTWISE),
+            "multiply_pairs": (partial(self.elementwise, "multiply_pairs"), _ELEMENTWISE),
+            **dict.fromkeys(("softmax", "softmax_short", "softmax_long", "softmax_huge"), softmax),
             "layer_norm": (partial(self.whole_rows, "layer_norm", (EPSILON,)), UNTUNED),
             "cumsum": (partial(self.whole_rows, "cumsum", ()), UNTUNED),
             "transpose": (self.transpose, _TRANSPOSE),
@@ -64,6 +71,8 @@ class Examples:
             "rms_norm": (partial(self.row_tiles, "rms_norm", (EPSILON,)), _SHORT_ROWS),
             "rms_norm_long": (partial(self.row_tiles, "rms_norm_long", (EPSILON,)), _LONG_ROWS),
             "matmul": (partial(self.output_tiles, "matmul"), _MATMUL),
+            "matmul_few_tiles": (partial(self.output_tiles, "matmul"), _FEW_TILES),
+            "matmul_small_tiles": (partial(self.output_tiles, "matmul"), _SMALL_TILES),
             "matmul_sm80": (partial(self.output_tiles, "matmul"), _MMA_SYNC),
             "float8_matmul": (partial(self.output_tiles, "matmul"), _FLOAT8),
             "tfloat32_matmul": (partial(self.output_tiles, "matmul"), _TFLOAT32),
@@ -71,6 +80,10 @@ class Examples:
             "quantized_matmul": (partial(self.output_tiles, "quantized_matmul"), _QUANTIZED),
             "quantized_rows": (partial(self.output_tiles, "quantized_matmul"), _FEW_ROWS),
             "gathered_matmul": (partial(self.output_tiles, "gathered_matmul"), _MATMUL),
+            "doubly_gathered_matmul": (
+                partial(self.output_tiles, "doubly_gathered_matmul"),
+                _MATMUL,
+            ),
             "float8_linear": (self.float8_linear, _FLOAT8_FAST),
             "batched_matmul": (self.batched_matmul, _MATMUL),
             "expert_matmul": (self.expert_matmul, _MATMUL),
@@ -89,8 +102,8 @@ class Examples:
         arguments = (*args, *tiles.values())
         return partial(self.language.launch, current_stream(), grid, kernel, arguments)
 
-    def add(self, x: Any, y: Any, out: Any, **tiles: int) -> Launch:
-        return self.bind("add", (cdiv(len(x), tiles["TILE"]),), x, y, out, **tiles)
+    def elementwise(self, name: str, *arrays: Any, **tiles: int) -> Launch:
+        return self.bind(name, (cdiv(len(arrays[-1]), tiles["TILE"]),), *arrays, **tiles)
 
     def whole_rows(self, name: str, scalars: tuple[float], *arrays: Any, **hints: int) -> Launch:
         rows, columns = arrays[0].shape

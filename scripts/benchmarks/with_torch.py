@@ -50,12 +50,14 @@ def _attention(q: Tensor, k: Tensor, v: Tensor, causal: bool, out: Tensor) -> Te
         return scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=grouped)
 
 
+_SOFTMAX = _eager(lambda x, out: x.softmax(1))
 _ROW_SUM = _eager(lambda x, out: torch.sum(x, 1, out=out))
 _RMS_NORM = _eager(lambda x, weight, out: torch.rms_norm(x, weight.shape, weight, EPSILON))
 
 KERNELS = {
     "add": _eager(lambda x, y, out: torch.add(x, y, out=out)),
-    "softmax": _eager(lambda x, out: x.softmax(1)),
+    "multiply_pairs": _eager(lambda x, out: torch.mul(x[::2], x[1::2], out=out)),
+    **dict.fromkeys(("softmax", "softmax_short", "softmax_long", "softmax_huge"), _SOFTMAX),
     "layer_norm": _eager(lambda x, w, bias, out: torch.layer_norm(x, w.shape, w, bias, EPSILON)),
     "cumsum": _eager(lambda x, out: torch.cumsum(x, 1, out=out)),
     "transpose": _eager(lambda x, out: out.copy_(x.T)),
@@ -64,6 +66,7 @@ KERNELS = {
     "rms_norm": _RMS_NORM,
     "rms_norm_long": _RMS_NORM,
     "matmul": _eager(_matmul),
+    "matmul_few_tiles": _eager(_matmul),
     "matmul_sm80": _eager(_matmul),
     "float8_matmul": (partial(_float8_matmul, False), UNTUNED),
     "float8_linear": (partial(_float8_matmul, True), UNTUNED),

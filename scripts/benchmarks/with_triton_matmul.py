@@ -121,6 +121,23 @@ def gathered_matmul(
 
 
 @triton.jit
+def doubly_gathered_matmul(
+    a, a_rows, b, b_rows, out, m, n, depth, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
+):
+    i, j = tile_position(tl.program_id(0), tl.cdiv(m, BM), tl.cdiv(n, BN))
+    row, column = i * BM + tl.arange(0, BM)[:, None], j * BN + tl.arange(0, BN)[None, :]
+    a_starts = a + tl.load(a_rows + row, row < m, 0) * depth
+    b_starts = b + tl.load(b_rows + column, column < n, 0) * depth
+    total = tl.zeros((BM, BN), tl.float32)
+    for k in range(tl.cdiv(depth, BK)):
+        along = k * BK + tl.arange(0, BK)
+        a_tile = tl.load(a_starts + along[None, :], along[None, :] < depth, 0)
+        b_tile = tl.load(b_starts + along[:, None], along[:, None] < depth, 0)
+        total = tl.dot(a_tile, b_tile, total)
+    out.store([i * BM, j * BN], total.to(out.dtype))
+
+
+@triton.jit
 def persistent_matmul(a, b, out, m, n, depth, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
     rows, columns = tl.cdiv(m, BM), tl.cdiv(n, BN)
     for number in tl.range(tl.program_id(0), rows * columns, tl.num_programs(0), flatten=True):
@@ -210,6 +227,12 @@ def _gathered_matmul(a, rows, b, out, **tiles):
     return partial(launch, a, rows, *described, *out.shape, a.shape[1], **tiles)
 
 
+def _doubly_gathered_matmul(a, a_rows, b, b_rows, out, **tiles):
+    launch = doubly_gathered_matmul[(tile_count(out.shape, tiles),)]
+    *_, described = _descriptors(a, b, out, tiles)
+    return partial(launch, a, a_rows, b, b_rows, described, *out.shape, a.shape[1], **tiles)
+
+
 def _expert_matmul(a, weights, rows, out, **tiles):
     experts = expert_of_each_tile(rows, tiles["BM"])
     return _matmul(a, weights.flatten(0, 1), out, experts=experts, **tiles)
@@ -255,11 +278,15 @@ _QUANTIZED = _tiles(
 _FEW_ROWS = _tiles(
     (16, 32, 128, 4, 4), (16, 64, 128, 4, 4), (16, 32, 128, 4, 6), (16, 64, 128, 8, 6)
 )
+_FEW_TILES = _tiles((64, 64, 128, 4, 6), (128, 128, 64, 4, 5), (128, 256, 64, 8, 4))
+_SMALL_TILES = _tiles((64, 64, 32, 4, 4), (64, 64, 32, 4, 3), (64, 64, 32, 4, 6))
 # A loop over output tiles keeps the output's buffer alive beside the pipeline's.
 _PERSISTENT = _tiles((128, 256, 64, 8, 3), (256, 128, 64, 8, 3), (128, 128, 64, 4, 5))
 
 KERNELS = {
     "matmul": (_matmul, _usual_tiles(64)),
+    "matmul_few_tiles": (_matmul, _FEW_TILES),
+    "matmul_small_tiles": (_matmul, _SMALL_TILES),
     "matmul_sm80": (_matmul, _usual_tiles(64)[:1]),  # Triton keeps to the GPU's own path.
     "float8_matmul": (_float8_matmul, _FLOAT8),
     "float8_linear": (_matmul, _usual_tiles(128)),
@@ -268,6 +295,7 @@ KERNELS = {
     "quantized_matmul": (_quantized_matmul, _QUANTIZED),
     "quantized_rows": (_quantized_matmul, _FEW_ROWS),
     "gathered_matmul": (_gathered_matmul, _usual_tiles(64)),
+    "doubly_gathered_matmul": (_doubly_gathered_matmul, _usual_tiles(64)),
     "batched_matmul": (_batched_matmul, _usual_tiles(64)),
     "expert_matmul": (_expert_matmul, _usual_tiles(64)),
     "grouped_matmul": (_grouped_matmul, _PERSISTENT),

@@ -20,6 +20,13 @@ def add(x, y, out, length, TILE: tl.constexpr):
 
 
 @triton.jit
+def multiply_pairs(x, out, length, TILE: tl.constexpr):
+    at = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    inside = at < length
+    tl.store(out + at, tl.load(x + 2 * at, inside) * tl.load(x + 2 * at + 1, inside), inside)
+
+
+@triton.jit
 def softmax(x, out, N: tl.constexpr, COLUMNS: tl.constexpr):
     column = tl.arange(0, COLUMNS)
     at, inside = tl.program_id(0) * N + column, column < N
@@ -97,8 +104,9 @@ def rms_norm_long(
         tl.store(out + at, part * scale * tl.load(weight + column, column < N), inside)
 
 
-def _add(x, y, out, **tiles):
-    return partial(add[(cdiv(len(x), tiles["TILE"]),)], x, y, out, len(x), **tiles)
+def _elementwise(kernel, *arrays, **tiles):
+    length = len(arrays[-1])
+    return partial(kernel[(cdiv(length, tiles["TILE"]),)], *arrays, length, **tiles)
 
 
 def _whole_rows(kernel, scalars, *arrays, **options):
@@ -118,6 +126,7 @@ def _transpose(x, out, **tiles):
 
 
 _WARPS = table("num_warps", (4,), (8,), (16,))
+_ELEMENTWISE = table("TILE num_warps", (1024, 4), (2048, 8), (4096, 8))
 _TILES = "ROWS COLUMNS num_warps"
 _SHORT_ROWS = table(_TILES, (2, 1024, 4), (4, 1024, 4), (1, 1024, 2), (8, 1024, 8))
 _LONG_ROWS = table(
@@ -126,8 +135,11 @@ _LONG_ROWS = table(
 _TRANSPOSE = table(_TILES, (64, 64, 8), (64, 64, 4), (32, 128, 8), (128, 128, 8))
 
 KERNELS = {
-    "add": (_add, table("TILE num_warps", (1024, 4), (2048, 8), (4096, 8))),
+    "add": (partial(_elementwise, add), _ELEMENTWISE),
+    "multiply_pairs": (partial(_elementwise, multiply_pairs), _ELEMENTWISE),
     "softmax": (partial(_whole_rows, softmax, ()), _WARPS),
+    "softmax_short": (partial(_whole_rows, softmax, ()), table("num_warps", (2,), (1,), (4,))),
+    "softmax_long": (partial(_whole_rows, softmax, ()), table("num_warps", (16,), (8,), (32,))),
     "layer_norm": (partial(_whole_rows, layer_norm, (EPSILON,)), _WARPS),
     "cumsum": (partial(_whole_rows, cumsum, ()), _WARPS),
     "transpose": (_transpose, _TRANSPOSE),

@@ -8,7 +8,7 @@ import torch
 
 from benchmarks import problems, thread_problems
 from benchmarks.device import ON_GPU, size
-from benchmarks.results import BEST_PEER, CUDA, NUMBA, Goal
+from benchmarks.results import BEST_PEER, COPY, CUDA, NUMBA, Goal
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,22 @@ class Workload:
 
 
 _MATCH_TRITON = (Goal("Triton", 1.0),)
-_MATCH_CUBLAS = (Goal("torch", 0.98),)
-_MATCH_CUDNN = (Goal("torch", 0.98), Goal("Triton", 1.1))
+_MATCH_CUBLAS = (Goal("torch", 1.03),)
+_MATCH_CUDNN = (Goal("torch", 1.08), Goal("Triton", 1.1))
 _MATCH_NUMBA = Goal(NUMBA, 0.98)
+_MATCH_BEST = (Goal(BEST_PEER, 0.99),)
 _CUBE = (size(4096),) * 3
 
 
 def _memory_bound(
-    title: str, kernel: str, problem: Callable[..., problems.Problem], *shape: int
+    title: str,
+    kernel: str,
+    problem: Callable[..., problems.Problem],
+    *shape: int,
+    goals: tuple[Goal, ...] = _MATCH_BEST,
 ) -> Workload:
     shape = (size(shape[0], 12), *map(size, shape[1:]))
-    return Workload(title, kernel, partial(problem, *shape), "GB/s", (Goal(BEST_PEER, 0.99),))
+    return Workload(title, kernel, partial(problem, *shape), "GB/s", goals)
 
 
 def _matmul(
@@ -87,6 +92,27 @@ WORKLOADS = {
     "softmax": _memory_bound(
         "softmax, 32768 x 4096 bfloat16", "softmax", problems.softmax, 32768, 4096
     ),
+    "softmax-781": _memory_bound(
+        "softmax, 262144 x 781", "softmax_short", problems.softmax, 2**18, 781, goals=_MATCH_TRITON
+    ),
+    "softmax-32768": _memory_bound(
+        "softmax, 4096 x 32768", "softmax_long", problems.softmax, 4096, 32768, goals=_MATCH_TRITON
+    ),
+    "softmax-262144": _memory_bound(
+        "softmax, 1024 x 262144, a row in one tile",
+        "softmax_huge",
+        problems.softmax,
+        1024,
+        2**18,
+        goals=(Goal(COPY, 0.9),),
+    ),
+    "gather-stride-2": _memory_bound(
+        "gathers with stride 2, 2^28 bfloat16",
+        "multiply_pairs",
+        problems.multiply_pairs,
+        2**27,
+        goals=_MATCH_TRITON,
+    ),
     "layer-norm": _memory_bound(
         "layer norm, 32768 x 4096 bfloat16", "layer_norm", problems.layer_norm, 32768, 4096
     ),
@@ -109,8 +135,12 @@ WORKLOADS = {
     "matmul": _matmul("matmul 4096^3, bfloat16", goals=_MATCH_CUBLAS),
     "matmul-8192": _matmul("matmul 8192^3", shape=(8192,) * 3, goals=_MATCH_CUBLAS),
     "matmul-ragged": _matmul(
-        "matmul 3000 x 5000 x 2504", shape=(3000, 5000, 2504), goals=(Goal("torch", 0.9),)
+        "matmul 3000 x 5000 x 2504", shape=(3000, 5000, 2504), goals=(Goal("torch", 1.0),)
     ),
+    "matmul-few-tiles": _matmul(
+        "matmul 512 x 512 x 65536", "matmul_few_tiles", (512, 512, 65536), (Goal("torch", 0.95),)
+    ),
+    "matmul-small-tiles": _matmul("matmul, tiles of 64 x 64 x 32", "matmul_small_tiles"),
     "matmul-nt": _matmul("matmul, B column-major", layout="NT"),
     "matmul-tn": _matmul("matmul, A column-major", layout="TN"),
     "matmul-tt": _matmul("matmul, both column-major", layout="TT"),
@@ -132,6 +162,11 @@ WORKLOADS = {
     ),
     "matmul-gathered": _matmul(
         "matmul, gathered rows", "gathered_matmul", problem=problems.gathered_matmul
+    ),
+    "matmul-gathered-both": _matmul(
+        "matmul, both operands gathered",
+        "doubly_gathered_matmul",
+        problem=problems.doubly_gathered_matmul,
     ),
     "matmul-batched": _matmul(
         "matmul, 32 batches of 1024^3", "batched_matmul", (1024,) * 3, batch=(size(32, 2),)
