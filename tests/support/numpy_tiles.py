@@ -3,9 +3,12 @@
 Those kernels keep their floats exact, so float64 stands in for every float dtype.
 """
 
+from itertools import accumulate
 from types import SimpleNamespace
 
 import numpy as np
+
+from support import numpy_random as random  # noqa: F401
 
 float8_e4m3fn = bfloat16 = float16 = tfloat32 = float32 = float64 = np.float64
 PaddingMode = SimpleNamespace(ZERO=0)
@@ -73,6 +76,17 @@ def atomic_add(array, indices, tile, memory_order=None):
     np.add.at(array, indices[inside], tile[inside].astype(array.dtype))
 
 
+def _atomic_extreme(ufunc):
+    def update(array, indices, tile, mask):
+        chosen = mask & (indices < len(array))
+        ufunc.at(array, indices[chosen], tile[chosen].astype(array.dtype))
+
+    return update
+
+
+atomic_min, atomic_max = _atomic_extreme(np.minimum), _atomic_extreme(np.maximum)
+
+
 def extract(x, index, shape):
     return _window(x, index, shape)
 
@@ -113,3 +127,27 @@ def cumsum(x, axis, reverse):
 
 def mma(a, b, accumulator):
     return a.astype(accumulator.dtype) @ b.astype(accumulator.dtype) + accumulator
+
+
+def scan(x, axis, function, identity, reverse):
+    step = -1 if reverse else 1
+    totals = list(accumulate(np.moveaxis(x, axis, 0)[::step], function))
+    return np.stack(totals[::step], axis)
+
+
+def reduce(x, axis, function, identity, keepdims):
+    return scan(x, axis, function, identity, False).take([-1], axis)
+
+
+def mulhi(x, y):
+    return (x.astype(object) * y.astype(object) >> 8 * x.itemsize).astype(x.dtype)
+
+
+def topk(x, k, axis, largest):
+    keys = x if not largest else -x if x.dtype.kind == "f" else ~x
+    order = np.argsort(keys, axis, kind="stable").take(range(k), axis)
+    return np.take_along_axis(x, order, axis), order.astype(np.int32)
+
+
+def histogram(x, bins, mask):
+    return np.array([np.count_nonzero(mask & (x == n)) for n in range(bins)], np.int32)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from support.programs import DATA_BOUND, Array
+from tilekit.ir.shapes import padded_shape
 
 EXACT_UP_TO = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**30}
 INTEGERS = ["int8", "uint8", "int16", "int32", "uint32", "int64"]
@@ -18,6 +19,14 @@ DTYPES = [*EXACT_UP_TO, *INTEGERS, "float16", "float32", "int32"]
 EXACT_UP_TO["float8_e4m3fn"] = 2**4  # Only `mma` meets it.
 STORAGE = ["plain"] * 5 + ["transposed", "gaps", "offset", "padded", "reversed"]
 MOST_ELEMENTS, MOST_TRIPS = 2**13, 6
+
+
+def fits(shape):
+    return math.prod(padded_shape(shape)) <= MOST_ELEMENTS
+
+
+def divisors(number):
+    return [n for n in range(1, number + 1) if number % n == 0]
 
 
 class Variable(NamedTuple):
@@ -35,6 +44,7 @@ class ProgramWriter:
         self.random, self.choice = random, random.choice
         self.blocks = self.choice([1, 2, 3, 4, 7])
         self.tuned = self.chance(0.4)  # Aligned arrays and large products, as the fast paths need.
+        self.oddness = self.choice([0, 0.3, 0.7])  # How often an extent is not a power of two.
         self.lines, self.arrays, self.variables, self.counters = [], {}, [], []
         self.depth = self.count = 0
 
@@ -94,11 +104,21 @@ class ProgramWriter:
             x = self.cast(x, "float32")
         return self.tame(x, EXACT_UP_TO[x.dtype] // factor)
 
+    def shortened(self, extent):
+        """A power of two, or now and then an extent that pads to it."""
+        if not self.chance(self.oddness):
+            return extent
+        step = self.choice([8, 16, 16, 32] if self.tuned else [1, 1, 4, 16])
+        return self.choice(range(extent - step, extent // 2, -step) or [extent])
+
+    def extent(self, most_bits):
+        return self.shortened(2 ** self.random.randint(0, most_bits))
+
     def shape(self, rank=None):
         rank = rank or self.choice([1, 1, 2, 2, 2, 2, 3, 3, 4])
         while True:
-            shape = tuple(2 ** self.random.randint(0, 12 // rank + 1) for _ in range(rank))
-            if math.prod(shape) <= MOST_ELEMENTS:
+            shape = tuple(self.extent(12 // rank + 1) for _ in range(rank))
+            if fits(shape):
                 return shape
 
     def like(self, dtype, shape):
@@ -168,7 +188,8 @@ class ProgramWriter:
             return
         size = math.prod(x.shape)
         array = self.array(x.dtype, [size], [self.blocks])
-        places = f"tk.arange({size}, dtype=tk.int32){self.choice(['', f' * 3 % {size}'])}"
+        shuffle = f" * 8209 % {size}"  # A prime above any size, so that no place repeats.
+        places = f"tk.arange({size}, dtype=tk.int32){self.choice(['', shuffle])}"
         places = f"tk.reshape({places}, {x.shape})"
         if x.dtype in ("int32", "int64", "uint32") and self.chance(0.7):
             self.line(f"tk.atomic_add({array}, {places} // 2, {x})")

@@ -12,10 +12,12 @@ from support.program_writer import (
     INTEGERS,
     MOST_ELEMENTS,
     MOST_TRIPS,
-    ProgramWriter,
     Variable,
+    divisors,
+    fits,
 )
 from support.programs import DATA_BOUND, Program
+from support.random_spellings import SpellingWriter
 
 ACCUMULATORS = {"float16": "float32", "bfloat16": "float32", "int8": "int32"}
 ACCUMULATORS |= {"float32": "float32", "float64": "float64", "uint8": "int32"}
@@ -27,7 +29,7 @@ def generate(seed):
     return _Generator(random.Random(seed)).program()
 
 
-class _Generator(ProgramWriter):
+class _Generator(SpellingWriter):
     def program(self):
         self.load()
         if self.tuned:
@@ -45,6 +47,7 @@ class _Generator(ProgramWriter):
         kinds += [self.arithmetic, self.reduce, self.rearrange, self.arithmetic, self.mma]
         kinds += [self.through_memory, self.look_up, self.through_bytes, self.through_bools]
         kinds += [self.reduce_all, self.insert, self.batched_mma, lambda: self.store(self.pick())]
+        kinds += [self.spelling] * 8
         if self.depth < 2:
             kinds += [self.loop, self.branch, self.mma_loop]
         for _ in range(count):
@@ -54,8 +57,9 @@ class _Generator(ProgramWriter):
 
     def through_bytes(self):
         x, dtype = self.cast(self.pick(), self.choice(INTEGERS)), self.choice(INTEGERS)
-        size = math.prod(x.shape) * np.dtype(x.dtype).itemsize // np.dtype(dtype).itemsize
-        if 0 < size <= MOST_ELEMENTS:
+        nbytes = math.prod(x.shape) * np.dtype(x.dtype).itemsize
+        size, left_over = divmod(nbytes, np.dtype(dtype).itemsize)
+        if not left_over and size <= MOST_ELEMENTS:
             expression = f"tk.unpack_from_bytes(tk.pack_to_bytes({x}), tk.{dtype})"
             self.define(expression, dtype, [size], 2**64)
 
@@ -73,7 +77,7 @@ class _Generator(ProgramWriter):
 
     def part_of(self, x):
         """The shape and index of a part of `x`."""
-        shape = tuple(max(1, extent // self.choice([1, 2, 4])) for extent in x.shape)
+        shape = tuple(self.choice(divisors(extent)[-3:]) for extent in x.shape)
         parts = [whole // part for whole, part in zip(x.shape, shape)]
         index = [self.choice([f"block % {n}", str(n - 1)]) for n in parts]
         return shape, f"({', '.join(index)},)"
@@ -111,17 +115,17 @@ class _Generator(ProgramWriter):
         rank, size, bound = len(x.shape), math.prod(x.shape), x.bound
         axis, kind = self.random.randrange(rank), self.random.randrange(5)
         doubled = tuple(extent << (n == axis) for n, extent in enumerate(x.shape))
-        if kind == 0 and 2 * size <= MOST_ELEMENTS:
+        if kind == 0 and fits(doubled):
             y = self.like(x.dtype, x.shape)
             expression, shape, bound = f"tk.cat(({x}, {y}), {axis})", doubled, max(bound, y.bound)
-        elif kind == 1 and 4 * size <= MOST_ELEMENTS and rank < 3:
-            shape = (4, *x.shape)
+        elif kind == 1 and fits((4, *x.shape)) and rank < 3:
+            shape = (self.shortened(4), *x.shape)
             expression = f"tk.broadcast_to({x}, {shape})"
         elif kind == 2:
             shape, index = self.part_of(x)
             expression = f"tk.extract({x}, {index}, {shape})"
         elif kind == 3 or rank == 1:
-            rows = 2 ** self.random.randrange(size.bit_length())
+            rows = self.choice([n for n in divisors(size) if n == 1 or fits((n, size // n))])
             shape = (rows, size // rows)
             expression = f"tk.reshape({x}, {shape})"
         else:
@@ -153,7 +157,8 @@ class _Generator(ProgramWriter):
         self.define(expression, x.dtype, x.shape, x.bound * x.shape[axis])
 
     def matrix_extent(self):
-        return self.choice([32, 64, 64, 64, 128, 128] if self.tuned else [2, 8, 16, 16, 32, 32, 64])
+        extents = [32, 64, 64, 64, 128, 128] if self.tuned else [2, 8, 16, 16, 32, 32, 64]
+        return self.shortened(self.choice(extents))
 
     def product(self, a, b, accumulator):
         if a.dtype == "float32" and self.chance(0.7):
@@ -175,7 +180,7 @@ class _Generator(ProgramWriter):
         self.define(self.product(a, b, start), wide, (rows, columns), bound)
 
     def batched_mma(self):
-        dtype, batch = self.choice(list(ACCUMULATORS)), self.choice([1, 2, 4])
+        dtype, batch = self.choice(list(ACCUMULATORS)), self.extent(2)
         rows, depth, columns = (min(self.matrix_extent(), 32) for _ in range(3))
         a = self.load(dtype, (batch, rows, depth))
         b = self.load(dtype, (self.choice([1, batch]), depth, columns))

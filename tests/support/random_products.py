@@ -32,7 +32,8 @@ class _Generator(ProgramWriter):
         longest = {"float64": 64, "float32": 128}.get(self.dtype, 256 if "8" in self.dtype else 128)
         extents = [n for n in extents if n <= longest]
         self.rows = self.choice([n for n in (64, 128, 128) if n <= longest] + extents[:2])
-        self.extents = [self.choice(extents) for _ in range(3)]
+        self.rows = self.shortened(self.rows)
+        self.extents = [self.shortened(self.choice(extents)) for _ in range(3)]
         if longest >= 128 and self.chance(0.1):  # Enough work for blocks to be paired.
             self.rows, self.extents = 128, [128]
         self.indirect = self.choice([0, 0.1, 0.5])  # The chance of a gather, and of a conversion.
@@ -123,7 +124,7 @@ class _Generator(ProgramWriter):
         (rows, columns), depth, batch = shape, a.shape[1], self.choice([0] * 30 + [1, 1, 2])
         if self.dtype == "float32" and self.chance(0.8):
             a, b = (f"tk.astype({x}, tk.tfloat32)" for x in (a, b))
-        if not 0 < batch <= rows or batch * depth * columns > MOST_ELEMENTS:
+        if not batch or rows % batch or batch * depth * columns > MOST_ELEMENTS:
             return f"tk.mma({a}, {b}, {accumulator})"
         a = f"tk.reshape({a}, {(batch, rows // batch, depth)})"
         accumulator = f"tk.reshape({accumulator}, {(batch, rows // batch, columns)})"
@@ -189,7 +190,8 @@ class _Generator(ProgramWriter):
         elif kind == 2:
             x, scale = self.fetch("int8", shape), self.side("float32", shape)
             x = self.define(f"{x} * {scale}", "float32", shape, DATA_BOUND**2)
-        elif kind == 3 and (half := shape[0] // 2):
+        elif kind == 3 and shape[0] % 2 == 0:
+            half = shape[0] // 2
             stored = self.choice([(half, 2 * shape[1]), (2, half, shape[1]), (1, *shape)])
             x = self.fetch(self.dtype, stored)
             x = self.define(f"tk.reshape({x}, {shape})", x.dtype, shape, x.bound)

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tilekit.codegen.emitter import Emitter
-from tilekit.codegen.llvm import TRUE, Reg, bit_width, i64
+from tilekit.codegen.llvm import FALSE, TRUE, Reg, bit_width, i64
 from tilekit.ir.core import Value
 from tilekit.ir.ops.memory import IndexedAccess, TileAccess
 from tilekit.ir.ops.rings import ROAMING_EXTENT, ROAMING_STRIDES, CopyGathered, Fill, StoreBoxes
+from tilekit.ir.types import Shape
 from tilekit.layout.linear import Layout, LinearMap, leading, log2
 
 
@@ -22,6 +23,29 @@ def groups(keys: Iterable[int], bits: Sequence[int]) -> Iterator[list[int]]:
 def held_prefix(bits: Sequence[int], layout: Layout) -> Sequence[int]:
     """The longest prefix of `bits` that tells a thread's own registers apart."""
     return leading(bits, set(layout.registers))
+
+
+class Padding:
+    """Tells a thread's elements of a padded tile from the padding, given its `true_shape`."""
+
+    def __init__(self, shape: Shape, true_shape: Shape):
+        pairs = enumerate(zip(shape, true_shape))
+        self.ends = [
+            (LinearMap.coordinate(shape, axis), n) for axis, (full, n) in pairs if n < full
+        ]
+
+    def covers(self, key: int) -> bool:
+        """Whether this is padding in every thread, so that it needs no code at all."""
+        return any(coordinate(key) >= end for coordinate, end in self.ends)
+
+    def is_real(self, key: int, layout: Layout, emit: Emitter) -> Reg:
+        """Whether this thread's element is not padding."""
+        real = FALSE if self.covers(key) else TRUE
+        for coordinate, end in self.ends:
+            own, room = layout.threads.then(coordinate), end - coordinate(key)
+            if sum(own) >= room:
+                real = emit.code.and_(real, emit.code.icmp("slt", emit.evaluate(own), room))
+        return real
 
 
 class _Axis(NamedTuple):
@@ -39,8 +63,9 @@ class TileAddresses:
     """
 
     def __init__(self, op: TileAccess, layout: Layout, emit: Emitter):
-        self.code = emit.code
+        self.code, self.layout, self.emit = emit.code, layout, emit
         code, array, shape = emit.code, op.array, op.tile_type.shape
+        self.padding = Padding(shape, op.true_shape)
         self.axes: list[_Axis] = []
         own_offset = tile_offset = i64(0)
         for axis, values in enumerate(zip(op.origin, array.extents, array.strides)):
@@ -68,8 +93,9 @@ class TileAddresses:
         return pointer
 
     def inside(self, key: int, wanted: Reg = TRUE) -> Reg:
-        """Whether the element is inside the array, and `wanted` holds."""
-        code, mask, checked = self.code, wanted, (axis for axis in self.axes if axis.checked)
+        """Whether the element is inside the array and not padding, and `wanted` holds."""
+        code, checked = self.code, (axis for axis in self.axes if axis.checked)
+        mask = code.and_(wanted, self.padding.is_real(key, self.layout, self.emit))
         for coordinate, start, extent, *_ in sorted(checked, key=lambda a: bool(a.coordinate(key))):
             # Unsigned, so that a negative coordinate is outside too.
             mask = code.and_(mask, code.icmp("ult", code.add(start, coordinate(key)), extent))
@@ -119,7 +145,7 @@ def map_coordinates(op: Fill | StoreBoxes, emit: Emitter) -> list[Reg]:
 
 
 def _elements_outside(origin: Reg, extent: Reg, size: int, emit: Emitter) -> Reg:
-    """How many of `size` elements from `origin`, a multiple of `size`, lie outside an axis."""
+    """How many of `size` elements lie outside an axis, for a tile that is on the grid."""
     code = emit.code
     left = code.binary("sub", extent, origin)
     partly = code.select(code.icmp("sge", left, size), i64(0), code.binary("sub", i64(size), left))

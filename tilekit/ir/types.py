@@ -66,7 +66,7 @@ generic_pointer = DType("generic_pointer", "pointer", 64, arithmetic=False)
 
 
 class TileType(NamedTuple):
-    """A block of elements whose extents are powers of two. A scalar has the shape ()."""
+    """A block of elements. A scalar has the shape (). `pad_tiles` makes extents powers of two."""
 
     dtype: DType
     shape: Shape = ()

@@ -9,6 +9,7 @@ import numpy as np
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Staged
+from tilekit.ir.shapes import padded_extent
 from tilekit.ir.types import Shape
 from tilekit.language.tile import Tile
 
@@ -83,14 +84,19 @@ def constant_ints(value: object, name: str) -> tuple[int, ...]:
 def checked_shape(value: object, name: str = "`shape`") -> Shape:
     """A tile's shape. An integer stands for a single axis."""
     shape = constant_ints(value, name)
+    if any(extent < 1 for extent in shape):
+        raise TileTypeError(f"{name} is {shape}, but a tile's extents must be positive")
+    return shape
+
+
+def power_of_two_shape(value: object, name: str = "`shape`") -> Shape:
+    """`checked_shape`, for a language whose extents must be powers of two."""
+    shape = checked_shape(value, name)
     for extent in shape:
-        if extent < 1:
-            raise TileTypeError(f"{name} is {shape}, but a tile's extents must be positive")
-        if extent.bit_count() != 1:
+        if extent != padded_extent(extent):
             raise TileTypeError(
                 f"{name} is {shape}, but {extent} is not a power of two",
-                hint=f"use {1 << extent.bit_length()}: loads pad and stores skip whatever lies "
-                "outside the array",
+                hint=f"use {padded_extent(extent)}, and mask what lies beyond {extent}",
             )
     return shape
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from itertools import zip_longest
 
 from tilekit.errors import TileTypeError
@@ -9,7 +10,8 @@ from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import Iota
 from tilekit.ir.ops.tiles import Broadcast, Reshape
-from tilekit.ir.types import Shape
+from tilekit.ir.shapes import pads_alike
+from tilekit.ir.types import Shape, int32
 
 
 def common_shape(*shapes: Shape) -> Shape:
@@ -49,3 +51,15 @@ def along_axis(x: Value, axis: int, rank: int) -> Value:
 def positions(shape: Shape, axis: int) -> Value:
     """Each element's int32 coordinate on `axis`, in a tile that broadcasts to `shape`."""
     return along_axis(current().emit(Iota(shape[axis])), axis, len(shape))
+
+
+def row_major_positions(shape: Shape) -> Value:
+    """Each element's int32 position in the flattened tile."""
+    trace, size = current(), math.prod(shape)
+    if shape and pads_alike(shape, (size,)):
+        return reshaped(trace.emit(Iota(size)), shape)
+    position = trace.constant(0, int32, shape)
+    for axis, extent in enumerate(shape):
+        coordinate = broadcast(positions(shape, axis), shape)
+        position = trace.binary("add", trace.binary("mul", position, extent), coordinate)
+    return position

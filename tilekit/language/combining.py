@@ -11,9 +11,10 @@ from tilekit.ir.modes import BinaryFunction, Rounding
 from tilekit.ir.ops.arithmetic import Binary, Cast
 from tilekit.ir.ops.control import Block, Yield
 from tilekit.ir.ops.tiles import Reduce
+from tilekit.ir.shapes import pads_alike
 from tilekit.ir.types import DType, TileType, float32, int32
 from tilekit.language.arguments import as_items, constant_number, describe
-from tilekit.language.broadcasting import broadcast_together
+from tilekit.language.broadcasting import broadcast_together, reshaped
 from tilekit.language.elementwise import require_arithmetic
 from tilekit.language.operands import assigned, converted, scalar, typed
 from tilekit.language.tile import Tile
@@ -41,6 +42,18 @@ def reduced(function: BinaryFunction, x: Value, axis: int) -> Value:
     return current().emit(Reduce((x,), axis, binary_combiner(function, x.dtype)))
 
 
+def flattened(x: Value) -> Value:
+    """`x` as a vector, which one exchange between threads reduces, unless that would move it."""
+    return reshaped(x, (x.type.size,)) if pads_alike(x.shape, (x.type.size,)) else x
+
+
+def reduced_to_scalar(function: BinaryFunction, x: Value) -> Value:
+    x = flattened(x) if x.shape else x
+    for axis in reversed(range(x.type.rank)):
+        x = reduced(function, x, axis)
+    return reshaped(x, ())
+
+
 def numbers(x: object) -> Value:
     """The input of a built-in reduction or scan. Bools count as int32."""
     value = typed(x)
@@ -64,7 +77,7 @@ def custom_inputs(x: object, identity: object) -> tuple[Value, ...]:
     inputs = [typed(item, "each input") for item in as_items(x)]
     if not inputs:
         raise TileTypeError("there must be at least one tile to combine")
-    # The identity is checked but never used: extents are powers of two, so no axis needs padding.
+    # The identity is checked but never used: `pad_tiles` skips padding without it.
     identities = [constant_number(item, "`identity`") for item in as_items(identity)]
     if len(identities) != len(inputs) or is_group(identity) != is_group(x):
         raise TileTypeError(f"`identity` is {describe(identity)}, but each input needs its own")

@@ -10,6 +10,7 @@ from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.staging import Staged, current
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import Number, constant_of
+from tilekit.ir.shapes import needs_padding, padded_size
 from tilekit.ir.types import DType, Shape
 
 # Tiles live in registers and their code is unrolled, so compile time grows with their size.
@@ -31,16 +32,17 @@ def _operator_pair(function: Callable[..., Any]) -> tuple[Method, Method]:
 
 
 class Tile(Staged):
-    """An immutable block of elements whose extents are constant powers of two.
+    """An immutable block of elements whose extents are constants.
 
     A scalar is a tile of shape (). Operators work on each element, and broadcast as in NumPy.
     """
 
     def __init__(self, value: Value):
-        if value.type.size > MAX_ELEMENTS:
+        if value.shape and padded_size(value.shape) > MAX_ELEMENTS:
+            padded = ", padded to powers of two," * needs_padding(value.shape)
             raise TileValueError(
-                f"a tile of shape {value.shape} has more than the {MAX_ELEMENTS:,} elements "
-                "that one block can hold",
+                f"a tile of shape {value.shape}{padded} has more than the {MAX_ELEMENTS:,} "
+                "elements that one block can hold",
                 hint="loop over smaller tiles, or launch more blocks",
             )
         self.value = value
@@ -71,6 +73,11 @@ class Tile(Staged):
         return len(self.shape)
 
     @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self.value.type.size
+
+    @property
     def constant(self) -> Number | None:
         """The number that this scalar holds, if that is known at compile time."""
         return None if self.shape else constant_of(self.value)
@@ -93,7 +100,7 @@ class Tile(Staged):
         return operator.index(self._known())
 
     def __iter__(self) -> NoReturn:
-        raise TileTypeError("a tile cannot be iterated or unpacked", hint="use extract()")
+        raise TileTypeError("a tile cannot be iterated or unpacked", hint="use unstack() or x[i]")
 
     def __setitem__(self, index: object, value: object) -> NoReturn:
         raise TileTypeError(
@@ -126,18 +133,37 @@ class Tile(Staged):
     __hash__ = Staged.__hash__
 
     # Attached by the modules that define them, with `method_of`.
-    __getitem__: Callable[..., Tile]
-    astype: Callable[..., Tile]
-    extract: Callable[..., Tile]
-    insert: Callable[..., Tile]
-    item: Callable[..., Tile]
-    permute: Callable[..., Tile]
-    reshape: Callable[..., Tile]
-    sort: Method
+    __getitem__: Method
+    all: Method
+    any: Method
+    argmax: Method
+    argmin: Method
     argsort: Method
+    astype: Method
+    clip: Method
+    cumprod: Method
+    cumsum: Method
+    extract: Method
+    insert: Method
+    item: Method
+    max: Method
+    mean: Method
+    min: Method
+    permute: Method
+    prod: Method
+    reshape: Method
+    round: Method
+    sort: Method
+    squeeze: Method
+    std: Method
+    sum: Method
+    take: Method
     take_along_axis: Method
+    transpose: Method
+    var: Method
     topk: Callable[..., tuple[Tile, Tile]]
-    transpose: Callable[..., Tile]
+    T: Tile
+    mT: Tile
 
 
 Scalar = int | float | Tile

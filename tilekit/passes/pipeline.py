@@ -31,6 +31,7 @@ from tilekit.passes.prepare.comparisons import settle_comparisons
 from tilekit.passes.prepare.counters import solve_counters
 from tilekit.passes.prepare.failures import stop_after_failures
 from tilekit.passes.prepare.masks import guard_masks
+from tilekit.passes.prepare.padding import pad_tiles
 from tilekit.passes.prepare.simplify import (
     accumulate_in_products,
     fuse_multiply_adds,
@@ -61,6 +62,7 @@ def run_passes(kernel: Kernel, arch: Arch) -> None:
     """Rewrite what the front end emitted, in place, until it is ready to be lowered."""
     verify(kernel, "the front end")
     kernel.stages = frozenset()
+    pad_tiles(kernel)
     stop_after_failures(kernel)
     simplify(kernel)
     if kernel.variables:

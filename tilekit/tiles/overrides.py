@@ -14,7 +14,7 @@ from tilekit.language.elementwise import evaluate
 from tilekit.language.loose_floats import LooseFloat
 from tilekit.language.tile import Tile
 from tilekit.signature.dtypes import find_dtype
-from tilekit.tiles.compute import arithmetic, bitwise, comparisons, math_functions
+from tilekit.tiles.compute import arithmetic, bitwise, comparisons, derived, math_functions
 from tilekit.tiles.compute.casts import astype
 from tilekit.tiles.compute.matrices import matmul
 from tilekit.tiles.memory.array_list import ArrayList
@@ -84,7 +84,8 @@ def _math(on_numbers: Function, on_tiles: Function) -> Function:
     return override
 
 
-_MATH = "atan2 ceil cos cosh erf exp exp2 expm1 floor log log1p log2 sin sinh sqrt tan tanh".split()
+_MATH = """acos acosh asin asinh atan atan2 atanh ceil copysign cos cosh erf exp exp2 expm1 floor
+    hypot log log10 log1p log2 sin sinh sqrt tan tanh trunc""".split()
 
 OVERRIDES: dict[Any, Function] = {
     operator.add: arithmetic.add,
@@ -119,6 +120,8 @@ OVERRIDES: dict[Any, Function] = {
     int: _on_constants(int, "convert a tile with astype(int32)"),
     float: _to_float,
     math.isnan: _math(math.isnan, comparisons.isnan),
+    math.isinf: _math(math.isinf, derived.isinf),
+    math.isfinite: _math(math.isfinite, derived.isfinite),
     **{
         getattr(math, name): _math(getattr(math, name), getattr(math_functions, name))
         for name in _MATH

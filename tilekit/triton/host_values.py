@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilekit.ir.types import TENSOR_MAP_AXES, Shape
-from tilekit.language.arguments import checked_shape
+from tilekit.language.arguments import power_of_two_shape
 from tilekit.layout.shared import VECTOR_BYTES
 from tilekit.runtime.arguments.pointers import read_pointer
 from tilekit.signature.dtypes import as_dtype
@@ -105,7 +105,7 @@ class TensorDescriptor:
             raise UsageValueError(
                 f"`shape`, `strides` and `block_shape` need the same 1 to {TENSOR_MAP_AXES} axes"
             )
-        checked_shape(unwrapped(self.block_shape), "`block_shape`")
+        power_of_two_shape(unwrapped(self.block_shape), "`block_shape`")
         if min(self.shape) < 1 or self.strides[-1] != 1:
             raise UsageValueError("a descriptor needs positive extents, and a last stride of 1")
         if any(stride * self.base.dtype.itemsize % VECTOR_BYTES for stride in self.strides[:-1]):

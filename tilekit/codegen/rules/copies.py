@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilekit.codegen.addressing import IndexedAddresses, TileAddresses, groups, map_coordinates
+from tilekit.codegen.addressing import (
+    IndexedAddresses,
+    Padding,
+    TileAddresses,
+    groups,
+    map_coordinates,
+)
 from tilekit.codegen.device_maps import MapPool
 from tilekit.codegen.emitter import ALL_LANES, Emitter, lowers
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32, integer
@@ -29,7 +35,7 @@ def lower_fill(op: Fill, emit: Emitter) -> None:
     code, copies = emit.code, emit.target.copies
     slot = advance(op, counters(op, emit).filled, emit)
     copies.await_phase(slot.empty, code.binary("xor", slot.parity, 1))
-    copies.arrive_expecting(slot.full, op.tile_type.nbytes)
+    copies.arrive_expecting(slot.full, len(_real_boxes(op)) * op.boxes.nbytes)
     if op.paired is None:
         _load_boxes(op, slot, emit)
         return
@@ -48,12 +54,18 @@ def lower_fill(op: Fill, emit: Emitter) -> None:
             _load_boxes(op, slot, emit, _BOTH_BLOCKS)
 
 
+def _real_boxes(op: Fill) -> dict[int, int]:
+    """By its number in the slot, the index at which each box begins that is not all padding."""
+    padding, indices = Padding(op.shape, op.true_shape), LinearMap(op.boxes.bits).table()
+    return {number: index for number, index in enumerate(indices) if not padding.covers(index)}
+
+
 def _load_boxes(op: Fill, slot: Slot, emit: Emitter, multicast: Reg | None = None) -> None:
     code, boxes, tensor_map, is_empty = emit.code, op.boxes, op.boxes.tensor_map, FALSE
     if tensor_map is None:
         tensor_map, is_empty = emit.state[MapPool].describe(op, scratch=slot.address)
     corner = map_coordinates(op, emit)
-    for number, index in enumerate(LinearMap(boxes.bits).table()):
+    for number, index in _real_boxes(op).items():
         address = code.add(slot.address, number * boxes.nbytes)
         first, *others = _box_coordinates(op, corner, index, emit)
         # For an empty array, aim the box out of bounds, where TMA reads zeros.
@@ -91,6 +103,8 @@ def _copy_vectors(op: Copy, sources: TileAddresses | IndexedAddresses, emit: Emi
     wanted = emit.scalar(op.wanted) if op.wanted else TRUE
     with code.when(emit.is_owner(layout)):
         for key, *_ in groups(layout.registers.table(), op.vector):
+            if isinstance(sources, TileAddresses) and sources.padding.covers(key):
+                continue
             mask = sources.inside(key, wanted)
             emit.target.copies.copy(targets[key], sources.pointer(key), size, mask)
 
@@ -115,7 +129,9 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
     own_slots = code.add(emit.scalar(op.staging), code.mul(emit.warp, op.slots * boxes.nbytes))
     free = sorted((bit for bit in layout.registers if bit not in boxes.bits), key=op.placement)
     corner = map_coordinates(op, emit)
-    for number, keys in enumerate(groups(emit.keys(op.tile), free)):
+    padding = Padding(op.tile.shape, op.true_shape)
+    real = [keys for keys in groups(emit.keys(op.tile), free) if not padding.covers(keys[0])]
+    for number, keys in enumerate(real):
         slot = code.add(own_slots, number % op.slots * boxes.nbytes)
         if number == 0:  # An earlier tile's stores, perhaps to the same addresses, must finish.
             copies.await_box_stores(0, source_only=False)
@@ -130,8 +146,19 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
         threads.warp_barrier(ALL_LANES)
 
         coordinates = _box_coordinates(op, corner, keys[0], emit, layout.warps)
+        # A box of padding is aimed past the map. Not sending it would upset the count of stores.
+        is_real = padding.is_real(keys[0], layout, emit)
+        coordinates[0] = code.select(is_real, coordinates[0], _row_length(op, emit))
         sends = threads.elect()
         for coordinate in coordinates:  # TMA clips a store at the upper bounds, but not at 0.
             sends = code.and_(sends, code.icmp("sge", coordinate, 0))
         with code.when(sends):
             copies.store_box(slot, boxes.tensor_map, coordinates)
+
+
+def _row_length(op: StoreBoxes, emit: Emitter) -> Reg:
+    """The extent of the tensor map's first axis."""
+    axis = op.boxes.axes[0]
+    if axis in op.boxes.clipped:
+        return i32(op.tile.shape[axis])
+    return emit.code.resize(emit.scalar(op.array.extents[axis]), "i32")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tilekit.codegen.emitter import Emitter, lowers_elementwise
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, register_type
@@ -12,9 +12,11 @@ from tilekit.ir.ops.foreign import Call, ForeignOp, InlinePtx, PureCall, PureInl
 from tilekit.ir.types import DType, bfloat16
 
 
-def _once(op: ForeignOp, emit: Emitter, run: Callable[[], Reg]) -> Reg:
+def _once(op: ForeignOp, emit: Emitter, registers: Sequence[Reg], run: Callable[[], Reg]) -> Reg:
     """Emit `run` so that, if it has side effects, only one holder of each element executes it."""
     owner = TRUE if op.pure else emit.is_owner(op.result.layout)
+    if op.mask:
+        owner = emit.code.and_(owner, registers[-1])
     if owner == TRUE:
         return run()
     result = emit.code.variable(literal(0, op.result.dtype))
@@ -45,7 +47,7 @@ def lower_call(op: Call, emit: Emitter, *registers: Reg) -> Reg:
         result = code.invoke(_c_type(op.dtype), call, op.pure)
         return code.bitcast(result, register_type(op.dtype))
 
-    return _once(op, emit, run)
+    return _once(op, emit, registers, run)
 
 
 def _c_type(dtype: DType) -> str:
@@ -79,4 +81,4 @@ def lower_inline_ptx(op: InlinePtx, emit: Emitter, *registers: Reg) -> Reg:
         result = emit.target.inline_ptx(op.template, held, operands, pure=op.pure)
         return FALSE if op.dtype is None else code.convert("trunc", result, type)
 
-    return _once(op, emit, run)
+    return _once(op, emit, registers, run)

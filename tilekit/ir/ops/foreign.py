@@ -7,7 +7,7 @@ from tilekit.ir.types import DType, TileType, bool_
 
 
 class ForeignOp(Op):
-    """Runs once for each element of `arguments`, which have one shape.
+    """Runs once for each element of `arguments`, which have one shape, where `mask` holds.
 
     It may read through any pointer among them, and write through those at the positions `written`.
     If `dtype` is None the code returns nothing. The op still has a result, all False, whose layout
@@ -17,6 +17,7 @@ class ForeignOp(Op):
     arguments: tuple[Value, ...]
     dtype: DType | None
     written: tuple[int, ...]
+    mask: Value | None
 
     def result_types(self) -> list[TileType]:
         shapes = {argument.shape for argument in self.arguments}
@@ -39,6 +40,7 @@ class Call(ForeignOp):
     function: str
     dtype: DType | None
     written: tuple[int, ...] = ()
+    mask: Value | None = None
 
 
 @op("pure_call", pure=True, elementwise=True, foreign=True)
@@ -54,6 +56,7 @@ class InlinePtx(ForeignOp):
     template: str
     dtype: DType | None
     written: tuple[int, ...] = ()
+    mask: Value | None = None
 
 
 @op("pure_inline_ptx", pure=True, elementwise=True)

@@ -221,9 +221,15 @@ class Product(Op):
     b_in_shared: Swizzled
     layout: Layout
     chained: bool = False  # The accumulator comes from a wgmma that has not been awaited.
+    unpadded: Shape = ()  # As in `Mma`.
 
     def result_types(self) -> list[TileType]:
         return [self.type]
+
+    @property
+    def extents(self) -> Shape:
+        """The rows, columns and depth that must be multiplied."""
+        return self.unpadded or (*self.type.shape[-2:], self.a_type.shape[-1])
 
     @property
     def is_asynchronous(self) -> bool:

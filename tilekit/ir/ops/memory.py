@@ -73,7 +73,8 @@ def _is_zero_bits(number: Number | None) -> bool:
 class TileAccess(Op):
     """An op on the tile of `view` whose first element has the int32 or int64 coordinates `origin`.
 
-    When `checked`, elements outside the view are skipped.
+    When `checked`, elements outside the view are skipped. If the tile is padded, `unpadded` is its
+    true shape. A store skips the padding, and a load may give anything for it.
     """
 
     view: Value
@@ -81,10 +82,15 @@ class TileAccess(Op):
     checked: bool
     allow_tma: bool
     vector: tuple[int, ...]
+    unpadded: Shape
 
     @property
     def tile_type(self) -> TileType:
         return (self.results or self.operands)[-1].type
+
+    @property
+    def true_shape(self) -> Shape:
+        return self.unpadded or self.tile_type.shape
 
     @property
     def array(self) -> View:
@@ -105,6 +111,7 @@ class Load(TileAccess, TileRead):
     order: Order = "weak"
     scope: Scope = "device"
     vector: tuple[int, ...] = ()
+    unpadded: Shape = ()
 
     def result_types(self) -> list[TileType]:
         self.require(len(self.origin) == len(self.shape) == len(self.array.extents), "one rank")
@@ -130,6 +137,7 @@ class Store(TileAccess):
     order: Order = "weak"
     scope: Scope = "device"
     vector: tuple[int, ...] = ()
+    unpadded: Shape = ()
 
     def result_types(self) -> list[TileType]:
         self.require(len(self.origin) == self.tile.type.rank == len(self.array.extents), "one rank")

@@ -11,6 +11,7 @@ from tilekit.errors import Location
 from tilekit.ir.core import Kernel, Op, Value, op
 from tilekit.ir.modes import FailureKind
 from tilekit.ir.output_formats import Conversion, Spec
+from tilekit.ir.shapes import padded_shape
 from tilekit.ir.types import TileType, global_pointer
 
 STATE_SYMBOL = "tilekit_output"  # A `State`, and then the locks.
@@ -116,8 +117,11 @@ class Report(Op):
     message: Message
 
     def result_types(self) -> list[TileType]:
-        types = [slot.type for slot in self.message.slots]
-        self.require([value.type for value in self.values] == types, "a value for each slot")
+        given, wanted = (
+            [(each.type.dtype, padded_shape(each.type.shape)) for each in items]
+            for items in (self.values, self.message.slots)
+        )
+        self.require(given == wanted, "a value for each slot")
         return []
 
 

@@ -92,6 +92,7 @@ class Fill(RingOp, TileAccess):
     shape: Shape
     boxes: Boxes
     paired: Value | None = None
+    unpadded: Shape = ()
 
     @property
     def tile_type(self) -> TileType:
@@ -124,6 +125,7 @@ class CopyTile(Copy, TileAccess):
     placement: LinearMap
     vector: tuple[int, ...]
     wanted: Value | None = None
+    unpadded: Shape = ()
 
     @property
     def tile_type(self) -> TileType:
@@ -198,6 +200,7 @@ class StoreBoxes(TileAccess):
     boxes: Boxes
     slots: int = 1
     may_overlap: bool = False
+    unpadded: Shape = ()
 
     def accesses(self) -> list[Access]:
         return [Access(self.view, writes=True)]

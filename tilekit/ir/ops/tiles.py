@@ -6,6 +6,7 @@ The language builds `cat`, `extract`, `insert`, `sort` and byte packing from the
 from __future__ import annotations
 
 from tilekit.ir.core import Op, Region, Value, op
+from tilekit.ir.shapes import padded_shape
 from tilekit.ir.types import Shape, TileType, int32
 from tilekit.layout.linear import LinearMap
 
@@ -69,6 +70,18 @@ class Broadcast(Rearrangement):
     @property
     def source_index(self) -> LinearMap:
         return LinearMap.projection(self.shape, self.x.shape)
+
+
+@op("refit", pure=True)
+class Refit(Op):
+    """`x`, trimmed or extended to a shape that pads to the same one. New elements are arbitrary."""
+
+    x: Value
+    shape: Shape
+
+    def result_types(self) -> list[TileType]:
+        self.require(padded_shape(self.shape) == padded_shape(self.x.shape), "one padded shape")
+        return [self.x.type.with_shape(self.shape)]
 
 
 @op("reduce", pure=True)
@@ -135,12 +148,16 @@ class Mma(Op):
     """`a @ b + accumulator`, on three matrices or on three batches of equally many.
 
     `a` and `b` have one dtype, though 8-bit operands may differ in sign or in float format.
+
+    If the tiles are padded, `unpadded` has the rows and columns that matter, and the depth at which
+    the sum must stop.
     """
 
     a: Value
     b: Value
     accumulator: Value
     fast_accumulate: bool = False  # Lets float8 products add up in reduced precision.
+    unpadded: Shape = ()
 
     def result_types(self) -> list[TileType]:
         *batch, rows, columns = self.accumulator.shape

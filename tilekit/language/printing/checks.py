@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
@@ -10,15 +9,15 @@ from typing import Protocol
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.core import Value
-from tilekit.ir.modes import BinaryFunction, FailureKind
-from tilekit.ir.ops.arithmetic import Iota, constant_of
+from tilekit.ir.modes import FailureKind
+from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.control import If, Unreachable, Yield
 from tilekit.ir.ops.output import Fail
 from tilekit.ir.ops.threads import SpecialRegister
 from tilekit.ir.types import Shape, bool_, int32
 from tilekit.language.arguments import describe, unwrap_constant
-from tilekit.language.broadcasting import broadcast, reshaped
-from tilekit.language.combining import reduced
+from tilekit.language.broadcasting import broadcast, row_major_positions
+from tilekit.language.combining import reduced_to_scalar
 from tilekit.language.elementwise import select
 from tilekit.language.printing.text import (
     Part,
@@ -124,7 +123,7 @@ def _unless_all(holds: Value) -> Iterator[Value]:
     """Emit code that the whole block runs if any of `holds` is false. Yields the first's index."""
     trace, size = current(), holds.type.size
     beyond = trace.constant(size, int32)
-    first = _over_elements("min", select(holds, beyond, _positions(holds.shape)))
+    first = reduced_to_scalar("min", select(holds, beyond, row_major_positions(holds.shape)))
     fails = trace.compare("lt", first, size)
     with trace.region() as failing:
         yield first
@@ -139,21 +138,10 @@ def _element(tile: Value, position: Value) -> Value:
     if not tile.shape:
         return tile
     trace = current()
-    is_wanted = trace.compare("eq", _positions(tile.shape), broadcast(position, tile.shape))
-    return _over_elements("add", select(is_wanted, tile, trace.constant(0, tile.dtype)))
-
-
-def _positions(shape: Shape) -> Value:
-    """Each element's row-major position."""
-    if not shape:
-        return current().constant(0, int32)
-    return reshaped(current().emit(Iota(math.prod(shape))), shape)
-
-
-def _over_elements(function: BinaryFunction, tile: Value) -> Value:
-    if not tile.shape:
-        return tile
-    return reshaped(reduced(function, reshaped(tile, (tile.type.size,)), 0), ())
+    is_wanted = trace.compare(
+        "eq", row_major_positions(tile.shape), broadcast(position, tile.shape)
+    )
+    return reduced_to_scalar("add", select(is_wanted, tile, trace.constant(0, tile.dtype)))
 
 
 def _coordinates(position: Value, shape: Shape) -> list[Value]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilekit.ir.core import Kernel, Value
-from tilekit.ir.ops.arithmetic import constant_of
+from tilekit.ir.ops.arithmetic import Binary, Constant, Select, constant_of
 from tilekit.ir.ops.memory import (
     IndexedAccess,
     Load,
@@ -11,6 +11,7 @@ from tilekit.ir.ops.memory import (
     TileRead,
     View,
 )
+from tilekit.ir.shapes import needs_padding
 from tilekit.layout.linear import Layout, axis_bits, leading, log2, powers
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.liveness import Flow
@@ -34,7 +35,19 @@ def contiguous_axis(load: TileRead) -> int | None:
 
 def is_on_grid(op: TileAccess, facts: Facts) -> bool:
     """Whether the tile starts at a multiple of its shape. Such tiles never partly overlap."""
-    return all(facts[start].divisor >= n for start, n in zip(op.origin, op.tile_type.shape))
+    return all(is_multiple(start, n, facts) for start, n in zip(op.origin, op.true_shape))
+
+
+def is_multiple(start: Value, extent: int, facts: Facts) -> bool:
+    """Facts know only powers of two, so other extents are looked for as a factor of `start`."""
+    match start.producer:
+        case Constant(value=number):
+            return number % extent == 0 or number == start.dtype.bounds[0]  # Outside every array.
+        case Select(x=x, y=y) if needs_padding((extent,)):
+            return is_multiple(x, extent, facts) and is_multiple(y, extent, facts)
+        case Binary(function="mul", y=factor) if constant_of(factor) == extent:
+            return True
+    return facts[start].divisor % extent == 0
 
 
 def can_move(view: View, kernel: Kernel, flow: Flow) -> bool:

@@ -17,7 +17,7 @@ from tilekit.ir.types import TENSOR_MAP_AXES, BoxFormat, DType, Shape, TensorMap
 from tilekit.layout.linear import axis_bits, log2, powers
 from tilekit.layout.shared import ROW_BYTES, VECTOR_BYTES
 from tilekit.passes.analysis.aliasing import Aliasing
-from tilekit.passes.analysis.coalescing import unit_axis
+from tilekit.passes.analysis.coalescing import is_multiple, unit_axis
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.refusal import Refusal
 
@@ -161,12 +161,12 @@ class TensorMaps:
 
     def _roaming(self, op: Load | Store, boxes: Boxes, clipped: Sequence[int]) -> Boxes:
         """Check that a roaming map can serve the view, and adapt `boxes` to one."""
-        (dtype, shape), inner = op.tile_type, boxes.axes[0]
+        dtype, inner = op.tile_type.dtype, boxes.axes[0]
         box = boxes.format.box + (1,) * len(ROAMING_STRIDES)
         if len(box) > TENSOR_MAP_AXES:
             raise Refusal("the array is computed in the kernel, and has more than 3 axes")
         # A map that is one tile long cannot cut off both ends of a tile.
-        if any(self.facts[op.origin[axis]].divisor < shape[axis] for axis in clipped):
+        if not all(is_multiple(op.origin[a], op.true_shape[a], self.facts) for a in clipped):
             raise Refusal("the array is computed in the kernel, and the tile may start before it")
         row_bytes = self.facts[op.array.extents[inner]].divisor * dtype.itemsize
         if inner in clipped and row_bytes < VECTOR_BYTES:

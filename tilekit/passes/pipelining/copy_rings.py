@@ -62,7 +62,9 @@ class _CopyRings(RingMaker):
         how = tile, layout, placement, load.vector
         copy: Copy
         if isinstance(load, Load):
-            copy = CopyTile(ring, load.view, load.origin, load.checked, *how)
+            copy = CopyTile(
+                ring, load.view, load.origin, load.checked, *how, unpadded=load.unpadded
+            )
         else:
             assert isinstance(load, Gather)
             copy = CopyGathered(ring, load.base, load.offsets, load.mask, *how)

@@ -56,6 +56,7 @@ class _TmaRings(RingMaker):
         ring = self._ring_for(load, destination.slot_bytes, is_crowded)
         self.rings.setdefault(ring, []).append(load)
         fill = Fill(ring.result, load.view, load.origin, load.shape, destination.boxes)
+        fill.unpadded = load.unpadded
         readers, ops = self.substitute(load, destination, fill), self.flow.region[load].ops
         if self.flow.loops(load):
             release = self.releases[load] = Release(ring.result)

@@ -110,7 +110,7 @@ class _Walk:
             return None
         if isinstance(op, TileAccess):
             is_fixed = is_on_grid(op, self.facts) and not can_move(op.array, self.kernel, self.flow)
-            return (op.array, op.tile_type.shape, layout) if is_fixed else None
+            return (op.array, op.true_shape, layout) if is_fixed else None
         return None if self.flow.loops(op) else (op.base, op.offsets, moved_tile(op).dtype, layout)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from tilekit.arch import WARP
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
@@ -66,7 +68,8 @@ class _Planner:
         inner = self._check_array(op)
         within_warp = set(powers(1, layout.size)).difference(layout.warps)
         along = axis_bits(shape, inner)
-        row = leading(along, within_warp)[: log2(ROW_BYTES // dtype.itemsize)]
+        row_length = math.gcd(ROW_BYTES // dtype.itemsize, op.true_shape[inner])
+        row = leading(along, within_warp)[: log2(row_length)]
         rows = leading((bit for bit in powers(1, layout.size) if bit not in along), within_warp)
         order = (row + rows)[: log2(_BOX_BYTES // dtype.itemsize)]
         box = Swizzled((1 << len(order) - len(row), 1 << len(row)), dtype.itemsize, inner=1)
@@ -75,10 +78,15 @@ class _Planner:
         boxes = self.tensor_maps.boxes(op, dtype, order, box.width) if has_all_lanes else None
         if boxes is None or boxes.nbytes < box.nbytes:
             raise Refusal("a warp's part of the tile is not a box")
+        if any(op.true_shape[axis] % n for axis, n in zip(boxes.axes, boxes.format.box)):
+            raise Refusal("the tile ends inside a warp's part of it")
         staging = self.staging.emit(Allocate(self.warps * boxes.nbytes, SWIZZLE_ALIGNMENT))
         placement = LinearMap.selection(layout.size, order).then(box.placement)
         moves = can_move(op.array, self.kernel, self.aliasing.flow)
-        return StoreBoxes(staging, op.view, op.origin, tile, placement, boxes, may_overlap=moves)
+        how = placement, boxes
+        return StoreBoxes(
+            staging, op.view, op.origin, tile, *how, may_overlap=moves, unpadded=op.unpadded
+        )
 
     def _check_array(self, op: Store) -> int:
         """Refuse a store that TMA cannot safely do in the background. Gives the contiguous axis."""

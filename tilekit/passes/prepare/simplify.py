@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
@@ -120,7 +121,7 @@ def accumulate_in_products(kernel: Kernel) -> None:
             product = term.producer
             if isinstance(product, Mma) and can_absorb(product, op):
                 builder.location = product.location
-                return [builder.emit(Mma(product.a, product.b, addend))]
+                return [builder.emit(replace(product, accumulator=addend))]
             if _is_rounded_product(term):
                 kernel.remark(op, _ROUNDED_PRODUCT, is_loss=True)
         return None

@@ -56,7 +56,7 @@ def _tile_vector(op: TileAccess, facts: Facts) -> tuple[int, ...]:
         if other != axis and constant_of(extent) != 1
     ]
     aligned = math.gcd(facts[array.base].divisor, VECTOR_BYTES) // dtype.itemsize or 1
-    width = math.gcd(aligned, *(facts[value].divisor for value in multiples))
+    width = math.gcd(aligned, op.true_shape[axis], *(facts[value].divisor for value in multiples))
     return tuple(axis_bits(shape, axis)[: log2(width)])
 
 

@@ -83,7 +83,8 @@ class _Lowering:
         is_zero = constant_of(addend) == 0
         accumulator = None if is_zero or adds_outside else addend
         operands = (a_buffer, b_buffer, accumulator, a.type, b.type, addend.type)
-        result = builder.emit(Product(unit, *operands, a_in_shared, b_in_shared, layout))
+        product = Product(unit, *operands, a_in_shared, b_in_shared, layout, unpadded=op.unpadded)
+        result = builder.emit(product)
         if adds_outside and not is_zero:
             result = builder.binary("add", addend, result)
         return builder.emit(Reshape(builder.cast(result, op.result.dtype), op.result.shape))

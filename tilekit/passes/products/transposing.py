@@ -50,4 +50,5 @@ def transpose_products(kernel: Kernel) -> None:
 
 def _transposed(op: Mma, builder: Builder) -> Mma:
     a, b, accumulator = (builder.emit(Permute(x, (1, 0))) for x in op.operands)
-    return Mma(b, a, accumulator, op.fast_accumulate)
+    unpadded = (*reversed(op.unpadded[:2]), *op.unpadded[2:])
+    return Mma(b, a, accumulator, op.fast_accumulate, unpadded)

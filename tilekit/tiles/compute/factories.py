@@ -2,42 +2,88 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.ops.arithmetic import Iota, constant_of
-from tilekit.ir.types import Shape
-from tilekit.language.arguments import checked_shape, constant_int
-from tilekit.language.broadcasting import broadcast, reshaped
+from tilekit.ir.shapes import padded_extent, padded_shape
+from tilekit.ir.types import Shape, float32, int32
+from tilekit.language.arguments import checked_shape, constant_int, describe
+from tilekit.language.broadcasting import broadcast, positions, reshaped
 from tilekit.language.elementwise import select
-from tilekit.language.operands import converted, loose_operand, scalar
-from tilekit.language.tile import Scalar, Tile
+from tilekit.language.operands import converted, loose_operand, scalar, signed_scalar, typed
+from tilekit.language.padding import refitted
+from tilekit.language.promotion import dtype_of
+from tilekit.language.tile import Scalar, Tile, TileLike
 from tilekit.signature.dtypes import as_dtype
 from tilekit.tiles.compute.arithmetic import add, mul
+from tilekit.tiles.compute.comparisons import greater_equal, less_equal
 
 
 @builtin
-def full(shape: int | Shape, fill_value: Scalar, dtype: Any) -> Tile:
-    """A tile with `fill_value`, converted to `dtype`, in every element."""
-    element = converted(scalar(fill_value, "`fill_value`"), as_dtype(dtype))
+def full(shape: int | Shape, fill_value: Scalar, dtype: Any = None) -> Tile:
+    """A tile with `fill_value` in every element, converted to `dtype` if one is given."""
+    given = scalar(fill_value, "`fill_value`")
+    element = converted(given, dtype_of(given) if dtype is None else as_dtype(dtype))
     return Tile(broadcast(element, checked_shape(shape)))
 
 
 @builtin
-def zeros(shape: int | Shape, dtype: Any) -> Tile:
+def zeros(shape: int | Shape, dtype: Any = float32) -> Tile:
     """A tile of zeros."""
     return full(shape, 0, dtype)
 
 
 @builtin
-def ones(shape: int | Shape, dtype: Any) -> Tile:
+def ones(shape: int | Shape, dtype: Any = float32) -> Tile:
     """A tile of ones."""
     return full(shape, 1, dtype)
 
 
 @builtin
-def arange(size: int, /, *, dtype: Any, start: Scalar = 0, step: Scalar = 1) -> Tile:
+def full_like(x: TileLike, /, fill_value: Scalar, dtype: Any = None) -> Tile:
+    """`full`, with the shape of `x` and, by default, its dtype."""
+    model = typed(x)
+    return full(model.shape, fill_value, model.dtype if dtype is None else dtype)
+
+
+@builtin
+def zeros_like(x: TileLike, /, dtype: Any = None) -> Tile:
+    """Zeros, with the shape of `x` and, by default, its dtype."""
+    return full_like(x, 0, dtype)
+
+
+@builtin
+def ones_like(x: TileLike, /, dtype: Any = None) -> Tile:
+    """Ones, with the shape of `x` and, by default, its dtype."""
+    return full_like(x, 1, dtype)
+
+
+def _triangle(x: object, k: object, keeps: Callable[[Tile, Tile], Tile]) -> Tile:
+    value = typed(x)
+    if (rank := value.type.rank) < 2:
+        raise TileTypeError(f"a triangle needs two axes or more, unlike {describe(x)}")
+    rows, columns = (Tile(positions(value.shape, axis)) for axis in (rank - 2, rank - 1))
+    is_kept = keeps(columns - rows, Tile(signed_scalar(k, "`k`")))
+    return Tile(select(is_kept.value, value, converted(0, value.dtype)))
+
+
+@builtin
+def tril(x: Tile, /, k: Scalar = 0) -> Tile:
+    """`x` with zeros above a diagonal of its last two axes, `k` places right of the main one."""
+    return _triangle(x, k, less_equal)
+
+
+@builtin
+def triu(x: Tile, /, k: Scalar = 0) -> Tile:
+    """`x` with zeros below the diagonal that `tril` takes."""
+    return _triangle(x, k, greater_equal)
+
+
+@builtin
+def arange(size: int, /, *, dtype: Any = int32, start: Scalar = 0, step: Scalar = 1) -> Tile:
     """The vector `start`, `start + step`, ... of `size` elements, computed in `dtype`."""
     (length,) = checked_shape(constant_int(size, "the size"), "the size")
     target = as_dtype(dtype)
@@ -52,14 +98,15 @@ def arange(size: int, /, *, dtype: Any, start: Scalar = 0, step: Scalar = 1) -> 
 
 
 def _nested(value: object) -> tuple[Shape, list[object]]:
-    """The shape of nested tuples, and their leaves in row-major order."""
+    """The shape of nested tuples, and their leaves in row-major order, padded with repeats."""
     if not isinstance(value, tuple | list):
         return (), [value]
     rows = [_nested(item) for item in value]
     if len({shape for shape, _ in rows}) > 1:
         raise TileTypeError("the nested tuples differ in length or depth")
     inner = rows[0][0] if rows else ()
-    return (len(rows), *inner), [leaf for _, leaves in rows for leaf in leaves]
+    repeats = rows[-1:] * (padded_extent(len(rows)) - len(rows))
+    return (len(rows), *inner), [leaf for _, leaves in rows + repeats for leaf in leaves]
 
 
 @builtin
@@ -74,4 +121,4 @@ def astile(value: Any, /, *, dtype: Any) -> Tile:
     for bit in range(len(leaves).bit_length() - 1):
         is_set = trace.compare("ne", trace.binary("and", position, 1 << bit), 0)
         choices = [select(is_set, odd, even) for even, odd in zip(choices[::2], choices[1::2])]
-    return Tile(reshaped(choices[0], shape))
+    return Tile(refitted(reshaped(choices[0], padded_shape(shape)), shape))

@@ -4,15 +4,38 @@ from __future__ import annotations
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
+from tilekit.ir.core import Value
 from tilekit.ir.ops.tiles import Histogram, Take
+from tilekit.ir.shapes import with_extent
 from tilekit.ir.types import int32, int64
 from tilekit.language.arguments import checked_axis, checked_shape, constant_int
-from tilekit.language.broadcasting import broadcast, broadcast_together, common_shape, positions
+from tilekit.language.broadcasting import (
+    along_axis,
+    broadcast,
+    common_shape,
+    positions,
+    reshaped,
+)
 from tilekit.language.elementwise import select
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted, literal, typed
 from tilekit.language.tile import Tile, TileLike
 from tilekit.tiles.memory.elements import checked_mask, integers, is_index_of
+
+
+def wrapped_index(index: Value, extent: int) -> Value:
+    """`index` modulo `extent`, as int32."""
+    wide = converted(index, int32) if index.dtype.bitwidth < 32 else index
+    return converted(current().binary("mod", wide, extent), int32)
+
+
+def taken(x: Value, indices: Value, axis: int) -> Value:
+    """`take_along_axis` for int32 indices. One that is out of range gives anything."""
+    shape = common_shape(with_extent(x.shape, axis, 1), indices.shape)
+    if x.shape[axis] == 1:
+        return broadcast(x, shape)
+    coordinates = [indices if a == axis else positions(x.shape, a) for a in range(x.type.rank)]
+    return current().emit(Take(x, tuple(broadcast(each, shape) for each in coordinates)))
 
 
 @method_of(Tile)
@@ -28,14 +51,18 @@ def take_along_axis(x: Tile, indices: Tile, /, axis: int = -1) -> Tile:
         raise TileTypeError(
             f"`indices` has shape {chosen.shape}, but it needs as many axes as {table.shape}"
         )
-    shape = common_shape((*table.shape[:along], 1, *table.shape[along + 1 :]), chosen.shape)
-    if table.shape[along] == 1:
-        return Tile(broadcast(table, shape))
-    if chosen.dtype.bitwidth < 32:
-        chosen = converted(chosen, int32)
-    coordinates = [positions(table.shape, each) for each in range(table.type.rank)]
-    coordinates[along] = converted(current().binary("mod", chosen, table.shape[along]), int32)
-    return Tile(current().emit(Take(table, tuple(broadcast_together(*coordinates)))))
+    return Tile(taken(table, wrapped_index(chosen, table.shape[along]), along))
+
+
+@method_of(Tile)
+@builtin
+def take(x: Tile, indices: TileLike, /, axis: int = 0) -> Tile:
+    """`x` with `axis` replaced by the axes of `indices`, which wrap as in `take_along_axis`."""
+    table, chosen = typed(x), integers(indices, "`indices`")
+    along = checked_axis(axis, table.type.rank)
+    vector = along_axis(wrapped_index(chosen, table.shape[along]), along, table.type.rank)
+    shape = with_extent(table.shape, along, *chosen.shape)
+    return Tile(reshaped(taken(table, vector, along), shape))
 
 
 @builtin

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.core import Value
-from tilekit.ir.modes import UnaryFunction
+from tilekit.ir.modes import BinaryFunction, UnaryFunction
 from tilekit.ir.ops.arithmetic import Unary
 from tilekit.ir.types import DType, float32, float64
 from tilekit.language.elementwise import (
@@ -24,6 +25,7 @@ from tilekit.language.elementwise import (
     require_arithmetic,
 )
 from tilekit.language.loose_floats import LooseFloat
+from tilekit.language.methods import method_of
 from tilekit.language.modes import RoundingMode
 from tilekit.language.operands import converted, loose_operand, operand
 from tilekit.language.promotion import promote
@@ -36,6 +38,8 @@ _ON_NUMBERS: dict[str, Callable[[Any], Any]] = {
     "rsqrt": lambda x: 1 / math.sqrt(x),
     "floor": lambda x: math.floor(x) if math.isfinite(x) else x,
     "ceil": lambda x: math.ceil(x) if math.isfinite(x) else x,
+    "trunc": lambda x: math.trunc(x) if math.isfinite(x) else x,
+    "rint": lambda x: builtins.round(x) if math.isfinite(x) else x,
 }
 
 
@@ -177,15 +181,90 @@ def ceil(x: TileLike, /) -> Tile:
     return _unary("ceil", x)
 
 
+def _whole(function: UnaryFunction, x: TileLike) -> Tile:
+    return x if isinstance(x, Tile) and not x.dtype.is_float else _unary(function, x)
+
+
+@builtin
+def trunc(x: TileLike, /) -> Tile:
+    """Each element rounded towards zero to a whole number, in the same dtype."""
+    return _whole("trunc", x)
+
+
+@method_of(Tile)
+@builtin
+def round(x: TileLike, /) -> Tile:
+    """Each element rounded to the nearest whole number, ties to even, in the same dtype."""
+    return _whole("rint", x)
+
+
+@builtin
+def log10(x: TileLike, /) -> Tile:
+    """The logarithm to base 10."""
+    return _unary("log10", x)
+
+
+@builtin
+def asin(x: TileLike, /) -> Tile:
+    """The inverse sine, in radians."""
+    return _unary("asin", x)
+
+
+@builtin
+def acos(x: TileLike, /) -> Tile:
+    """The inverse cosine, in radians."""
+    return _unary("acos", x)
+
+
+@builtin
+def atan(x: TileLike, /) -> Tile:
+    """The inverse tangent, in radians."""
+    return _unary("atan", x)
+
+
+@builtin
+def asinh(x: TileLike, /) -> Tile:
+    """The inverse hyperbolic sine."""
+    return _unary("asinh", x)
+
+
+@builtin
+def acosh(x: TileLike, /) -> Tile:
+    """The inverse hyperbolic cosine."""
+    return _unary("acosh", x)
+
+
+@builtin
+def atanh(x: TileLike, /) -> Tile:
+    """The inverse hyperbolic tangent."""
+    return _unary("atanh", x)
+
+
+def _binary(function: BinaryFunction, x: object, y: object) -> Tile:
+    left, right = loose_operand(x), loose_operand(y)
+    if loose(left, right):
+        return evaluate(getattr(math, function), left, right)
+    if in_double(left, right):
+        return LooseFloat.of(current().binary(function, *aligned(float64, left, right)))
+    dtype = promote(left, right)
+    _require_float(function, dtype)
+    require_arithmetic(dtype)
+    return Tile(current().binary(function, *aligned(dtype, left, right)))
+
+
 @builtin
 def atan2(x1: TileLike, x2: TileLike, /) -> Tile:
     """The angle, from -pi to pi, of the point whose abscissa is `x2` and ordinate `x1`."""
-    ordinate, abscissa = loose_operand(x1), loose_operand(x2)
-    if loose(ordinate, abscissa):
-        return evaluate(math.atan2, ordinate, abscissa)
-    if in_double(ordinate, abscissa):
-        return LooseFloat.of(current().binary("atan2", *aligned(float64, ordinate, abscissa)))
-    dtype = promote(ordinate, abscissa)
-    _require_float("atan2", dtype)
-    require_arithmetic(dtype)
-    return Tile(current().binary("atan2", *aligned(dtype, ordinate, abscissa)))
+    return _binary("atan2", x1, x2)
+
+
+@builtin
+def hypot(x: TileLike, y: TileLike, /) -> Tile:
+    """`sqrt(x * x + y * y)`, without overflow on the way."""
+    return _binary("hypot", x, y)
+
+
+@builtin
+def copysign(x: TileLike, y: TileLike, /) -> Tile:
+    """The magnitude of `x`, with the sign of `y`."""
+    return _binary("copysign", x, y)

@@ -135,7 +135,7 @@ def _decoded(x: Value, scales: Value, axis_from_end: int) -> Value:
         raise TileTypeError(f"{x.dtype} cannot be scaled by {scales.dtype}", hint=f"scale {pairs}")
     axis = x.type.rank + axis_from_end
     before, depth, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    if scales.shape not in [(*before, depth // block, *after) for block in blocks]:
+    if scales.shape not in [(*before, depth / block, *after) for block in blocks]:
         raise TileTypeError(
             f"scales of shape {scales.shape} do not fit a tile of shape {x.shape}",
             hint=f"give one scale for every {' or '.join(map(str, blocks))} elements along K",

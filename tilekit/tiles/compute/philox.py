@@ -15,6 +15,15 @@ _MULTIPLIERS = {uint32: (0xD2511F53, 0xCD9E8D57), uint64: (0xD2E7470EE14C6C93, 0
 _KEY_STEPS = {uint32: (0x9E3779B9, 0xBB67AE85), uint64: (0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B)}
 
 
+def _full_product(x: Value, multiplier: int) -> tuple[Value, Value]:
+    """The high and the low word. For 32 bits, one wide instruction gives both."""
+    trace = current()
+    if x.dtype is uint64:
+        return trace.binary("mulhi", x, multiplier), trace.binary("mul", x, multiplier)
+    wide = trace.binary("mul", trace.cast(x, uint64), multiplier)
+    return trace.cast(trace.binary("shr", wide, 32), uint32), trace.cast(wide, uint32)
+
+
 def philox_words(counter: Sequence[Value], key: Sequence[Value], rounds: int) -> list[Value]:
     """Four random words from a counter of four and a key of two, which broadcast together.
 
@@ -25,8 +34,8 @@ def philox_words(counter: Sequence[Value], key: Sequence[Value], rounds: int) ->
     words = [broadcast(word, shape) for word in counter]
 
     def mixed(factor: Value, multiplier: int, other: Value, key_word: Value) -> list[Value]:
-        high = trace.binary("xor", trace.binary("mulhi", factor, multiplier), other)
-        low = trace.binary("mul", factor, multiplier)
+        high, low = _full_product(factor, multiplier)
+        high = trace.binary("xor", high, other)
         return [trace.binary("xor", high, broadcast(key_word, shape)), low]
 
     first, second = _MULTIPLIERS[dtype]

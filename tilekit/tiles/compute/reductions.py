@@ -17,12 +17,14 @@ from tilekit.language.combining import (
     binary_combiner,
     custom_combiner,
     custom_inputs,
+    flattened,
     is_group,
     numbers,
     reduced,
     rounded,
 )
 from tilekit.language.elementwise import Precision, select
+from tilekit.language.methods import method_of
 from tilekit.language.modes import RoundingMode
 from tilekit.language.tile import Tile, TileLike
 from tilekit.tiles.compute.arithmetic import extremum
@@ -30,7 +32,7 @@ from tilekit.tiles.compute.arithmetic import extremum
 Axes = int | tuple[int, ...] | None
 
 
-def _checked_axes(axis: object, rank: int) -> Sequence[int]:
+def checked_axes(axis: object, rank: int) -> Sequence[int]:
     if axis is None:
         return range(rank)
     axes = [checked_axis(item, rank) for item in as_items(axis)]
@@ -53,10 +55,11 @@ def _reduce(
     value = accumulated(function, given)
     if not value.dtype.is_float:
         function = SKIPPING_NAN.get(function, function)
-    axes = _checked_axes(axis, value.type.rank)
+    axes = checked_axes(axis, value.type.rank)
     shape = _result_shape(value.shape, axes, keepdims)
-    if len(axes) == value.type.rank:  # One exchange between threads then serves all axes.
-        value, axes = reshaped(value, (value.type.size,)), [0]
+    if len(axes) == value.type.rank:
+        value = flattened(value)
+        axes = range(value.type.rank)[::-1]
     for each in axes:
         if value.shape[each] > 1:
             combine = binary_combiner(function, value.dtype, rounding, flush)
@@ -64,6 +67,7 @@ def _reduce(
     return Tile(rounded(reshaped(value, shape), given.dtype, rounding))
 
 
+@method_of(Tile)
 @builtin
 def sum(
     x: TileLike,
@@ -83,6 +87,7 @@ def sum(
     return _reduce("add", x, axis, keepdims, Precision(rounding_mode, flush_to_zero))
 
 
+@method_of(Tile)
 @builtin
 def prod(
     x: TileLike,
@@ -97,6 +102,7 @@ def prod(
     return _reduce("mul", x, axis, keepdims, Precision(rounding_mode, flush_to_zero))
 
 
+@method_of(Tile)
 @builtin
 def max(
     x: TileLike,
@@ -112,6 +118,7 @@ def max(
     return _reduce(function, x, axis, keepdims, Precision(None, flush_to_zero))
 
 
+@method_of(Tile)
 @builtin
 def min(
     x: TileLike,
@@ -145,11 +152,12 @@ def _index_of_best(
         is_best = trace.binary("or", is_best, trace.compare("ne", value, value))
     extent = value.shape[along]
     candidates = select(is_best, positions(value.shape, along), trace.constant(extent, int32))
-    # If all are NaN, none matches and the minimum is `extent`, which the `and` turns into 0.
-    first = trace.binary("and", reduced("min", candidates, along), extent - 1)
+    # If all are NaN, none matches and the minimum is `extent`, which the `mod` turns into 0.
+    first = trace.binary("mod", reduced("min", candidates, along), extent)
     return Tile(reshaped(first, shape))
 
 
+@method_of(Tile)
 @builtin
 def argmax(
     x: TileLike, /, axis: int | None = None, *, keepdims: bool = False, propagate_nan: bool = False
@@ -161,6 +169,7 @@ def argmax(
     return _index_of_best("max", x, axis, keepdims, propagate_nan)
 
 
+@method_of(Tile)
 @builtin
 def argmin(
     x: TileLike, /, axis: int | None = None, *, keepdims: bool = False, propagate_nan: bool = False

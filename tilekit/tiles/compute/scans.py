@@ -19,6 +19,7 @@ from tilekit.language.combining import (
     rounded,
 )
 from tilekit.language.elementwise import Precision
+from tilekit.language.methods import method_of
 from tilekit.language.modes import RoundingMode
 from tilekit.language.tile import Tile
 
@@ -35,6 +36,7 @@ def _scan(
     return Tile(rounded(totals, given.dtype, rounding))
 
 
+@method_of(Tile)
 @builtin
 def cumsum(
     x: Tile,
@@ -52,6 +54,7 @@ def cumsum(
     return _scan("add", x, axis, reverse, Precision(rounding_mode, flush_to_zero))
 
 
+@method_of(Tile)
 @builtin
 def cumprod(
     x: Tile,

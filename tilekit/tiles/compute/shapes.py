@@ -9,6 +9,7 @@ from tilekit.frontend.staging import allowed_in_static_eval, builtin, current
 from tilekit.ir.ops.tiles import Permute
 from tilekit.ir.types import Shape
 from tilekit.language.arguments import (
+    as_items,
     checked_axis,
     checked_permutation,
     checked_shape,
@@ -52,29 +53,16 @@ def expand_dims(x: TileLike, /, axis: int) -> Tile:
     return Tile(reshaped(value, (*value.shape[:at], 1, *value.shape[at:])))
 
 
-def _is_whole_slice(key: object) -> bool:
-    return isinstance(key, slice) and all(part is None for part in (key.start, key.stop, key.step))
-
-
-@method_of(Tile, "__getitem__")
-@allowed_in_static_eval
+@method_of(Tile)
 @builtin
-def subscript(x: Tile, index: object, /) -> Tile:
-    """`x[index]`, where `None` adds an axis, `:` keeps one, and `...` keeps all the others."""
-    keys = list(index) if isinstance(index, tuple) else [index]
-    for key in keys:
-        if not (key is None or key is ... or _is_whole_slice(key)):
-            raise TileTypeError(
-                f"a tile is indexed only with `None`, `:` and `...`, not with {describe(key)}",
-                hint="extract() gives a part of a tile",
-            )
-    spare = x.ndim - sum(map(_is_whole_slice, keys))
-    if spare < 0 or keys.count(...) > 1:
-        raise TileTypeError(f"this index names more axes than a tile of shape {x.shape} has")
-    at = keys.index(...) if ... in keys else len(keys)
-    keys[at : at + 1] = [slice(None)] * spare
-    extents = iter(x.shape)
-    return Tile(reshaped(x.value, tuple(1 if key is None else next(extents) for key in keys)))
+def squeeze(x: TileLike, /, axis: int | tuple[int, ...] | None = None) -> Tile:
+    """Drop an axis of extent 1, a tuple of them or, by default, all of them."""
+    value = typed(x)
+    axes = [each for each, extent in enumerate(value.shape) if extent == 1]
+    named = axes if axis is None else [checked_axis(a, value.type.rank) for a in as_items(axis)]
+    if not set(named) <= set(axes):
+        raise TileTypeError(f"`axis` is {axis}, but the extent there in {value.shape} is not 1")
+    return Tile(reshaped(value, tuple(n for a, n in enumerate(value.shape) if a not in named)))
 
 
 @builtin
@@ -107,3 +95,18 @@ def transpose(x: Tile, /, axis0: int | None = None, axis1: int | None = None) ->
     axes = list(range(rank))
     axes[first], axes[second] = second, first
     return permute(x, tuple(axes))
+
+
+@builtin
+def matrix_transpose(x: Tile, /) -> Tile:
+    """Swap the last two axes, as `x.mT` does."""
+    return transpose(x, -2, -1)
+
+
+@builtin
+def _reversed_axes(x: Tile) -> Tile:
+    """The tile with its axes in reverse order: for a matrix, its transpose."""
+    return permute(x, tuple(reversed(range(x.ndim))))
+
+
+Tile.T, Tile.mT = property(_reversed_axes), property(matrix_transpose)  # type: ignore[assignment]

@@ -15,6 +15,7 @@ from tilekit.frontend.staging import builtin, current
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import Iota, Unary
 from tilekit.ir.ops.tiles import Reduce
+from tilekit.ir.shapes import padded_extent, padded_shape, padded_size, with_extent
 from tilekit.ir.types import DType, Shape, bool_, float32, int32
 from tilekit.language.arguments import checked_axis, checked_shape, constant_bool, constant_int
 from tilekit.language.broadcasting import broadcast, positions, reshaped
@@ -22,13 +23,14 @@ from tilekit.language.combining import combiner, reduced
 from tilekit.language.elementwise import select
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted, literal, reinterpreted, typed
+from tilekit.language.padding import padded, refitted
 from tilekit.language.tile import Tile
 from tilekit.signature.dtypes import signed_like
 
 
 def _comparable(x: Value) -> Value:
-    """`x` as a vector, in a dtype that has an order and converts back exactly."""
-    flat = reshaped(x, (x.type.size,))
+    """`x`, padded, as a vector in a dtype that has an order and converts back exactly."""
+    flat = reshaped(padded(x), (padded_size(x.shape),))
     if x.dtype.is_bool:
         return converted(flat, int32)
     return flat if x.dtype.arithmetic else converted(flat, float32)
@@ -120,7 +122,7 @@ def _network(keys: list[Value], shape: Shape, axis: int, count: int) -> list[Val
         falls = _position_has(stride * count, keys[0].type.size)
         keys = _merge([_inverted_where(falls, key) for key in keys], distances)
         keys = _lesser_of_pairs([_inverted_where(falls, key) for key in keys], stride * count)
-    kept = (*shape[:axis], count, *shape[axis + 1 :])
+    kept = with_extent(shape, axis, count)
     return [reshaped(key, kept) for key in _merge(keys, distances)]
 
 
@@ -129,17 +131,27 @@ def _inverted_where(condition: Value, x: Value) -> Value:
     return current().binary("xor", x, ones)
 
 
+def _least(keys: list[Value], shape: Shape, axis: int, count: int) -> list[Value]:
+    """`_network` for any extents. Padding gets the greatest key, and so stays behind."""
+    full = padded_shape(shape)
+    if shape[axis] < full[axis]:
+        is_real = current().compare("lt", _indices(full, axis), shape[axis])
+        keys[0] = select(is_real, keys[0], literal(keys[0].dtype.bounds[1], keys[0].dtype))
+    ordered = _network(keys, full, axis, padded_extent(count))
+    return [refitted(key, with_extent(shape, axis, count)) for key in ordered]
+
+
+def _indices(shape: Shape, axis: int) -> Value:
+    """Each element's coordinate on `axis`, in a vector that holds the padded tile."""
+    full = padded_shape(shape)
+    return reshaped(broadcast(positions(full, axis), full), (math.prod(full),))
+
+
 def first_sorted(x: Value, axis: int, descending: bool, count: int) -> Value:
     """The first `count` elements of `x`, once it is sorted along `axis`."""
     elements = _comparable(x)
-    (keys,) = _network([_to_keys(elements, descending)], x.shape, axis, count)
+    (keys,) = _least([_to_keys(elements, descending)], x.shape, axis, count)
     return converted(_from_keys(keys, elements.dtype, descending), x.dtype)
-
-
-def _with_indices(x: Value, keys: Value, axis: int, count: int) -> list[Value]:
-    """The `count` least keys of `x` along `axis` and their indices, which decide ties."""
-    indices = reshaped(broadcast(positions(x.shape, axis), x.shape), keys.shape)
-    return _network([keys, indices], x.shape, axis, count)
 
 
 @method_of(Tile)
@@ -162,7 +174,8 @@ def argsort(x: Tile, axis: int = -1, descending: bool = False) -> Tile:
     if elements.dtype.is_float:  # The two zeros are equal, so they need one key.
         elements = select(trace.compare("eq", elements, 0.0), literal(0, elements.dtype), elements)
     keys = _to_keys(elements, constant_bool(descending, "`descending`"))
-    return Tile(_with_indices(value, keys, along, value.shape[along])[1])
+    _, order = _least([keys, _indices(value.shape, along)], value.shape, along, value.shape[along])
+    return Tile(order)
 
 
 @method_of(Tile)
@@ -178,5 +191,6 @@ def topk(x: Tile, /, k: int, axis: int = -1, *, largest: bool = True) -> tuple[T
     if count > value.shape[along]:
         raise TileTypeError(f"`k` is {count}, but the axis has only {value.shape[along]} elements")
     elements, descending = _comparable(value), constant_bool(largest, "`largest`")
-    keys, indices = _with_indices(value, _to_keys(elements, descending), along, count)
+    pairs = [_to_keys(elements, descending), _indices(value.shape, along)]
+    keys, indices = _least(pairs, value.shape, along, count)
     return Tile(converted(_from_keys(keys, elements.dtype, descending), value.dtype)), Tile(indices)

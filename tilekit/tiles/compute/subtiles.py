@@ -27,9 +27,23 @@ def _is_part(split: Shape, axis: int, index: Value) -> Value:
     return current().compare("eq", *pair)
 
 
+def chosen_part(x: Value, split: Shape, choices: dict[int, Value]) -> Value:
+    """`x` in the shape `split`, cut down to one coordinate on each axis in `choices`."""
+    choices = {axis: position for axis, position in choices.items() if split[axis] > 1}
+    if not choices:
+        return reshaped(x, split)
+    # The part is selected by an `or` with zeros, which keeps -0.0 and NaN bits. A sum would not.
+    carrier = x.dtype if x.dtype.is_bool else unsigned_like(x.dtype)
+    bits = reshaped(reinterpreted(x, carrier), split)
+    for axis, position in choices.items():
+        kept = select(_is_part(split, axis, position), bits, literal(0, carrier))
+        bits = reduced("or", kept, axis)
+    return reinterpreted(bits, x.dtype)
+
+
 @builtin
 def cat(tiles: tuple[Tile, ...], /, axis: int) -> Tile:
-    """Join two tiles of one dtype and shape along `axis`."""
+    """Join two tiles of one dtype and shape along `axis`. `concat` joins any tiles."""
     if not isinstance(tiles, tuple | list) or len(tiles) not in (1, 2):
         raise TileTypeError(f"cat() takes a tuple of two tiles, not {describe(tiles)}")
     first, second = typed(tiles[0]), typed(tiles[-1])
@@ -52,6 +66,11 @@ def _partition(whole: Shape, part: Shape, index: object) -> tuple[Shape, dict[in
     for extent, size, position in zip(whole, part, tile_index(index, len(whole))):
         if size > extent:
             raise TileTypeError(f"a part of shape {part} does not fit in a tile of shape {whole}")
+        if extent % size:
+            raise TileTypeError(
+                f"parts of shape {part} do not divide a tile of shape {whole}",
+                hint="a slice, such as x[:, 8:20], may have any bounds",
+            )
         count, known = extent // size, constant_of(position)
         if known is not None and not 0 <= known < count:
             raise TileTypeError(
@@ -75,13 +94,7 @@ def extract(x: Tile, /, index: Scalar | tuple[Scalar, ...], shape: int | Shape) 
     value = typed(x)
     result_shape = shape_of_rank(shape, value.type.rank)
     split, choices = _partition(value.shape, result_shape or (1,) * value.type.rank, index)
-    # The part is selected by an `or` with zeros, which keeps -0.0 and NaN bits. A sum would not.
-    carrier = value.dtype if value.dtype.is_bool else unsigned_like(value.dtype)
-    bits = reshaped(reinterpreted(value, carrier), split)
-    for axis, position in choices.items():
-        kept = select(_is_part(split, axis, position), bits, literal(0, carrier))
-        bits = reduced("or", kept, axis)
-    return Tile(reinterpreted(reshaped(bits, result_shape), value.dtype))
+    return Tile(reshaped(chosen_part(value, split, choices), result_shape))
 
 
 @method_of(Tile)

@@ -69,7 +69,7 @@ def scatter(
 class Slice:
     """`length` consecutive elements from `start`, for one axis in advanced indexing.
 
-    `start` may be known only at run time. `length` is a constant power of two.
+    `start` may be known only at run time. `length` is a constant.
     """
 
     start: Scalar

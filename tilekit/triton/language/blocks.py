@@ -14,7 +14,7 @@ from tilekit.ir.core import Value
 from tilekit.ir.modes import Order
 from tilekit.ir.ops.memory import Load, Store, View
 from tilekit.ir.types import Shape, int32, int64
-from tilekit.language.arguments import checked_axis, checked_permutation, checked_shape
+from tilekit.language.arguments import checked_axis, checked_permutation, power_of_two_shape
 from tilekit.language.broadcasting import broadcast, broadcast_together
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted, literal, one_for_each_axis
@@ -160,7 +160,7 @@ def make_block_ptr(
 
     `order` is checked, but it is the strides that say which axis is contiguous.
     """
-    extents = checked_shape(unwrapped(block_shape), "`block_shape`")
+    extents = power_of_two_shape(unwrapped(block_shape), "`block_shape`")
     checked_permutation(unwrapped(order), len(extents), "`order`")
     array = Strided.of(base, shape, strides, len(extents))
     return BlockPointer(array, indices(offsets, len(extents), "`offsets`"), extents)

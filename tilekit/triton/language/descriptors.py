@@ -12,7 +12,7 @@ from tilekit.ir.modes import AtomicFunction
 from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.memory import Atomic
 from tilekit.ir.types import TENSOR_MAP_AXES, Shape, int64
-from tilekit.language.arguments import checked_shape, describe
+from tilekit.language.arguments import describe, power_of_two_shape
 from tilekit.language.broadcasting import along_axis
 from tilekit.language.operands import converted
 from tilekit.layout.shared import VECTOR_BYTES
@@ -122,7 +122,7 @@ def make_tensor_descriptor(
 
     The last stride must be 1. The address and the other strides must be multiples of 16 bytes.
     """
-    extents = checked_shape(unwrapped(block_shape), "`block_shape`")
+    extents = power_of_two_shape(unwrapped(block_shape), "`block_shape`")
     array = Strided.of(base, shape, strides, len(extents))
     if not extents or constant_of(array.strides[-1]) != 1:
         raise TileValueError("the last stride of a tensor descriptor must be the constant 1")

@@ -16,9 +16,9 @@ from tilekit.language.arguments import (
     as_items,
     checked_axis,
     checked_permutation,
-    checked_shape,
     constant_int,
     describe,
+    power_of_two_shape,
 )
 from tilekit.language.methods import method_of
 from tilekit.language.operands import literal
@@ -43,7 +43,7 @@ def _listed(arguments: Sequence[Any]) -> Any:
 def arange(start: int, end: int) -> tensor:
     """The int32 values from `start` up to `end`, whose number must be a power of two."""
     first, last = constant_int(start, "`start`"), constant_int(end, "`end`")
-    (size,) = checked_shape(last - first, "the shape of arange()")
+    (size,) = power_of_two_shape(last - first, "the shape of arange()")
     if not (fits(first, int32) and fits(last - 1, int32)):
         raise TileValueError(f"arange({first}, {last}) does not fit in int32")
     return tensor(current().binary("add", current().emit(Iota(size)), first))
@@ -52,7 +52,7 @@ def arange(start: int, end: int) -> tensor:
 @builtin
 def full(shape: Sequence[int], value: Any, dtype: dtypes.dtype) -> tensor:
     """A tensor with `value`, a number or a scalar, in each element."""
-    extents, value = checked_shape(unwrapped(shape)), unwrapped(value)
+    extents, value = power_of_two_shape(unwrapped(shape)), unwrapped(value)
     if isinstance(value, int | float) and dtype in dtypes.FROM_IR.values():
         return tensor(literal(value, dtype.ir, extents))
     if to_tensor(value).numel != 1:
@@ -77,7 +77,7 @@ def zeros_like(input: tensor) -> tensor:
 @builtin
 def broadcast_to(input: Any, *shape: Any) -> tensor:
     """`input`, repeated along its axes of extent 1 to fill `shape`."""
-    extents = checked_shape(_listed(shape))
+    extents = power_of_two_shape(_listed(shape))
     return to_tensor(input).rearranged(lambda x: broadcasting.broadcast(x, extents, "the tensor"))
 
 
@@ -93,7 +93,7 @@ def broadcast(input: Any, other: Any) -> tuple[tensor, tensor]:
 @builtin
 def reshape(input: Any, *shape: Any, can_reorder: bool = False) -> tensor:
     """The same elements, in row-major order, under another shape."""
-    source, extents = to_tensor(input), checked_shape(_listed(shape))
+    source, extents = to_tensor(input), power_of_two_shape(_listed(shape))
     if math.prod(extents) != source.numel:
         raise TileTypeError(f"a tensor of shape {source.shape} cannot take the shape {extents}")
     return source.rearranged(lambda x: broadcasting.reshaped(x, extents))

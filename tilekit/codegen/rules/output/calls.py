@@ -1,11 +1,12 @@
 """Divides a message into `vprintf` calls.
 
-A large tile becomes one call that repeats, so the code does not grow with the tile. Extents are
-powers of two, so every repetition has the same brackets and commas, except at its end.
+A large tile becomes one call that repeats, so the code does not grow with the tile. Every
+repetition has the same brackets and commas, except at its end.
 """
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -137,7 +138,9 @@ def _repeated_call(slot: Slot, position: int) -> Call:
     def taking(step: int) -> Call:
         return Call([*_run(slot, position, step), Ending(slot.type.shape)], slot.type.size, step)
 
-    call = taking(MOST_ARGUMENTS // 2)
-    while not call.fits:
-        call = taking(call.step // 2)
-    return call
+    # A step must be a part of a row that divides it, or whole rows that divide a matrix, and so on.
+    shape = slot.type.shape
+    periods = [math.prod(shape[axis:]) for axis in range(len(shape))]
+    steps = range(MOST_ARGUMENTS // 2, 0, -1)
+    even = (step for step in steps if all(max(step, n) % min(step, n) == 0 for n in periods))
+    return next(call for call in map(taking, even) if call.fits or call.step == 1)

@@ -88,6 +88,6 @@ def _separator(code: Function, shape: Shape, index: Reg) -> Reg:
     text = constant_text(code, ", ")
     for axis in reversed(range(len(shape))):
         period = math.prod(shape[axis:])
-        ends_axis = code.icmp("eq", code.and_(index, period - 1), 0)
+        ends_axis = code.icmp("eq", code.binary("urem", index, period), 0)
         text = code.select(ends_axis, constant_text(code, separator(shape, period)), text)
     return text

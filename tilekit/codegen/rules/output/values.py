@@ -6,9 +6,12 @@ larger than all of it, and adding a print must not change how a kernel's pipelin
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 
+from tilekit.codegen.addressing import Padding
 from tilekit.codegen.emitter import Emitter
 from tilekit.codegen.llvm import TRUE, Reg, i64, register_type
 from tilekit.codegen.rules.output.globals import LOCK_COUNT, Lock, zeroed_global
@@ -20,6 +23,8 @@ from tilekit.ir.ops.output import (
     RECORD_THREAD_OFFSET,
     Report,
 )
+from tilekit.ir.shapes import needs_padding
+from tilekit.layout.linear import LinearMap
 
 _POOL_BYTES = 2 << 20
 _MOST_BUFFERS = LOCK_COUNT - 1  # Lock 0 guards the text.
@@ -48,6 +53,24 @@ class Values:
         start = code.advance(self.buffer, self.op.message.offsets[position])
         distance = code.mul(code.resize(index, "i64"), self.op.values[position].dtype.itemsize)
         return code.advance(start, distance)
+
+    def share(self, position: int) -> None:
+        """Put this thread's elements of one value in the buffer, leaving out any padding."""
+        emit, code, value = self.emit, self.emit.code, self.op.values[position]
+        shape = self.op.message.slots[position].type.shape
+        padding = Padding(value.shape, shape)
+        axes = [
+            (LinearMap.coordinate(value.shape, axis), math.prod(shape[axis + 1 :]))
+            for axis in range(len(shape))
+        ]
+        if not needs_padding(shape[1:]):
+            axes = [(LinearMap.identity(value.type.size), 1)]
+        own = [code.mul(emit.evaluate(value.layout.threads.then(at)), step) for at, step in axes]
+        first = self.address(position, reduce(code.add, own))
+        for key, element in emit.fragments[value].items():
+            distance = sum(at(key) * step for at, step in axes) * value.dtype.itemsize
+            with code.when(padding.is_real(key, value.layout, emit)):
+                _store(emit, element, code.advance(first, distance))
 
     def write_record(self, record: Reg) -> None:
         emit, code, message = self.emit, self.emit.code, self.op.message
@@ -86,9 +109,7 @@ def in_writing_thread(op: Report, emit: Emitter) -> Iterator[Values]:
     for position, value in enumerate(op.values):
         if _is_spread(value):
             with code.when(emit.is_owner(value.layout)):
-                first = values.address(position, emit.evaluate(value.layout.threads))
-                for key, element in emit.fragments[value].items():
-                    _store(emit, element, code.advance(first, key * value.dtype.itemsize))
+                values.share(position)
     emit.barrier()
     with code.when(writes):
         yield values

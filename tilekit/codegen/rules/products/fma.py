@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from itertools import filterfalse
+
 from tilekit.codegen.emitter import Emitter, Fragment
 from tilekit.codegen.llvm import Function, Reg, i32
-from tilekit.codegen.rules.products.operands import Operand, initial_sums
+from tilekit.codegen.rules.products.operands import Operand, initial_sums, padding_of
 from tilekit.codegen.rules.products.registry import lowers_product
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.types import DType
@@ -27,11 +30,12 @@ class _Operand(Operand):
 def lower_by_fma(op: Product, emit: Emitter) -> Fragment:
     code, a, b = emit.code, _Operand(op, emit, is_a=True), _Operand(op, emit, is_a=False)
     sums = {key: code.variable(value) for key, value in initial_sums(op, emit).items()}
-    starts = {key: (a.first_needed(key), b.first_needed(key)) for key in sums}
+    real = filterfalse(padding_of(op).covers, sums)
+    starts = {key: (a.first_needed(key), b.first_needed(key)) for key in real}
     # Unrolled steps let ptxas load the next operands under the arithmetic.
-    unrolled = min(len(a.depth), log2(max(1, _UNROLLED_FMAS // (_STEP * len(sums)))))
+    unrolled = log2(math.gcd(a.step_count, max(1, _UNROLLED_FMAS // (_STEP * len(sums)))))
     steps = list(zip(a.steps(), b.steps()))[: 1 << unrolled]
-    with code.count(i32(0), 1 << len(a.depth) - unrolled) as lap:
+    with code.count(i32(0), a.step_count >> unrolled) as lap:
         totals = {key: variable.get() for key, variable in sums.items()}
         for a_depth, b_depth in steps:
             rows, columns = a.at_depth(a_depth, lap, unrolled), b.at_depth(b_depth, lap, unrolled)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilekit.codegen.addressing import groups
 from tilekit.codegen.emitter import Emitter, Fragment
-from tilekit.codegen.rules.products.operands import initial_sums
+from tilekit.codegen.rules.products.operands import initial_sums, padding_of
 from tilekit.codegen.rules.products.registry import lowers_product
 from tilekit.codegen.rules.products.tensor_cores import (
     TensorCoreOperand,
@@ -22,7 +22,10 @@ def lower_by_mma_sync(op: Product, emit: Emitter) -> Fragment:
     sums = initial_sums(op, emit)
     shape = instruction_shape(op, 16 if is_tall(op, emit) else 8, 8)
     bits = [1, *axis_bits(op.type.shape, -2)[3 : log2(shape.m)]]
-    instructions = list(groups(emit.keys(op.result), bits))
+    padding = padding_of(op)
+    instructions = [
+        keys for keys in groups(emit.keys(op.result), bits) if not padding.covers(keys[0])
+    ]
     for across, down in zip(a.steps(), b.steps()):
         rows, columns = a.at_depth(across), b.at_depth(down)
         for keys in instructions:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tilekit.codegen.addressing import Padding
 from tilekit.codegen.emitter import Emitter, Fragment
 from tilekit.codegen.llvm import Reg
 from tilekit.codegen.rules.casts import literal
@@ -15,6 +16,11 @@ def initial_sums(op: Product, emit: Emitter) -> Fragment:
     if op.accumulator:
         return dict(emit.fragments[op.accumulator])
     return dict.fromkeys(emit.keys(op.result), literal(0, op.type.dtype))
+
+
+def padding_of(op: Product) -> Padding:
+    """The rows and columns of the result that need not be computed."""
+    return Padding(op.type.shape, (*op.type.shape[:-2], *op.extents[:2]))
 
 
 class Operand:
@@ -35,10 +41,11 @@ class Operand:
         self.first_needed = operand_bits(op.type.shape, self.type.shape, self.depth_axis)
         bits, count = axis_bits(self.type.shape, self.depth_axis), log2(step_length)
         self.step, self.depth = bits[:count], bits[count:]
+        self.step_count = -(-op.extents[2] // step_length)
 
     def steps(self) -> list[int]:
         """The index at which each step begins."""
-        return LinearMap(self.depth).table()
+        return LinearMap(self.depth).table()[: self.step_count]
 
     def at_depth(self, depth: int, lap: Reg | None = None, unrolled: int = 0) -> Fragment:
         """The thread's elements for the step that begins at `depth`, keyed as in the first step.

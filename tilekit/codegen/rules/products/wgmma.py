@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from tilekit.codegen.addressing import groups
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import Reg, i32
-from tilekit.codegen.rules.products.operands import Operand
+from tilekit.codegen.rules.casts import literal
+from tilekit.codegen.rules.products.operands import Operand, padding_of
 from tilekit.codegen.rules.products.registry import lowers_product
 from tilekit.codegen.rules.products.tensor_cores import (
     TensorCoreOperand,
@@ -44,19 +45,25 @@ class _Descriptors:
         return self.code.bitcast(self.code.vector([low, self.high]), "i64")
 
 
+def _instructions(op: Product, emit: Emitter) -> list[list[int]]:
+    """The accumulator's keys for each instruction of one step. A thread has 4 in 8 columns."""
+    columns = [bit for bit in axis_bits(op.type.shape, 1) if bit not in op.layout.warps][:8]
+    whole = groups(emit.keys(op.result), [columns[0], lower_rows_bit(op), *columns[3:]])
+    padding, least = padding_of(op), 8 if op.type.dtype.is_integer else 4  # N grows by 16, or by 8.
+    counts = ((keys, sum(not padding.covers(key) for key in keys[::least])) for keys in whole)
+    return [keys[: count * least] for keys, count in counts if count]
+
+
 @lowers_product(WGMMA)
 def lower_by_wgmma(op: Product, emit: Emitter) -> Fragment:
     cores = emit.target.tensor_cores
     a, b = TensorCoreOperand(op, emit, is_a=True), TensorCoreOperand(op, emit, is_a=False)
-    columns = [bit for bit in axis_bits(op.type.shape, 1) if bit not in op.layout.warps][:8]
-    shape = instruction_shape(op, 64, 1 << len(columns))
-    instructions = list(
-        groups(emit.keys(op.result), [columns[0], lower_rows_bit(op), *columns[3:]])
-    )
+    instructions = _instructions(op, emit)
     right = _Descriptors(b, op.b_in_shared, emit)
     left = _Descriptors(a, op.a_in_shared, emit) if op.a_in_shared else None
 
-    sums = dict(emit.fragments[op.accumulator]) if op.accumulator else {}
+    real = sorted(key for keys in instructions for key in keys)
+    sums = {key: emit.fragments[op.accumulator][key] for key in real} if op.accumulator else {}
     words: dict[tuple[int, int], list[Reg]] = {}
     if left is None:
         for depth, keys in itertools.product(a.steps(), instructions):
@@ -71,9 +78,12 @@ def lower_by_wgmma(op: Product, emit: Emitter) -> Fragment:
             x = left[a.first_needed(keys[0]) | across] if left else words[across, keys[0]]
             y = right[b.first_needed(keys[0]) | down]
             accumulator = [sums[key] for key in keys] if keys[0] in sums else None
+            shape = instruction_shape(op, 64, 2 * len(keys))
             sums.update(zip(keys, cores.wgmma(shape, x, y, accumulator, transposed)))
     cores.wgmma_commit()
-    return sums
+    # Padding that is constant needs no registers, and leaves what computed it dead.
+    zero = literal(0, op.type.dtype)
+    return sums | {key: zero for key in emit.keys(op.result) if key not in sums}
 
 
 @lowers(AwaitProducts)
