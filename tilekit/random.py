@@ -70,7 +70,8 @@ class _Draws:
         *leading, last = (Tile(elements.integers(x, "each offset")) for x in given)
         if last.dtype.bitwidth < 32:
             last = astype(last, int32)
-        words = [astype(x, uint32) for x in (last, 0, *reversed(leading), 0, 0)][:4]
+        counter: list[TileLike] = [last, 0, *reversed(leading), 0, 0]
+        words = [astype(x, uint32) for x in counter[:4]]
 
         # A thread's part of a product has columns 1 and 8 apart, and rows 8 apart.
         shared = [(0, 1), (0, 8), (2, 8) if leading else (0, 16)][: (128 // width).bit_length() - 1]
@@ -191,9 +192,10 @@ def normal(
 
 def _polynomial(x: Tile, coefficients: Sequence[float]) -> Tile:
     """The targets' own `log`, `sin` and `cos` differ in their last bits, but series do not."""
-    total = Tile(*aligned(x.dtype, coefficients[-1]))
+    total = Tile(aligned(x.dtype, x.value, coefficients[-1])[1])
     for coefficient in reversed(coefficients[:-1]):
-        total = Tile(current().emit(Fma(*aligned(x.dtype, total.value, x.value, coefficient))))
+        _, addend = aligned(x.dtype, x.value, coefficient)
+        total = Tile(current().emit(Fma(total.value, x.value, addend)))
     return total
 
 

@@ -35,6 +35,7 @@ def test_an_error_shows_the_inlined_calls_with_carets():
         f'  File "{__file__}", line {inner.__code__.co_firstlineno + 1}, in inner',
         "    return 1 + t.missing",
         "               ^^^^^^^^^",
+        "hint: did you mean `min`?",
     ]
     assert len(caught.traceback) < 6
 

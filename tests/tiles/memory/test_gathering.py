@@ -83,7 +83,7 @@ def lanes():
         (lambda x: tk.gather(x, (0, lanes()), mask=lanes()), "bools"),
         (lambda x: tk.scatter(x, (0, 0), lanes()), "does not broadcast"),
         (lambda x: tk.load_advanced_indexing(x, (lanes(), lanes())), "a Slice for each other"),
-        (lambda x: tk.load_advanced_indexing(x, (lanes(), tk.Slice(0, 3))), "power of two"),
+        (lambda x: tk.load_advanced_indexing(x, (lanes(), tk.Slice(0, 0))), "positive"),
         (lambda x: tk.store_advanced_indexing(x, (lanes(), tk.Slice(0, 2)), lanes()), "shape"),
     ],
 )

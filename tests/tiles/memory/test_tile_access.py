@@ -128,17 +128,14 @@ def test_tiled_views_may_overlap_and_leave_gaps():
     assert out.tolist() == [6, 6, -1, 18, 18, -1, 30, 30, -1, 9, 9]
 
 
-def test_a_tile_size_that_is_not_a_power_of_two_is_explained():
+def test_a_tile_of_any_size_is_padded_outside_the_array():
     @tk.kernel
     def row_sums(x, out, WIDTH: tk.Constant[int]):
         row = tk.load(x, (tk.bid(0), 0), (1, WIDTH), padding_mode=tk.PaddingMode.ZERO)
         tk.store(out, tk.bid(0), tk.sum(row, 1))
 
     x, out = np.arange(3 * 45, dtype=np.int32).reshape(3, 45), np.zeros(3, np.int32)
-    with pytest.raises(tk.TileTypeError, match="48 is not a power of two") as caught:
-        row_sums[3](x, out, 48)
-    assert f'{__file__}", line {row_sums.py_func.__code__.co_firstlineno + 2}' in str(caught.value)
-    row_sums[3](x, out, 64)
+    row_sums[3](x, out, 48)
     assert_array_equal(out, x.sum(axis=1))
 
 

@@ -73,7 +73,7 @@ def pad_tiles(kernel: Kernel) -> None:
                 # Bounds are checked, so that it is safe for a load to read the padding after all.
                 op.checked, op.unpadded = True, op.unpadded or (results or operands)[-1]
             case Mma():
-                _multiply_without_padding(op, *operands[:2], zero_filled, builder)
+                _multiply_without_padding(op, operands[0], operands[1], zero_filled, builder)
         return None
 
     rewrite(kernel.body, hide_padding)
@@ -128,7 +128,7 @@ def _looked_up(x: Value, old: Shape, new: Shape, builder: Builder) -> Value:
     for axis, extent in enumerate(new):
         position = builder.binary("mul", position, extent)
         position = builder.binary("add", position, _coordinates(new, axis, builder))
-    indices = []
+    indices: list[Value] = []
     for extent in reversed(old):
         indices.insert(0, builder.binary("mod", position, extent))
         position = builder.binary("floordiv", position, extent)

@@ -159,7 +159,7 @@ def trans(input: Any, *dims: Any) -> tensor:
     return permute(input, *dims or (*range(rank - 2), rank - 1, rank - 2))
 
 
-tensor.T = property(trans)  # type: ignore[attr-defined]
+tensor.T = property(trans)  # type: ignore[assignment]
 
 
 def _stacked(first: tensor, second: tensor, axis: int) -> tensor:
