@@ -96,8 +96,8 @@ def test_mistakes_are_reported_while_tracing():
         jax.eval_shape(lambda x: cutile_call(1, scale, (x, x, 3)), x)
     with pytest.raises(tk.TileError, match="'TILE': expected a constant"):
         jax.eval_shape(lambda tile: cutile_call(1, scale, (x, like(x), 3, tile)), 16)
-    with pytest.raises(tk.TileError, match="24"):
-        jax.eval_shape(lambda x: cutile_call(1, scale, (x, like(x), 3, 24)), x)
+    with pytest.raises(tk.TileError, match="-24"):
+        jax.eval_shape(lambda x: cutile_call(1, scale, (x, like(x), 3, -24)), x)
     with pytest.raises(TypeError, match="expected a kernel"):
         cutile_call(1, triple, (x,))
 

@@ -87,10 +87,10 @@ def test_every_timed_run_starts_from_the_callers_data():
 
 
 def test_configurations_that_cannot_compile_are_skipped():
-    kernel = make_accumulator([{"TILE": -48}, {"TILE": 64}])
+    kernel = make_accumulator([{"TILE": 3_000_000}, {"TILE": 64}])
     assert searches(kernel) and kernel.best_config == {"TILE": 64}
-    with pytest.raises(tk.TileError, match="48") as caught:
-        searches(make_accumulator([{"TILE": -48}, {"TILE": -3}]))
+    with pytest.raises(tk.TileError, match="3000000") as caught:
+        searches(make_accumulator([{"TILE": 3_000_000}, {"TILE": 5_000_000}]))
     assert caught.value.location is not None
 
 

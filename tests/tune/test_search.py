@@ -57,9 +57,9 @@ def test_close_rivals_get_more_samples_than_a_clear_loser(monkeypatch):
 
 def test_a_configuration_that_cannot_compile_is_reported(capsys):
     out = np.zeros_like(X)
-    result = search([-48, 64], lambda tile: (X, out, 1, tile))
+    result = search([3000000, 64], lambda tile: (X, out, 1, tile))
     [(config, error, message)] = result.failures
-    assert config == -48 and issubclass(error, tk.TileError) and "48" in message
+    assert config == 3000000 and issubclass(error, tk.TileError) and "3000000" in message
     assert capsys.readouterr().out.startswith("1 succeeded, 1 failed\n* 64:")
     assert_array_equal(out, X * X + 1)
 
@@ -67,8 +67,8 @@ def test_a_configuration_that_cannot_compile_is_reported(capsys):
 def test_a_search_with_nothing_to_choose_from_is_an_error():
     with pytest.raises(ValueError, match="no configurations"):
         search([], lambda tile: ())
-    with pytest.raises(ValueError, match="every configuration failed; -3 gave Tile"):
-        search([-3, -5], lambda tile: (X, X.copy(), 1, tile))
+    with pytest.raises(ValueError, match="every configuration failed; 3000000 gave Tile"):
+        search([3000000, 5000000], lambda tile: (X, X.copy(), 1, tile))
 
 
 def test_kernels_and_hints_may_depend_on_the_configuration():
