@@ -61,8 +61,6 @@ class Emitter:
         self.thread = target.threads.special("tid")  # A warp role counts its own threads from 0.
         self.warp = self.code.binary("lshr", self.thread, LANE_BITS)
         self.role_threads: int | None = None
-        for position, parameter in enumerate(self.kernel.parameters):
-            self.fragments[parameter.value] = {0: target.parameter(position)}
 
     def run(self, ops: Sequence[Op]) -> None:
         outer = self.target.location

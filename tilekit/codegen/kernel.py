@@ -15,5 +15,8 @@ for _module in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}."):
 
 def emit_kernel(target: Target) -> str:
     """The LLVM IR of `target.kernel`, on which the passes have run. The kernel is left as it is."""
-    Emitter(target).inline(target.kernel.body)
+    emit = Emitter(target)
+    for position, parameter in enumerate(target.kernel.parameters):
+        emit.fragments[parameter.value] = {0: target.parameter(position)}
+    emit.inline(target.kernel.body)
     return target.finish()

@@ -118,6 +118,14 @@ class Function:
     def body(self) -> str:
         return "\n".join(["entry:", *self.allocas, *self.lines])
 
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Write the body of another function, and then go on with this one."""
+        saved = self.allocas, self.lines, self.suffix, self._available
+        self.allocas, self.lines, self.suffix, self._available = [], [], "", {}
+        yield
+        self.allocas, self.lines, self.suffix, self._available = saved
+
     def fresh(self, stem: str) -> str:
         self._count += 1
         return f"{stem}{self._count}"

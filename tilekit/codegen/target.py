@@ -7,7 +7,8 @@ Each has the meaning of the PTX instruction that it names. A shared-memory addre
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from tilekit.arch import Arch
@@ -274,6 +275,13 @@ class Target(ABC):
     def locate(self, location: Location | None) -> None:
         """Attribute the code that follows to a place in the user's source."""
         self.location = location
+
+    @contextmanager
+    def other_function(self, head: str, symbol: str) -> Iterator[None]:
+        """Have `code` and all primitives write a function that the kernel calls."""
+        with self.code.set_aside():
+            yield
+            self.module.define(symbol, f"{head} {{\n{self.code.body()}\n}}")
 
     def inline_ptx(self, template: str, type: str, operands: Sequence[Reg], *, pure: bool) -> Reg:
         """Run a user's PTX, in which `$0` is the result, of `type`, and `$1` the first operand."""

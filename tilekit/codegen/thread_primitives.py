@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tilekit.codegen.llvm import Reg
 from tilekit.codegen.primitives import Primitives
-from tilekit.ir.modes import Scope
+from tilekit.ir.modes import ReadHint, Scope, WriteHint
 
 
 class Simt(Primitives, ABC):
@@ -20,6 +20,14 @@ class Simt(Primitives, ABC):
     @abstractmethod
     def count_in_block(self, predicate: Reg) -> Reg:
         """CUDA's `__syncthreads_count`."""
+
+    @abstractmethod
+    def await_grid(self) -> None:
+        """In a cooperative launch, wait until one thread of each block has come here."""
+
+    @abstractmethod
+    def exit_thread(self) -> None:
+        """`exit`."""
 
     @abstractmethod
     def ballot(self, members: Reg, predicate: Reg) -> Reg:
@@ -50,3 +58,11 @@ class Simt(Primitives, ABC):
         self, in_bounds: Reg, array: str, indices: Sequence[Reg], extents: Sequence[Reg]
     ) -> None:
         """Report an access to `array` unless it is `in_bounds`, if the target checks indices."""
+
+    def hinted_load(self, type: str, pointer: Reg, hint: ReadHint) -> Reg:
+        """A load with a cache operator, which a target may ignore."""
+        return self.code.load(type, pointer)
+
+    def hinted_store(self, value: Reg, pointer: Reg, hint: WriteHint) -> None:
+        """A store with a cache operator, which a target may ignore."""
+        self.code.store(value, pointer)

@@ -17,7 +17,7 @@ from typing import Any, ClassVar, Literal, ParamSpec, Self, TypeVar
 from weakref import WeakSet
 
 from tilekit.arch import Arch
-from tilekit.errors import TileTypeError
+from tilekit.errors import TileSyntaxError, TileTypeError
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Value
 from tilekit.ir.types import DType
@@ -103,8 +103,11 @@ class Language(ABC):
     # Whether paths may give a variable different members of an enum, for `common` to convert.
     merges_enums = False
 
-    # Whether raising any exception is a failed assertion, and not an error in the kernel.
-    allows_raise = False
+    # Whether a recursion may end on a run-time condition. If not, all of it must be inlined.
+    allows_recursion = False
+
+    # Whether paths may give a variable None and something else, which makes it a `Maybe`.
+    merges_none = False
 
     # Whether operators treat a list as a tuple of the same items.
     lists_are_tuples = False
@@ -169,6 +172,13 @@ class Language(ABC):
     def sequence(self, value: object) -> object:
         """`value` as something to loop over or assign into: a host array may become an `Array`."""
         return value
+
+    def raise_unless(self, holds: object, kind: type[BaseException], *arguments: object) -> None:
+        """Fail the launch with `kind(*arguments)` unless the bool `holds`."""
+        raise TileSyntaxError(
+            "a kernel cannot raise an exception at run time",
+            hint="use `assert`, or `raise tk.static_exception(...)` to stop the compilation",
+        )
 
     def argument(self, value: object, dtype: DType, name: str) -> Value:
         """`value` as the argument `name` of a linked function, which takes a `dtype`."""

@@ -37,7 +37,11 @@ Scope = Literal["block", "cluster", "device", "system"]
 AtomicFunction = Literal["add", "min", "max", "and", "or", "xor", "xchg", "cas"]
 UpdateFunction = Literal[AtomicFunction, "min_nan", "max_nan", "inc", "dec"]
 
+# PTX's cache operators.
+ReadHint = Literal["ca", "cg", "cs", "lu", "cv"]
+WriteHint = Literal["wb", "cg", "cs", "wt"]
+
 ShuffleMode = Literal["idx", "up", "down", "bfly"]
 ThreadRegister = Literal["tid", "ntid", "laneid"]
-VariableSpace = Literal["constant", "global"]
+VariableSpace = Literal["constant", "global", "borrowed"]
 FailureKind = Literal["assertion", "index", "view"]

@@ -39,7 +39,9 @@ def render(message: Message, values: Sequence[Sequence[Number]]) -> str:
 
 def render_value(slot: Slot, elements: Sequence[Number]) -> str:
     style = slot.format
-    if isinstance(style, Conversion):
+    if slot.is_truth:
+        texts = [str(bool(element)) for element in elements]
+    elif isinstance(style, Conversion):
         texts = [_convert(style, slot.type.dtype, element) for element in elements]
     elif style.letter == "c":
         texts = [format(_code_point(int(element)), slot.spec) for element in elements]

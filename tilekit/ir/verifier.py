@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tilekit.errors import TileInternalError
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.control import AnyLoop, Block, Exit, Yield
+from tilekit.ir.ops.recursion import Recursive
 from tilekit.ir.types import TileType
 
 
@@ -54,6 +55,7 @@ def _types(values: Sequence[Value]) -> list[TileType]:
 def _yielded_types(owner: Op | None, region: Region) -> list[TileType]:
     if isinstance(owner, AnyLoop):
         return _types(owner.carried)
-    if region.arguments:  # A combiner takes two of everything that it yields.
+    # A combiner takes two of everything that it yields.
+    if region.arguments and not isinstance(owner, Recursive):
         return _types(region.arguments[: len(region.arguments) // 2])
     return _types(owner.results) if owner else []

@@ -6,6 +6,7 @@ from tilekit.arch import Arch
 from tilekit.codegen.kernel import emit_kernel
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.memory import FromAddress
+from tilekit.ir.ops.threads import JoinGrid
 from tilekit.ir.ops.variables import VariableAddress
 from tilekit.ir.printer import format_kernel
 from tilekit.passes import contracts
@@ -59,6 +60,7 @@ class Lowered:
             linked=linked,
             limits={p.name: p.magnitude_limit for p in kernel.parameters if p.magnitude_limit},
             follows_addresses=bool(kernel.body.find(FromAddress)),
+            cooperative=bool(kernel.body.find(JoinGrid)),
         )
 
     def _for_gpu(self) -> _Code:

@@ -23,7 +23,8 @@ def describe_output(kernel: Kernel) -> Description | None:
         "first_print": list(prints[0].message.location[:3]) if prints else None,
         "prints": {str(op.message.key): message_to_json(op.message) for op in prints},
         "failures": {
-            str(op.message.key): [op.kind, message_to_json(op.message)] for op in failures
+            str(op.message.key): [op.error or op.kind, message_to_json(op.message)]
+            for op in failures
         },
     }
 

@@ -43,6 +43,7 @@ class Program:
     linked: tuple[Linked, ...]
     limits: dict[str, int]  # The `magnitude_limit` of each parameter that has one, by name.
     follows_addresses: bool = False  # Whether it makes pointers of integers, which lead anywhere.
+    cooperative: bool = False  # Whether all blocks of the grid must run at once.
 
     def runs_on(self, capability: int) -> bool:
         """Whether the driver can compile this PTX for a GPU of the given compute capability."""
@@ -69,6 +70,7 @@ class Program:
             "linked": list(map(_encode_linked, self.linked)),
             "limits": self.limits,
             "follows_addresses": self.follows_addresses,
+            "cooperative": self.cooperative,
         }
         return [json.dumps(metadata).encode(), self.code, self.llvm_ir.encode()]
 
@@ -96,6 +98,7 @@ class Program:
             linked=tuple(map(_decode_linked, metadata.get("linked", []))),
             limits={str(n): int(limit) for n, limit in dict(metadata.get("limits", {})).items()},
             follows_addresses=bool(metadata.get("follows_addresses")),
+            cooperative=bool(metadata.get("cooperative")),
         )
 
 

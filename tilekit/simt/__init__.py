@@ -9,6 +9,7 @@ from tilekit.language.printing.functions import printf
 from tilekit.signature.elements import complex64, complex128
 from tilekit.simt import (
     atomic,  # noqa: F401
+    cg,  # noqa: F401
     libdevice,  # noqa: F401
     positions,  # noqa: F401
     random,  # noqa: F401
@@ -16,6 +17,7 @@ from tilekit.simt import (
 )
 from tilekit.simt.arrays import views  # noqa: F401
 from tilekit.simt.arrays.memory import const, local, shared
+from tilekit.simt.cache_hints import ldca, ldcg, ldcs, ldcv, ldlu, stcg, stcs, stwb, stwt
 from tilekit.simt.collectives import (
     activemask,
     all_sync,
@@ -90,7 +92,6 @@ from tilekit.simt.host.streams import (
 )
 from tilekit.simt.kernels import jit
 from tilekit.simt.numbers.math_functions import brev, cbrt, clz, ffs, fma, popc, selp
-from tilekit.simt.numbers.scalars import unsupported
 from tilekit.simt.parallel import parallel_for
 from tilekit.simt.positions import blockDim, blockIdx, grid, gridDim, gridsize, threadIdx
 from tilekit.simt.types import typeof, void
@@ -116,6 +117,7 @@ __all__ = [
     "blockIdx",
     "brev",
     "cbrt",
+    "cg",
     "close",
     "clz",
     "complex128",
@@ -149,6 +151,11 @@ __all__ = [
     "is_supported_version",
     "jit",
     "lanemask_lt",
+    "ldca",
+    "ldcg",
+    "ldcs",
+    "ldcv",
+    "ldlu",
     "legacy_default_stream",
     "libdevice",
     "list_devices",
@@ -180,7 +187,11 @@ __all__ = [
     "shfl_sync",
     "shfl_up_sync",
     "shfl_xor_sync",
+    "stcg",
+    "stcs",
     "stream",
+    "stwb",
+    "stwt",
     "synchronize",
     "syncthreads",
     "syncthreads_and",
@@ -206,8 +217,6 @@ def __getattr__(name: str) -> Any:
         return positions.laneid()
     if isinstance(dtype := DTYPES.get(name) or getattr(types, name, None), DType):
         return dtype
-    if name == "cg":
-        raise unsupported("cooperative groups")
     if name == "laneid":
         raise AttributeError("`laneid` exists only inside a kernel: write `simt.laneid` there")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -19,7 +19,7 @@ from tilekit.language.elementwise import evaluate
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted, reinterpreted
 from tilekit.language.printing import functions as printing
-from tilekit.language.printing.checks import assert_
+from tilekit.language.printing.checks import raise_unless
 from tilekit.signature.dtypes import is_numba_type
 from tilekit.signature.elements import CompoundDType, find_element
 from tilekit.simt.arrays import indexing, reductions, ufuncs
@@ -42,10 +42,8 @@ from tilekit.simt.numbers.scalars import (
     cast,
     element_dtype,
     integer,
-    is_float,
     is_real,
     numpy_dtype,
-    operand,
     typed,
     unify,
     without_ops,
@@ -95,17 +93,18 @@ def _is_identical(x: object, y: object) -> Any:
 
 
 def _dividing(function: Function, x: object, y: object) -> Any:
-    """Under `debug`, an integer division by zero fails. Floats have an infinity or a NaN for it."""
+    """Under `debug`, a division by zero fails, even of floats."""
     result = arithmetic.OVERRIDES[function](x, y)
-    if current().kernel.options.debug and not any(is_float(operand(each)) for each in (x, y)):
-        assert_(Scalar(cast(y, bool_)), "integer division by zero")
+    if current().kernel.options.debug:
+        raise_unless(cast(y, bool_), ZeroDivisionError, "division by zero")
     return result
 
 
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod, divmod)
 _ON_SCALARS: dict[Any, Function] = {
     **arithmetic.OVERRIDES,
     **math_functions.OVERRIDES,
-    **{f: functools.partial(_dividing, f) for f in (operator.floordiv, operator.mod, divmod)},
+    **{f: functools.partial(_dividing, f) for f in _DIVISIONS},
     len: lambda array: indexing.as_array(array).length(),
 }
 
@@ -118,9 +117,10 @@ class ThreadLanguage(Language):
     array_type = Array
     compound_type = staticmethod(from_parts)
     allows_unassigned = True
-    allows_raise = True
+    allows_recursion = True
     indexes_tuples = True
     merges_enums = True
+    merges_none = True
     overrides = {
         **{function: dispatching(function, meaning) for function, meaning in _ON_SCALARS.items()},
         **complexes.OVERRIDES,
@@ -159,7 +159,7 @@ class ThreadLanguage(Language):
         return first, last, stride
 
     def sequence(self, value: object) -> object:
-        return indexing.as_array(value) if isinstance(value, np.ndarray) else value
+        return indexing.as_array(value) if indexing.is_host_array(value) else value
 
     def stage(self, number: object) -> Staged:
         if isinstance(number, np.void):
@@ -184,6 +184,9 @@ class ThreadLanguage(Language):
             kinds = " or ".join(dict.fromkeys(map(describe, values)))
             raise TileTypeError(f"the type of `{name}` depends on the path taken: {kinds}")
         return _in_any_space
+
+    def raise_unless(self, holds: object, kind: type[BaseException], *arguments: object) -> None:
+        raise_unless(cast(holds, bool_), kind, *arguments)
 
     def argument(self, value: object, dtype: DType, name: str) -> Value:
         return cast(value, dtype, name)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 from tilekit.errors import TileValueError
-from tilekit.frontend.staging import current
+from tilekit.frontend.staging import Stageable, current
 from tilekit.ir.core import Op, Value
 from tilekit.ir.ops.control import BlockCount, BlockId
 from tilekit.ir.ops.threads import SpecialRegister
@@ -17,8 +18,18 @@ from tilekit.language.operands import converted
 from tilekit.simt.numbers.scalars import Scalar, emitted, thread_builtin
 
 
-class Dim3:
-    """Three int32, `x`, `y` and `z`."""
+class Position(tuple[Scalar, ...]):
+    """Three int32. It is not a named tuple, since it prints as a plain one."""
+
+    x, y, z = (property(operator.itemgetter(axis)) for axis in range(3))
+
+    @classmethod
+    def _make(cls, items: Iterable[Scalar]) -> Position:
+        return cls(items)
+
+
+class Dim3(Stageable):
+    """In a kernel, a tuple of three int32 that are also called `x`, `y` and `z`."""
 
     def __init__(self, name: str, register: Callable[[int], Op]):
         def read(axis: int) -> Scalar:
@@ -29,6 +40,9 @@ class Dim3:
 
     def __repr__(self) -> str:
         return f"<simt.{self.__name__}>"
+
+    def stage(self, spelling: str | None) -> Any:
+        return Position(map(self.along, range(3)))
 
     x = property(lambda self: self.along(0))
     y = property(lambda self: self.along(1))

@@ -122,7 +122,7 @@ def _restoring_variables(site: Site) -> Iterator[None]:
     saved = {
         address: site.read(address, variable.nbytes)
         for variable, address in site.executable.variables.items()
-        if variable.space == "global"
+        if variable.space != "constant"
     }
     try:
         yield

@@ -226,17 +226,6 @@ def test_a_scalar_views_its_bits():
 
 
 @pytest.mark.parametrize(
-    "body, feature",
-    [
-        (lambda x: simt.cg.this_grid(), "cooperative groups"),
-    ],
-)
-def test_what_is_out_of_scope_says_so(body, feature):
-    with pytest.raises(tk.TileUnsupportedFeatureError, match=f"{feature} are not supported"):
-        run_alone(body, np.zeros(1))
-
-
-@pytest.mark.parametrize(
     "body, message",
     [
         (lambda x: x[x[0]], "an index must be an integer"),

@@ -12,6 +12,8 @@ from tilekit.ir.ops.thread_memory import (
     ConstantArray,
     DynamicSharedBytes,
     ElementAccess,
+    HintedRead,
+    HintedWrite,
     LocalArray,
     Promise,
     ReadElement,
@@ -96,6 +98,18 @@ def lower_write_element(op: WriteElement, emit: Emitter) -> None:
     if dtype.is_bool:
         element = emit.code.resize(element, "i8")
     emit.code.store(element, _address(op, dtype, emit), dtype.itemsize)
+
+
+@lowers(HintedRead)
+def lower_hinted_read(op: HintedRead, emit: Emitter) -> Fragment:
+    pointer = _address(op, op.dtype, emit)
+    return {0: emit.target.simt.hinted_load(register_type(op.dtype), pointer, op.hint)}
+
+
+@lowers(HintedWrite)
+def lower_hinted_write(op: HintedWrite, emit: Emitter) -> None:
+    pointer = _address(op, op.value.dtype, emit)
+    emit.target.simt.hinted_store(emit.scalar(op.value), pointer, op.hint)
 
 
 @lowers(UpdateElement)

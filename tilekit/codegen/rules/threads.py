@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from tilekit.codegen.emitter import Emitter, Fragment, lowers, lowers_elementwise
 from tilekit.codegen.llvm import Reg
 from tilekit.codegen.rules.control import Merge
@@ -11,12 +13,14 @@ from tilekit.ir.ops.threads import (
     CountInBlock,
     ExactBinary,
     Fence,
+    JoinGrid,
     Match,
     RisingFor,
     Shuffle,
     Sleep,
     SpecialRegister,
     SyncBlock,
+    SyncGrid,
     SyncWarp,
 )
 
@@ -67,6 +71,21 @@ def _unroll_fully(emit: Emitter) -> str:
 @lowers(SyncBlock)
 def lower_sync_block(op: SyncBlock, emit: Emitter) -> None:
     emit.target.simt.sync_block()
+
+
+@lowers(JoinGrid)
+def lower_join_grid(op: JoinGrid, emit: Emitter) -> None:
+    """Only the launch changes."""
+
+
+@lowers(SyncGrid)
+def lower_sync_grid(op: SyncGrid, emit: Emitter) -> None:
+    code, target = emit.code, emit.target
+    position = functools.reduce(code.or_, (target.threads.special("tid", n) for n in range(3)))
+    target.simt.sync_block()
+    with code.when(code.icmp("eq", position, 0)):
+        target.simt.await_grid()
+    target.simt.sync_block()
 
 
 @lowers_elementwise(CountInBlock)

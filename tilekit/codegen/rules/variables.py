@@ -18,5 +18,6 @@ def lower_variable_address(op: VariableAddress, emit: Emitter) -> Fragment:
     symbol = Reg(pointer, f"@{op.symbol}")
     if is_constant:
         return {0: symbol}
-    facts = f"!invariant.load !{{}}, !align !{{i64 {VARIABLE_ALIGNMENT}}}"
+    alignment = VARIABLE_ALIGNMENT if op.space == "global" else 1
+    facts = f"!invariant.load !{{}}, !align !{{i64 {alignment}}}"
     return {0: code.pure(pointer, f"load {pointer}, {symbol}, align 8, {facts}")}

@@ -28,6 +28,7 @@ from tilekit.frontend.bytecode.graph import entry_block
 from tilekit.frontend.interpreter.binding import bind
 from tilekit.frontend.interpreter.frame import Frame
 from tilekit.frontend.interpreter.generators import CollectingFrame, EnteringFrame, ExitingFrame
+from tilekit.frontend.interpreter.recursion import Recursions
 from tilekit.frontend.interpreter.static_evaluation import called_indirectly
 from tilekit.frontend.limits import MAX_CALL_DEPTH
 from tilekit.frontend.python import semantics
@@ -47,6 +48,7 @@ from tilekit.frontend.values.objects import (
     State,
     static_keywords,
 )
+from tilekit.frontend.values.optionals import Maybe, unwrapped
 from tilekit.ir.core import Kernel
 
 FrameT = TypeVar("FrameT", bound=Frame)
@@ -61,11 +63,13 @@ class Tracer(Context):
     def __init__(self, kernel: Kernel, language: Language, arch: Arch):
         super().__init__(kernel, language, arch)
         self.frames: list[Frame] = []
+        self._recursions = Recursions(self)
 
     def argument_names(self) -> list[str | None]:
         return self.frames[-1].argument_names
 
     def invoke(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        function = unwrapped(function)
         if isinstance(function, Closure):
             return self.inline(function, args, kwargs)
         if isinstance(function, MethodType):
@@ -89,6 +93,8 @@ class Tracer(Context):
     def run_natively(
         self, meaning: Any, args: Sequence[Any], kwargs: Mapping[str, Any], called: object
     ) -> Any:
+        if Maybe in map(type, (*args, *kwargs.values())) and not semantics.takes_none(called):
+            args, kwargs = list(map(unwrapped, args)), {n: unwrapped(x) for n, x in kwargs.items()}
         operands = inspected_operands(called, [*args, *kwargs.values()])
         inlines = isinstance(called, SAFE_TO_HASH) and called in semantics.MEANINGS
         watch_operands(self.dependencies, operands, inlines)
@@ -128,7 +134,13 @@ class Tracer(Context):
         arguments = bind(function, args, kwargs)
         if flags & CO_GENERATOR:
             return Generated(Generator(function, arguments))
-        return self.run_to_end(self.new_frame(Frame, function, arguments))
+
+        def run(slots: Mapping[int, object]) -> object:
+            return self.run_to_end(self.new_frame(Frame, function, slots))
+
+        if self.language.allows_recursion:
+            return self._recursions.call(function, arguments, run)
+        return run(arguments)
 
     def drain(self, generator: Generator) -> tuple[object, ...]:
         frame = self.new_frame(CollectingFrame, generator.function, generator.arguments)
@@ -160,9 +172,11 @@ class Tracer(Context):
             )
         location = self.location
         self.frames.append(frame)
-        with _room_to_recurse():
-            end = frame.run(start)
-        self.frames.pop()
+        try:
+            with _room_to_recurse():
+                end = frame.run(start)
+        finally:
+            self.frames.pop()
         self.location = location
         if end is None:
             raise PathEnded

@@ -9,7 +9,7 @@ from typing import Any
 
 from tilekit.errors import Location, TileSyntaxError, TileTypeError, TileValueError
 from tilekit.frontend.bytecode.blocks import BasicBlock
-from tilekit.frontend.bytecode.instructions import CallShape, Formatting, Opcode
+from tilekit.frontend.bytecode.instructions import UNBOUND, CallShape, Formatting, Opcode
 from tilekit.frontend.bytecode.structure import SourceLoop, structure_from
 from tilekit.frontend.interpreter.exits import Label
 from tilekit.frontend.interpreter.loops import LoopTracer
@@ -20,6 +20,7 @@ from tilekit.frontend.python.iteration import Counted, counted, is_counted, item
 from tilekit.frontend.python.iterators import Generated, Stepper
 from tilekit.frontend.python.operators import truth
 from tilekit.frontend.staging import Stageable, Staged
+from tilekit.frontend.values.aggregates import describe
 from tilekit.frontend.values.context import Context, PathEnded
 from tilekit.frontend.values.objects import Closure, State, StaticItems, static_keywords
 from tilekit.ir.core import Region, Value
@@ -177,16 +178,13 @@ class Frame(Machine):
 
     def trace_raise(self, exception: object) -> None:
         kind = exception if isinstance(exception, type) else type(exception)
-        allowed = BaseException if self.trace.language.allows_raise else AssertionError
-        if not issubclass(kind, allowed):
-            raise TileSyntaxError(
-                "a kernel cannot raise an exception at run time",
-                hint="use `assert`, or `raise tk.static_exception(...)` to stop the compilation",
-            )
-        message = exception.args[:1] if isinstance(exception, BaseException) else ()
-        if kind is not AssertionError:
-            message = message or (kind.__name__,)
-        self.trace.language.overrides[AssertionError](*message or [None])
+        if not issubclass(kind, BaseException):
+            raise TileSyntaxError(f"a kernel cannot raise {describe(exception)}")
+        arguments = exception.args if isinstance(exception, BaseException) else ()
+        if issubclass(kind, AssertionError):
+            self.trace.language.overrides[AssertionError](*arguments[:1])
+        else:
+            self.trace.language.raise_unless(False, kind, *arguments)
         self.trace.add(Unreachable())
 
     # Branches
@@ -318,6 +316,13 @@ class Frame(Machine):
         self.argument_names = [self.spelling(position, stack[position]) for position in positions]
         super().call(shape)
         self.argument_names = []
+
+    def load(self, slot: int) -> None:
+        if slot in self.assigned_in_loops and self.state.variables.get(slot, UNBOUND) is UNBOUND:
+            self.early_reads.append((slot, self.trace.location))
+            self.trace.add(Unreachable())
+            raise PathEnded
+        super().load(slot)
 
     def store(self, slot: int) -> None:
         if isinstance(self.state.stack[-1], StaticItems):

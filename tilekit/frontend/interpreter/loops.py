@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tilekit.errors import TileError, TileInternalError
+from tilekit.errors import TileError, TileInternalError, TileSyntaxError
 from tilekit.frontend.bytecode.instructions import UNBOUND, Opcode
 from tilekit.frontend.bytecode.structure import SourceLoop
 from tilekit.frontend.interpreter.machine import Machine
@@ -39,6 +39,7 @@ class LoopTracer:
         slots = (loop.slots(Opcode.STORE) - loop.slots(Opcode.SET_ASIDE)) & loop.header.live
         cells = [self.entry.variables.get(slot) for slot in sorted(loop.slots(Opcode.STORE_CELL))]
         assigned: list[Key] = [*sorted(slots), *(cell for cell in cells if isinstance(cell, Cell))]
+        self.slots = slots if self.trace.language.allows_unassigned else set()
         for key in assigned:
             if self.entry.variables.get(key, UNBOUND) is UNBOUND:
                 lenient = self.trace.language.allows_unassigned
@@ -79,8 +80,11 @@ class LoopTracer:
     def _trace_body(
         self, iteration: Iteration, index: Value | None
     ) -> tuple[Region, list[Value], dict[Key, list[Value]]]:
-        progress, now = self.trace.progress, Identity()
+        frame, progress, now = self.frame, self.trace.progress, Identity()
+        outer, earlier_reads = frame.assigned_in_loops, len(frame.early_reads)
+        frame.assigned_in_loops = outer | self.slots
         while True:
+            del frame.early_reads[earlier_reads:]
             self.frame.state = self.entry.copy()
             arguments = {}
             for key, value in self.initial.items():
@@ -95,6 +99,10 @@ class LoopTracer:
             progress = self.trace.progress = forgetting(progress, used)
             if end is None or not used and self._is_stable(end, body):
                 break
+        frame.assigned_in_loops = outer
+        for slot, location in frame.early_reads:
+            if slot not in outer:
+                raise TileSyntaxError(f"undefined variable `{frame.name_of(slot)}`", location)
 
         body.arguments = [index] if index else []
         initial, following = [], []

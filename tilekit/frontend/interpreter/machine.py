@@ -21,6 +21,7 @@ from tilekit.frontend.bytecode.instructions import (
 from tilekit.frontend.staging import Staged
 from tilekit.frontend.values.context import Context
 from tilekit.frontend.values.objects import Cell, Closure, Conflict, Key, State
+from tilekit.frontend.values.optionals import unwrapped
 
 # The flags of MAKE_FUNCTION, in the order in which their values leave the stack.
 _CELLS, _LAZY_ANNOTATIONS, _ANNOTATIONS, _KEYWORD_DEFAULTS, _DEFAULTS = 8, 16, 4, 2, 1
@@ -34,6 +35,10 @@ class Machine(ABC):
         self.names = slot_names(function.code)
         # The source text of stack entries, such as "x.shape", for error messages.
         self.spellings: dict[int, tuple[str, object]] = {}
+        # Variables with no value yet, which an earlier iteration of an open loop may assign. A path
+        # that reads one ends there, until the loop has learned its type from the other paths.
+        self.assigned_in_loops: frozenset[int] = frozenset()
+        self.early_reads: list[tuple[int, Location | None]] = []
 
     @abstractmethod
     def perform(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any: ...
@@ -166,7 +171,7 @@ class Machine(ABC):
         self.perform(what.function, (self.state.stack[-what.depth], *operands), {})
 
     def unpack(self, targets: Unpacking) -> None:
-        source, needed = self.pop(), targets.before + (targets.after or 0)
+        source, needed = unwrapped(self.pop()), targets.before + (targets.after or 0)
         if isinstance(source, Staged) and targets.after is None:
             source = source.unpack(needed)
         items = list(self.perform(tuple, [source], {}))

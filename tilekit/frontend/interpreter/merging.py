@@ -19,6 +19,7 @@ from tilekit.frontend.values.aggregates import (
 )
 from tilekit.frontend.values.context import Context
 from tilekit.frontend.values.objects import Conflict, Key, State
+from tilekit.frontend.values.optionals import Maybe
 from tilekit.frontend.values.progress import Identity
 from tilekit.ir.core import Op, Value
 from tilekit.ir.ops.arithmetic import Constant, constant_of
@@ -38,6 +39,8 @@ def align(
             f"which iterator `{name}` holds depends on the path taken",
             hint="keep the items with `tuple(...)`, or make the iterator where it is used",
         )
+    if trace.language.merges_none and any(x is None or isinstance(x, Maybe) for x in values):
+        return _align_optionals(trace, name, values, paths)
     varying = (Staged, Enum) if trace.language.merges_enums else Staged
     if all(isinstance(value, varying) or is_number(value) for value in values):
         return _align_leaves(trace, name, values, paths)
@@ -53,6 +56,19 @@ def align(
     return [
         parts.rebuild([column[path] for column in columns]) for path, parts in enumerate(aggregates)
     ]
+
+
+def _align_optionals(
+    trace: Context, name: str, values: Sequence[object], paths: Sequence[list[Op]]
+) -> list[object]:
+    optionals = [x if isinstance(x, Maybe) else Maybe(x is not None, x) for x in values]
+    model = next(each.value for each in optionals if each.value is not None)
+    contents = []
+    for each, path in zip(optionals, paths):
+        with trace.appending_to(path):
+            contents.append(zeros_like(trace, model) if each.value is None else each.value)
+    flags = align(trace, name, [each.is_present for each in optionals], paths)
+    return list(map(Maybe, flags, align(trace, name, contents, paths)))
 
 
 def _align_leaves(
@@ -74,6 +90,15 @@ def _align_leaves(
 def _have_one_type(values: Sequence[object]) -> bool:
     types = [_staged_type(value) for value in values]
     return types[0] is not None and all(each == types[0] for each in types)
+
+
+def have_one_form(first: object, second: object) -> bool:
+    """Whether two values differ in nothing but their IR values."""
+    if isinstance(first, Staged):
+        return _have_one_type([first, second])
+    if first is second or not (left := take_apart(first)) or not (right := take_apart(second)):
+        return same(first, second)
+    return left.form == right.form and all(map(have_one_form, left.children, right.children))
 
 
 def _staged_type(value: object) -> Hashable:

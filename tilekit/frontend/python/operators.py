@@ -25,6 +25,7 @@ from tilekit.frontend.values.aggregates import (
 from tilekit.frontend.values.context import context
 from tilekit.frontend.values.host_values import is_generated
 from tilekit.frontend.values.objects import OnePass
+from tilekit.frontend.values.optionals import Maybe, unwrapped
 from tilekit.frontend.values.progress import forgetting, moved
 from tilekit.frontend.values.records import compared_fields, user_method
 from tilekit.ir.core import Value
@@ -69,6 +70,8 @@ def is_opaque(value: object) -> bool:
 
 def truth(value: object) -> bool | Value:
     """The truth of `value`: a bool if it is known, and otherwise a scalar bool."""
+    if isinstance(value, Maybe):
+        return truth(combine([value.is_present, value.value], decisive=False))
     if isinstance(value, Staged):
         condition = context().language.condition(value)
         known = constant_of(condition) if isinstance(condition, Value) else condition
@@ -136,6 +139,8 @@ def unary(function: Function, value: object) -> object:
 def binary(function: Function, left: Any, right: Any) -> object:
     if complex in (type(left), type(right)) and is_plain(left) and is_plain(right):
         return _fold(function, left, right)
+    if isinstance(left, Maybe) or isinstance(right, Maybe):
+        return _on_optionals(function, left, right)
     if is_numeric(left) and is_numeric(right):
         check_integer_result(function, (left, right))
         return in_language(function, left, right)
@@ -165,6 +170,18 @@ def binary(function: Function, left: Any, right: Any) -> object:
     if is_plain(left) and is_plain(right):
         return _fold(function, left, right)
     return in_language(function, left, right)
+
+
+def _on_optionals(function: Function, left: object, right: object) -> object:
+    if function is operator.ne:
+        return logical_not(_on_optionals(operator.eq, left, right))
+    if function is not operator.eq:
+        return binary(function, unwrapped(left), unwrapped(right))
+    optional, other = (left, right) if isinstance(left, Maybe) else (right, left)
+    assert isinstance(optional, Maybe)
+    both_none = combine((is_identical(each, None) for each in (left, right)), decisive=False)
+    agree = combine([optional.is_present, _equal(optional.value, other)], decisive=False)
+    return combine([both_none, agree], decisive=True)
 
 
 def in_place(function: Function, left: object, right: object) -> object:
@@ -225,6 +242,8 @@ def _compares_by_parts(value: object) -> bool:
 def _equal(left: Any, right: Any) -> object:
     """`==` as containers apply it to their items, which must each be one value."""
     pairs: Iterable[tuple[object, object]]
+    if isinstance(left, Maybe) or isinstance(right, Maybe):
+        return _on_optionals(operator.eq, left, right)
     if (result := _users_operator("eq", left, right)) is not NotImplemented:
         return result
     if not _compares_by_parts(left) and not _compares_by_parts(right):
@@ -289,6 +308,13 @@ def _may_be_one_member(left: object, right: object) -> bool:
 
 
 def is_identical(left: object, right: object) -> object:
+    for optional, other in ((left, right), (right, left)):
+        if isinstance(optional, Maybe):
+            if other is None:
+                return logical_not(optional.is_present)
+            return combine(
+                [optional.is_present, is_identical(optional.value, other)], decisive=False
+            )
     has_sentinel = any(each is None or each is NotImplemented for each in (left, right))
     if has_sentinel or not (isinstance(left, Staged) or isinstance(right, Staged)):
         return left is right

@@ -308,3 +308,19 @@ _STRUCTURAL: list[Function] = [
     slice,
 ]
 MEANINGS |= {function: function for function in _STRUCTURAL}
+
+# These take None as readily as anything else. All others use the value in a `Maybe`.
+_TAKE_NONE = {
+    *(bool, operator.not_, operator.is_, operator.is_not, operator.eq, operator.ne, syntax.is_in),
+    *(syntax.make_tuple, syntax.make_list, syntax.make_dict, syntax.add_entry, list.append),
+    *(dict, dataclasses.replace, functools.partial),
+}
+
+
+def takes_none(function: object) -> bool:
+    """Whether a native callable only tests its arguments, keeps them or passes them on."""
+    if isinstance(function, type) and (
+        dataclasses.is_dataclass(function) or hasattr(function, "_make")
+    ):
+        return True
+    return hasattr(function, "py_func") or any(function is each for each in _TAKE_NONE)

@@ -14,6 +14,7 @@ import numpy as np
 from tilekit.frontend.bytecode.instructions import UNBOUND
 from tilekit.frontend.staging import Staged
 from tilekit.frontend.values.objects import Aggregate, Cell, Closure
+from tilekit.frontend.values.optionals import Maybe
 from tilekit.frontend.values.strings import Field, FormattedString
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import Number, constant_of
@@ -147,6 +148,8 @@ def describe(value: object) -> str:
         return f"{type(value).__name__}.{value.name}"
     if type(value) in (tuple, list, dict):
         return f"a {type(value).__name__} of length {len(value)}"  # type: ignore[arg-type]
+    if isinstance(value, Maybe):
+        return f"{describe(value.value)} or None"
     if isinstance(value, Closure):
         return f"the function {value.__name__}"
     return str(getattr(value, "__name__", f"an object of type {type(value).__name__}"))

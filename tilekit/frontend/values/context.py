@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -29,7 +29,7 @@ class Context(Trace):
         # Maps a carried value that its loop never changes to its initial value.
         self.aliases: dict[Value, Value] = {}
         self.progress: Progress = {}
-        self._nesting = 0
+        self.nesting = 0  # How many run-time branches and loops are open.
         self._steps = 0
         self._op_count = 0
 
@@ -43,6 +43,18 @@ class Context(Trace):
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self.invoke(function, args, kwargs)
+
+    def checkpoint(self) -> Callable[[], None]:
+        """A function that takes back all that is traced from now on, even after an error."""
+        count, place = len(self.ops), (self.location, self.progress, self.nesting)
+        spent = self._steps, self._op_count
+
+        def undo() -> None:
+            del self.ops[count:]
+            self.location, self.progress, self.nesting = place
+            self._steps, self._op_count = spent
+
+        return undo
 
     def resolve(self, value: Value) -> Value:
         while value in self.aliases:
@@ -76,15 +88,15 @@ class Context(Trace):
                 "a function that combines elements cannot branch or loop at run time",
                 hint="choose between values with `tk.where`",
             )
-        if self._nesting == MAX_NESTING:
+        if self.nesting == MAX_NESTING:
             raise TileRecursionError(
                 f"run-time branches and loops nest more than {MAX_NESTING} deep",
                 hint="calls are inlined, so a recursion must end on a compile-time condition",
             )
-        self._nesting += 1
+        self.nesting += 1
         with self.region() as region:
             yield region
-        self._nesting -= 1
+        self.nesting -= 1
 
 
 def _too_long(limit: str) -> TileRecursionError:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tilekit.errors import Location
 from tilekit.ir.core import Kernel, Op, Value, op
 from tilekit.ir.modes import FailureKind
+from tilekit.ir.ops.threads import SyncGrid
 from tilekit.ir.output_formats import Conversion, Spec
 from tilekit.ir.shapes import padded_shape
 from tilekit.ir.types import TileType, global_pointer
@@ -47,6 +48,11 @@ class Slot(NamedTuple):
     type: TileType
     spec: str
     is_c: bool = False  # Whether `spec` is a C conversion, rather than a Python format spec.
+
+    @property
+    def is_truth(self) -> bool:
+        """Whether it is a bool with no spec, which reads "True" or "False"."""
+        return self.type.dtype.is_bool and not self.spec
 
     @property
     def format(self) -> Conversion | Spec:
@@ -146,6 +152,7 @@ class Fail(Report):
     values: tuple[Value, ...]
     message: Message
     kind: FailureKind
+    error: str | None = None  # The class that a `raise` names. See `frontend/raised.py`.
 
 
 @op("failure_count", pure=True)
@@ -158,4 +165,6 @@ class FailureCount(Op):
 
 def raises_failures(kernel: Kernel) -> bool:
     """Whether a launch waits for the kernel and raises its failure, which then does not trap."""
+    if kernel.body.find(SyncGrid):  # The other blocks would wait forever for one that has left.
+        return False
     return kernel.options.debug or any(fail.kind == "view" for fail in kernel.body.find(Fail))

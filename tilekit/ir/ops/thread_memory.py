@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilekit.ir.core import Access, Op, Value, op
-from tilekit.ir.modes import UpdateFunction
+from tilekit.ir.modes import ReadHint, UpdateFunction, WriteHint
 from tilekit.ir.ops.memory import Advance
 from tilekit.ir.types import (
     DType,
@@ -135,6 +135,31 @@ class WriteElement(ElementAccess):
 
     def accesses(self) -> list[Access]:
         return [Access(self.base, writes=True)]
+
+
+@op("hinted_read")
+class HintedRead(ElementAccess):
+    """Read a number, with a hint for the caches. It is never merged with another read."""
+
+    base: Value
+    indices: tuple[Value, ...]
+    strides: tuple[Value, ...]
+    dtype: DType
+    hint: ReadHint
+
+    def result_types(self) -> list[TileType]:
+        self.require_int64_axes()
+        return [TileType(self.dtype)]
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.base, reads=True)]
+
+
+@op("hinted_write")
+class HintedWrite(WriteElement):
+    """Write a number, with a hint for the caches."""
+
+    hint: WriteHint
 
 
 @op("update_element")

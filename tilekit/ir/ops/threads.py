@@ -51,6 +51,16 @@ class SyncBlock(Op):
     """Wait for every thread of the block that has not exited."""
 
 
+@op("join_grid")
+class JoinGrid(Op):
+    """Do nothing, but make the launch cooperative: all blocks of its grid then run at once."""
+
+
+@op("sync_grid")
+class SyncGrid(JoinGrid):
+    """Wait for every block of the grid. The first thread of each must not have exited."""
+
+
 @op("count_in_block")
 class CountInBlock(Op):
     """A `SyncBlock` that gives the number of threads in which `predicate` holds."""

@@ -17,6 +17,9 @@ class VariableAddress(Op):
 
     A "constant" variable is stored in the module. For a "global" one, which modules share, the
     module holds only a pointer. The runtime fills in both when it loads the module.
+
+    A "borrowed" one is a user's array. It is like a global one, but may have any alignment, and
+    overlap any other array.
     """
 
     variable: str

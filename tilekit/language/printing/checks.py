@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from tilekit.errors import TileTypeError
+from tilekit.frontend.raised import remember
 from tilekit.frontend.staging import builtin, current
 from tilekit.ir.core import Value
 from tilekit.ir.modes import FailureKind
@@ -65,6 +66,15 @@ def fail_assertion(message: object = None) -> None:
     _fail_assertion(message, [])
 
 
+def raise_unless(holds: Value, kind: type[BaseException], *arguments: object) -> None:
+    """Stop the launch unless `holds`, as `raise kind(*arguments)` does."""
+    if not constant_of(holds):
+        with _unless_all(holds):
+            shown = arguments[0] if len(arguments) == 1 else arguments
+            detail = [": ", *text_of(shown)] if arguments else []
+            _fail("assertion", [kind.__name__, *detail], remember(kind))
+
+
 def check_access(allowed: Value, *explanation: str | Value | Sequence[Value]) -> None:
     """Stop the block with a `TileIndexError` unless all of `allowed` holds.
 
@@ -103,7 +113,7 @@ def _fail_assertion(message: object, where: list[Part]) -> None:
     _fail("assertion", ["assertion failed", *where, *detail])
 
 
-def _fail(kind: FailureKind, text: list[Part]) -> None:
+def _fail(kind: FailureKind, text: list[Part], error: str | None = None) -> None:
     block = block_indices()
     place = [f"{here()}: block ", *_tuple_text(block)]
     if current().kernel.model == "thread":
@@ -111,7 +121,7 @@ def _fail(kind: FailureKind, text: list[Part]) -> None:
         place += [", thread ", *_tuple_text(thread)]
     parts = [*place, ": ", *text]
     one_line = [part.replace("\n", "\\n") if isinstance(part, str) else part for part in parts]
-    current().add(Fail(block, *assemble([*one_line, "\n"]), kind))
+    current().add(Fail(block, *assemble([*one_line, "\n"]), kind, error))
 
 
 def _tuple_text(values: Sequence[Value]) -> list[Part]:

@@ -165,6 +165,8 @@ def joined(texts: Iterable[list[Part]], separator: list[Part]) -> Iterator[Part]
 def python_slot(type: TileType, text: str) -> Slot:
     """The slot for an f-string's spec, which must be one that the device can follow."""
     dtype, spec = type.dtype, Spec.parse(text)
+    if dtype.is_bool and not text and current().language.model == "thread":
+        return Slot(type, "")
     if spec is None:
         raise TileTypeError(f"the format spec {text!r} cannot be used on the device")
     check_field_size(spec.width, spec.precision, text)

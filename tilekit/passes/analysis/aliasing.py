@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from tilekit.ir.core import Access, Kernel, Parameter, Value
-from tilekit.ir.ops.arithmetic import Bitcast
+from tilekit.ir.ops.arithmetic import Bitcast, Select
 from tilekit.ir.ops.memory import Advance, FromAddress, View
+from tilekit.ir.ops.recursion import Recursive, RecursiveCall
 from tilekit.ir.ops.variables import VariableAddress
 from tilekit.ir.types import generic_pointer, global_pointer
 from tilekit.passes.analysis.liveness import Flow
@@ -23,12 +24,13 @@ class Aliasing:
                 self.parameters[op.result] = Parameter("", op.result)
         self.accesses = [access for op in self.flow.parent for access in op.accesses()]
         self._roots: dict[Value, list[Parameter]] = {}
+        self._passed = _passed_in_calls(self.flow)
 
     def _add_variables(self, names: list[str]) -> None:
-        """Count each device variable as a parameter with no name, which overlaps no other."""
+        """Count each device variable as a parameter with no name."""
         for op in self.flow.parent:
             if isinstance(op, VariableAddress):
-                group = -1 - names.index(op.variable)
+                group = None if op.space == "borrowed" else -1 - names.index(op.variable)
                 self.parameters[op.result] = Parameter("", op.result, alias_group=group)
 
     def roots(self, pointer: Value) -> list[Parameter]:
@@ -51,12 +53,16 @@ class Aliasing:
 
     def _origins(self, value: Value) -> list[Value]:
         producer = value.producer
+        if value in self._passed:
+            return self._passed[value]
         if value in self.flow.sources or producer is None:
             return self.flow.sources.get(value, [])
         if isinstance(producer, FromAddress):
             return []
         if isinstance(producer, Advance | View):
             return producer.operands[:1]
+        if isinstance(producer, Select) and value.dtype.kind == "pointer":
+            return [producer.x, producer.y]
         return [access.memory for access in producer.accesses()] or producer.operands
 
     def may_overlap(self, first: Value, second: Value) -> bool:
@@ -90,6 +96,22 @@ class Aliasing:
                 seen.add(value)
                 pending += self._origins(value)
         return not seen.isdisjoint(self.parameters)
+
+
+def _passed_in_calls(flow: Flow) -> dict[Value, list[Value]]:
+    """The values that each parameter and each result of a recursive function may take."""
+    passed: dict[Value, list[Value]] = {}
+    bodies = {op.label: op.body for op in flow.parent if isinstance(op, Recursive)}
+    for call in flow.parent if bodies else ():
+        if isinstance(call, RecursiveCall):
+            body = bodies[call.label]
+            targets, sources = (
+                [*body.arguments, *call.results],
+                call.operands + body.ops[-1].operands,
+            )
+            for target, source in zip(targets, sources):
+                passed.setdefault(target, []).append(source)
+    return passed
 
 
 def is_global(access: Access) -> bool:

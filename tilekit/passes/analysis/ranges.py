@@ -16,6 +16,7 @@ from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.modes import FLOORING, Predicate
 from tilekit.ir.ops.arithmetic import Binary, Cast, Compare, Constant, Select, Unary
 from tilekit.ir.ops.control import AnyLoop, Block, BlockCount, BlockId, Exit, For, If, Loop, Yield
+from tilekit.ir.ops.recursion import Recursive
 from tilekit.ir.ops.thread_memory import SMALL_ARRAY
 from tilekit.ir.ops.threads import SpecialRegister
 from tilekit.ir.types import DType, int32
@@ -120,6 +121,8 @@ class Ranges:
                     self._visit_loop(op, given[3:], known)
                 case Loop():
                     self._visit_loop(op, given, known)
+                case Recursive():
+                    self._visit(op.body, known)
                 case _ if len(op.results) == 1:
                     self._define(op.result, _result_range(op, given))
         return []

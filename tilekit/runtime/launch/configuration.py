@@ -69,6 +69,15 @@ class Configuration(NamedTuple):
             raise UsageValueError(message)
         return total
 
+    def check_resident(self, resident_blocks: int) -> None:
+        """Refuse a cooperative launch whose blocks cannot all run at once."""
+        if (blocks := math.prod(self.grid)) > resident_blocks:
+            raise UsageValueError(
+                f"the kernel uses its grid as a group, so all {blocks} blocks must run at once, "
+                f"but the device holds only {resident_blocks} of them",
+                hint="launch fewer blocks, and let each thread loop over its share of the work",
+            )
+
     def persistent_grid(self, cluster: int, resident_clusters: int) -> Dim3:
         """The row of blocks over which a persistent kernel spreads this grid."""
         blocks = math.prod(self.grid)

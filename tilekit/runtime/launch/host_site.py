@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import mmap
 import re
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tilekit.arch import WARP
 from tilekit.programs.program import Program
 from tilekit.runtime.arguments.array_view import ArrayView
 from tilekit.runtime.launch.configuration import Configuration
@@ -40,6 +42,9 @@ class HostExecutable(Executable):
 
     def symbol_address(self, name: str) -> int:
         return self.loaded.symbol_address(name)
+
+    def resident_blocks(self, threads: int, shared_bytes: int) -> int:
+        return jit.COOPERATIVE_THREADS // (math.ceil(threads / WARP) * WARP)
 
 
 class HostSite(Site):
@@ -89,14 +94,20 @@ class HostSite(Site):
         if program.persistent:
             resident_clusters = jit.RESIDENT_BLOCKS // program.cluster
             grid = configuration.persistent_grid(program.cluster, resident_clusters)
+        block = configuration.block_for(program)
+        shared_bytes = configuration.shared_bytes_for(program, program.target.arch.shared_limit)
+        if program.cooperative:
+            configuration.check_resident(
+                self.executable.resident_blocks(math.prod(block), shared_bytes)
+            )
         self.executable.loaded.launch(
             grid,
-            configuration.block_for(program),
-            configuration.shared_bytes_for(program, program.target.arch.shared_limit),
+            block,
+            shared_bytes,
             pack_parameters(program, configuration.grid, values),
             [map.bind(values) for map in program.tensor_maps],
             self._ranges + (_mapped_ranges() if program.follows_addresses else []),
-            program.cluster,
+            math.prod(grid) if program.cooperative else program.cluster,
         )
 
     def collect(self, written: Sequence[ArrayView]) -> None:

@@ -76,14 +76,22 @@ class DeviceExecutable(Executable):
             attribute = _launch_attribute("PROGRAMMATIC_STREAM_SERIALIZATION")
             attribute.value.programmaticStreamSerializationAllowed = 1
             config.attrs, config.numAttrs = [attribute], 1
+        if program.cooperative:
+            configuration.check_resident(self.resident_blocks(math.prod(block), shared_bytes))
+            attribute = _launch_attribute("COOPERATIVE")
+            attribute.value.cooperative = 1
+            config.attrs, config.numAttrs = [attribute], 1
         return config
+
+    def resident_blocks(self, threads: int, shared_bytes: int) -> int:
+        query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
+        return self.device.multiprocessors * call(query, self.function, threads, shared_bytes)
 
     @functools.cached_property
     def resident_clusters(self) -> int:
         """How many clusters, which may be single blocks, the device runs at once."""
         threads, shared_bytes = self.program.threads, self.program.shared_bytes
-        query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
-        blocks = self.device.multiprocessors * call(query, self.function, threads, shared_bytes)
+        blocks = self.resident_blocks(threads, shared_bytes)
         if (cluster := self.program.cluster) == 1:
             return blocks
         attribute = _launch_attribute("CLUSTER_DIMENSION")

@@ -25,6 +25,10 @@ class Executable(ABC):
     def symbol_address(self, name: str) -> int:
         """The address of one of the module's global variables."""
 
+    @abstractmethod
+    def resident_blocks(self, threads: int, shared_bytes: int) -> int:
+        """How many blocks of this size can run at once."""
+
 
 class Site(ABC):
     """One launch's memory and stream."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 import threading
 import warnings
@@ -16,6 +17,7 @@ from tilekit.errors import (
     TileUnsupportedFeatureError,
     TileValueError,
 )
+from tilekit.frontend.raised import raised_error
 from tilekit.ir.ops.output import FAILURE_SYMBOL, LOCKS_BYTES, STATE_BYTES, STATE_SYMBOL, State
 from tilekit.programs.description import Description
 from tilekit.programs.records import message_from_json, read_records
@@ -133,7 +135,8 @@ class _Watch:
         kind, entry = self.description["failures"][str(key)]
         message = message_from_json(entry)
         (record,) = read_records(self.site.read(address, message.record_bytes), {key: message})
-        return _ERRORS[kind](record.text.removesuffix("\n"), message.location)
+        make_error = _ERRORS.get(kind) or functools.partial(raised_error, kind)
+        return make_error(record.text.removesuffix("\n"), message.location)
 
     def warn_of_drops(self) -> None:
         state = self.state

@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilekit.errors import TileTypeError, TileValueError
-from tilekit.frontend.staging import current
+from tilekit.frontend.interpreter.merging import align
+from tilekit.frontend.staging import Staged, current
+from tilekit.frontend.values.aggregates import ir_values, map_leaves, with_ir_values
+from tilekit.frontend.values.context import context
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.memory import Advance
@@ -20,12 +23,13 @@ from tilekit.language.arguments import describe
 from tilekit.language.elementwise import select
 from tilekit.language.operands import converted, literal
 from tilekit.language.printing.checks import Shaped, check_in_bounds
+from tilekit.runtime.borrowed import borrow
 from tilekit.signature.elements import RecordDType
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.assignment import assign
 from tilekit.simt.arrays.memory import frozen
 from tilekit.simt.arrays.records import field_view, find_field, get_field, read, write
-from tilekit.simt.numbers.scalars import Scalar, cast, integer, operand, unify
+from tilekit.simt.numbers.scalars import integer
 
 
 class Element(NamedTuple):
@@ -76,16 +80,21 @@ def element_of(array: Array, index: object) -> Element:
     return _element(array, items)
 
 
+def is_host_array(x: object) -> bool:
+    """Whether `x` is an array that a kernel refers to: NumPy's, or a device array."""
+    return any(hasattr(type(x), name) for name in ("__dlpack__", "copy_to_host")) or (
+        not isinstance(x, Staged | tuple) and hasattr(x, "__cuda_array_interface__")
+    )
+
+
 def as_array(x: object) -> Array:
-    """A NumPy array that a kernel refers to is compiled into it."""
+    """A NumPy array that a kernel refers to is compiled into it. A device array stays in place."""
     if isinstance(x, np.ndarray | np.void):
         return frozen(x)
-    if not isinstance(x, Array):
-        if hasattr(x, "__dlpack__") or hasattr(x, "copy_to_host"):
-            hint = "pass it as an argument, or declare it with tk.global_memory()"
-            raise TileTypeError(f"a kernel cannot capture {describe(x)}", hint=hint)
+    array = borrow(x) if is_host_array(x) else x
+    if not isinstance(array, Array):
         raise TileTypeError(f"{describe(x)} is not an array")
-    return x
+    return array
 
 
 def writable(x: object) -> Array:
@@ -192,12 +201,14 @@ def _bound(bound: object) -> Value:
 
 
 def _tuple_item(items: tuple[object, ...], index: object) -> Any:
-    """The item of a tuple of numbers at an index that is known only at run time."""
-    trace, dtype = current(), unify(*(operand(item, "each item") for item in items))
-    values = [cast(item, dtype) for item in items]
+    """The item at an index that is known only at run time. The items merge as branches' would."""
+    trace = context()
     shaped = SimpleNamespace(name="(a tuple)", extents=(literal(len(items), int64),))
     (position,) = _checked_indices(shaped, {0: index}).values()
-    chosen = values[0]
-    for number, value in enumerate(values[1:], 1):
-        chosen = select(trace.compare("eq", position, number), value, chosen)
-    return Scalar(chosen)
+    staged = map_leaves(lambda x: as_array(x) if is_host_array(x) else x, items)
+    first, *others = align(trace, "(an item of the tuple)", staged, [trace.ops] * len(items))
+    chosen = ir_values(first)
+    for number, item in enumerate(others, 1):
+        is_wanted = trace.compare("eq", position, number)
+        chosen = [select(is_wanted, *pair) for pair in zip(ir_values(item), chosen)]
+    return with_ir_values(first, chosen)

@@ -53,7 +53,7 @@ def _allocation(root: Value) -> object:
             return SharedArray
         case SharedArray() | LocalArray():
             return root
-        case VariableAddress(variable=name):
+        case VariableAddress(variable=name, space="global" | "constant"):
             return name
     return next((p.alias_group for p in current().kernel.parameters if p.value is root), None)
 

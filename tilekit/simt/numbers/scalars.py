@@ -13,8 +13,9 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
 
-from tilekit.errors import TileTypeError, TileUnsupportedFeatureError
+from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
+from tilekit.frontend.values.optionals import unwrapped
 from tilekit.ir.core import Op, Value
 from tilekit.ir.ops.arithmetic import Constant, Unary, constant_of
 from tilekit.ir.types import (
@@ -88,10 +89,6 @@ def emitted(op: Op) -> Scalar:
     return Scalar(current().emit(op))
 
 
-def unsupported(feature: str) -> TileUnsupportedFeatureError:
-    return TileUnsupportedFeatureError(f"{feature} are not supported in tilekit.simt")
-
-
 def element_dtype(spelling: Any) -> DType:
     """The dtype for any spelling, Numba's included."""
     dtype = find_element(spelling) or as_dtype(spelling)
@@ -111,7 +108,7 @@ def numpy_dtype(spelling: object) -> np.dtype:
 
 def operand(x: object, name: str = "an operand") -> Operand:
     """A scalar's IR value, or a Python number, which stays one so that it can be a constant."""
-    if not is_real(x):
+    if not is_real(x := unwrapped(x)):
         is_complex = isinstance(x, complex) or getattr(x, "dtype", None) in (complex64, complex128)
         expected = "a real number" if is_complex else "a number"
         raise TileTypeError(f"{name} must be {expected}, not {describe(x)}")

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from tilekit.codegen.llvm import FALSE, TRUE, Function, Module, Reg, bit_width, i32, register_type
 from tilekit.errors import Location
 from tilekit.ir.types import global_pointer, shared_pointer
 from tilekit.targets.host.native.routine import MACHINE, Record, address_of, symbol
-from tilekit.targets.host.sites import Request, Site
+from tilekit.targets.host.sites import RECURSION, Request, Site
 from tilekit.targets.host.state import Block, Machine, Thread
 
 # The kernel's only parameter: whether just to report its frame size.
@@ -41,8 +42,21 @@ class HostFunction(Function):
         module.define(MACHINE.name, f"{MACHINE.name} = external global i8")
         self.machine = Record(self, Machine, MACHINE)
         self._report_frame_size()
+        self._find_thread()
+
+    def _find_thread(self) -> None:
         self.thread = Record(self, Thread, self.machine["current"])
         self.block = Record(self, Block, self.thread["block"])
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        saved = self.thread, self.block, self._block_start
+        with super().set_aside():
+            self._block_start = 0
+            self._find_thread()
+            self.run("check_stack", self.site(RECURSION))
+            yield
+        self.thread, self.block, self._block_start = saved
 
     def _report_frame_size(self) -> None:
         """Threads get stacks to fit, and only LLVM knows how large the frame will be."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 
-from tilekit.errors import Location, TileError
+from tilekit.errors import Location, TileError, TileRecursionError
 from tilekit.targets.host.device import Device
 from tilekit.targets.host.mbarriers import NOT_AN_MBARRIER, Mbarriers
 from tilekit.targets.host.sites import Site
 from tilekit.targets.host.state import NAMED_BARRIERS, Event, Status
 
-_LISTED_RUNS = 4
+_LISTED_RUNS, _LISTED_WAITS = 4, 16
 
 
 def fault_error(device: Device, event: Event) -> TileError:
@@ -32,6 +32,9 @@ def fault_error(device: Device, event: Event) -> TileError:
             return device.error(NOT_AN_MBARRIER)
         case Event.NOT_A_MEMBER:
             return device.error(f"leaves that thread out of its member mask {value:#010x}")
+        case Event.STACK_OVERFLOW:
+            error = device.error("nests too deeply for the thread's stack")
+            return TileRecursionError(error.message, error.location)
         case Event.RACE:
             earlier = _describe(device.sites[detail])
             return device.error(
@@ -62,6 +65,8 @@ def deadlock_error(device: Device, mbarriers: Mbarriers) -> TileError:
         f"  {device.name_block(rank)}, {_name_threads(threads)}: at {wait}"
         for (rank, wait, _), threads in waits.items()
     ]
+    if len(lines) > _LISTED_WAITS:
+        lines[_LISTED_WAITS:] = ["  ..."]
     location = next((location for *_, location in waits if location), None)
     return TileError(
         "\n".join(["deadlock: every thread that is left is waiting", *lines]), location

@@ -19,19 +19,36 @@ from tilekit.targets.host.faults import deadlock_error, fault_error
 from tilekit.targets.host.formats import decoder
 from tilekit.targets.host.padding import Padding
 from tilekit.targets.host.services import Services
-from tilekit.targets.host.sites import KERNEL_SYMBOL, MMA, RAW, SITES_SYMBOL, decode_sites
-from tilekit.targets.host.state import MMA_FORMATS, Event, Range
+from tilekit.targets.host.sites import (
+    KERNEL_SYMBOL,
+    MMA,
+    RAW,
+    RECURSION,
+    SITES_SYMBOL,
+    decode_sites,
+)
+from tilekit.targets.host.state import MMA_FORMATS, STACK_HEADROOM, Event, Range
 from tilekit.targets.host.tma import check_tensor_map
 from tilekit.targets.host.toolchain import compile_object, fingerprint
 
-__all__ = ["RESIDENT_BLOCKS", "LoadedKernel", "Range", "compile_object", "fingerprint"]
+__all__ = [
+    "COOPERATIVE_THREADS",
+    "RESIDENT_BLOCKS",
+    "LoadedKernel",
+    "Range",
+    "compile_object",
+    "fingerprint",
+]
 
 # How many blocks the simulated device holds. Few, so that persistent blocks loop more than once.
 RESIDENT_BLOCKS = 4
 
-# Room for the routines, C library calls and signal handlers that run on top of a kernel's frame.
-# The odd cache line keeps the threads' frames from all falling in the same cache sets.
-_STACK_HEADROOM = 64 * 1024 + 64
+# How many threads a cooperative launch may have. Each needs a stack, and all of them at once.
+COOPERATIVE_THREADS = 1 << 15
+
+# What a stack gains for a recursion. It is more than the largest frame, so the frame that oversteps
+# a stack still lies inside the next.
+_RECURSION_BYTES = 1 << 20
 
 _MACHINE_LOCK = threading.Lock()
 os.register_at_fork(  # A child must not inherit the lock from a thread that it does not have.
@@ -68,7 +85,9 @@ class LoadedKernel:
             # Called with True, a kernel only reports the size of its stack frame.
             ctypes.CFUNCTYPE(None, ctypes.c_bool)(self._object.entry)(True)
             frame_pages = math.ceil(machine.frame_bytes / mmap.PAGESIZE)
-            self._stack_bytes = frame_pages * mmap.PAGESIZE + _STACK_HEADROOM
+            self._stack_bytes = frame_pages * mmap.PAGESIZE + STACK_HEADROOM
+            if any(site.action == RECURSION for site in self._sites):
+                self._stack_bytes += _RECURSION_BYTES
             for name in formats:
                 machine.decoders[list(MMA_FORMATS).index(name)] = decoder(name).ctypes.data
 
@@ -102,7 +121,7 @@ class LoadedKernel:
             machine.nctaid[:], machine.ntid[:] = grid, block
             machine.cluster, machine.shared_bytes = cluster, shared_bytes
             machine.ranges, machine.range_count = ctypes.addressof(arrays), len(arrays)
-            machine.last_range = machine.report_exit = 0
+            machine.last_range = machine.report_exit = machine.grid_barrier.arrived = 0
             machine.padded_threads = math.ceil(math.prod(block) / WARP) * WARP
             machine.stack_bytes = self._stack_bytes
             fibers = 1 + cluster * machine.padded_threads

@@ -13,6 +13,7 @@ from tilekit.errors import Location
 KERNEL_SYMBOL, SITES_SYMBOL = "tilekit.kernel", "tilekit.sites"
 
 MMA = "mma.sync"
+RECURSION = "a recursive call"
 RAW = "raw"  # The details of an access to raw memory.
 
 

@@ -9,6 +9,9 @@ SHARED_BASE = 1024  # Not zero, so that code which forgets to add the base fails
 CHUNK = 16  # The bytes that asynchronous instructions move as one.
 GARBAGE = 0xFF  # Repeated, it is a NaN in every floating-point format that has one.
 NAMED_BARRIERS = 16
+# Room for the routines, C library calls and signal handlers that run on top of a kernel's frame.
+# The odd cache line keeps the threads' frames from all falling in the same cache sets.
+STACK_HEADROOM = 64 * 1024 + 64
 REGISTER_SLOTS = 144  # The widest wgmma's operands fit.
 COPY_QUEUE = 256  # A thread's oldest `cp.async` lands early if it has more in flight.
 MBARRIER_TAG = 0x6D626172  # The second word of an initialized mbarrier. The first counts phases.
@@ -51,6 +54,7 @@ class Event(IntEnum):
     NOT_A_MEMBER = 10
     ENDLESS_SPIN = 11
     RACE = 12
+    STACK_OVERFLOW = 13
 
 
 class Barrier(Structure):
@@ -81,6 +85,7 @@ class Block(Structure):
         ("ctaid", c_int32 * 3),
         ("cluster_ctarank", c_int32),
         ("live_threads", c_int32),  # Counted in whole warps, as barriers count arrivals.
+        ("tally", c_int32),  # Where `syncthreads_count` adds up.
         ("barriers", Barrier * NAMED_BARRIERS),
     ]
 
@@ -100,6 +105,7 @@ class Thread(Structure):
     _fields_ = [
         ("context", c_void_p),  # Its stack pointer, while it is suspended.
         ("block", c_void_p),
+        ("stack_limit", c_void_p),  # A recursion may not take its stack pointer below this.
         ("status", c_int32),
         ("site", c_int32),  # Where it last waited or made a request.
         ("tid", c_int32 * 3),
@@ -144,7 +150,8 @@ class Machine(Structure):
         ("parameters", c_void_p),
         ("nctaid", c_int32 * 3),
         ("ntid", c_int32 * 3),
-        ("cluster", c_int32),
+        ("cluster", c_int32),  # How many blocks run at once. In a cooperative launch, all do.
+        ("grid_barrier", Barrier),  # It counts blocks.
         ("shared_bytes", c_int32),
         ("ranges", c_void_p),
         ("range_count", c_int32),

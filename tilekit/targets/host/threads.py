@@ -12,8 +12,7 @@ from tilekit.targets.host.code import HostFunction
 from tilekit.targets.host.device import Device
 from tilekit.targets.host.primitives import HostMemory, HostThreads
 from tilekit.targets.host.sites import Request, Site
-
-_TALLY = Reg("ptr", "@tilekit_tally")
+from tilekit.targets.host.state import Status
 
 
 class HostSimt(Simt):
@@ -23,16 +22,21 @@ class HostSimt(Simt):
         HostThreads(self.code, self.arch).barrier(i32(0))
 
     def count_in_block(self, predicate: Reg) -> Reg:
-        """Count the threads whose `predicate` holds, in a global: only one runs at a time."""
+        """Only one thread runs at a time, so adding needs no atomic."""
         code = self.code
-        code.module.define(_TALLY.name, f"{_TALLY.name} = internal global i32 0")
-        code.store(i32(0), _TALLY)
+        code.block["tally"] = 0
         self.sync_block()
-        code.store(code.add(code.load("i32", _TALLY), code.resize(predicate, "i32")), _TALLY)
+        code.block["tally"] = code.add(code.block["tally"], code.resize(predicate, "i32"))
         self.sync_block()
-        count = code.load("i32", _TALLY)
+        count = code.block["tally"]
         self.sync_block()
         return count
+
+    def await_grid(self) -> None:
+        self.code.run("await_grid", self.code.site("a barrier of the grid"))
+
+    def exit_thread(self) -> None:
+        self.code.run("suspend", i32(Status.EXITED.value))
 
     def ballot(self, members: Reg, predicate: Reg) -> Reg:
         return self._find_lanes(members, self.code.resize(predicate, "i32"), i32(1))

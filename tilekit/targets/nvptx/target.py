@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from tilekit.arch import Arch
 from tilekit.codegen.line_info import LineTable
@@ -60,6 +61,14 @@ class NvptxTarget(Target):
     def locate(self, location: Location | None) -> None:
         super().locate(location)
         self.code.suffix = self.lines.suffix(location)
+
+    @contextmanager
+    def other_function(self, head: str, symbol: str) -> Iterator[None]:
+        """Its instructions go without lines, since the table's scopes all belong to the kernel."""
+        lines, self.lines = self.lines, LineTable(self.module, self.kernel, enabled=False)
+        with super().other_function(head, symbol):
+            yield
+        self.lines = lines
 
     def inline_ptx(self, template: str, type: str, operands: Sequence[Reg], *, pure: bool) -> Reg:
         # In a scope of its own, so that each copy has its own labels and registers.

@@ -38,6 +38,8 @@ class Style(ABC):
 
 
 def style_of(slot: Slot) -> Style:
+    if slot.is_truth:
+        return _Truth()
     format, dtype = slot.format, slot.type.dtype
     if isinstance(format, Conversion):
         conversion, spec = format, None
@@ -48,6 +50,14 @@ def style_of(slot: Slot) -> Style:
     if conversion.letter in FLOAT_LETTERS:
         return _Float(dtype, conversion, spec)
     return _Integer(dtype, conversion)
+
+
+class _Truth(Style):
+    format, string_bytes = "%s", len("False\0")
+
+    def write(self, emit: Emitter, element: Reg, buffer: Reg) -> Written:
+        words = (constant_text(emit.code, word) for word in ("True", "False"))
+        return Written([emit.code.select(element, *words)])
 
 
 class _Integer(Style):

@@ -1,4 +1,4 @@
-"""Named barriers, and waiting on an mbarrier."""
+"""Named barriers, the barrier of a whole grid, and waiting on an mbarrier."""
 
 from __future__ import annotations
 
@@ -76,6 +76,20 @@ def retire_warp(code: Routine, pointer: Reg) -> None:
     block.increase("live_threads", -WARP)
     with code.each(NAMED_BARRIERS) as number:
         code.run("open_if_complete", pointer, block.address("barriers", number))
+
+
+@routine("i32")
+def await_grid(code: Routine, site: Reg) -> None:
+    """Wait until one thread of each block has come here."""
+    thread, barrier = code.current(), Record(code, Barrier, code.machine.address("grid_barrier"))
+    thread["site"] = site
+    thread["watched"] = barrier.address("generation")
+    thread["seen"] = barrier["generation"]
+    barrier.increase("arrived", 1)
+    with code.when(code.equal(barrier["arrived"], code.machine["cluster"])):
+        barrier["arrived"] = 0
+        barrier.increase("generation", 1)
+    code.run("suspend", Status.WATCHING)
 
 
 @routine("i32", "i32", "i32")

@@ -17,6 +17,7 @@ from tilekit.targets.host.state import (
     COPY_QUEUE,
     GARBAGE,
     SHARED_BASE,
+    STACK_HEADROOM,
     Block,
     Copy,
     Event,
@@ -112,6 +113,13 @@ def count_iteration(code: Routine) -> None:
         code.run("suspend", Status.READY)
 
 
+@routine("i32")
+def check_stack(code: Routine, site: Reg) -> None:
+    thread, position = code.current(), code.call("ptr", "llvm.stacksave.p0")
+    thread["site"] = site
+    code.fault_if(code.icmp("ult", position, thread["stack_limit"]), Event.STACK_OVERFLOW, position)
+
+
 @routine()
 def run_thread(code: Routine) -> None:
     code.current()["copies"] = code.alloca(f"[{COPY_QUEUE * ctypes.sizeof(Copy)} x i8]", 8)
@@ -125,15 +133,17 @@ def run_thread(code: Routine) -> None:
 @routine()
 def run_grid(code: Routine) -> None:
     machine = code.machine
-    backwards = code.variable(FALSE)
+    backwards, started = code.variable(FALSE), code.variable(i32(0))
     with code.each(machine["nctaid", 2]) as z, code.each(machine["nctaid", 1]) as y:
-        with code.count(i32(0), machine["nctaid", 0], machine["cluster"]) as x:
-            with code.each(machine["cluster"]) as rank:
-                code.run("start_block", rank, code.add(x, rank), y, z)
-            code.run("run_cluster", backwards.get())
-            backwards.set(code.not_(backwards.get()))
-            with code.when(code.icmp("ne", machine["report_exit"], 0)):
-                code.run("pause", Event.CLUSTER_EXITED)
+        with code.each(machine["nctaid", 0]) as x:
+            code.run("start_block", started.get(), x, y, z)
+            started.set(code.add(started.get(), 1))
+            with code.when(code.equal(started.get(), machine["cluster"])):
+                started.set(i32(0))
+                code.run("run_cluster", backwards.get())
+                backwards.set(code.not_(backwards.get()))
+                with code.when(code.icmp("ne", machine["report_exit"], 0)):
+                    code.run("pause", Event.CLUSTER_EXITED)
     code.run("pause", Event.FINISHED)
 
 
@@ -169,6 +179,8 @@ def start_block(code: Routine, rank: Reg, x: Reg, y: Reg, z: Reg) -> None:
         thread["copies_issued"] = thread["copies_landed"] = thread["copy_groups"] = 0
         offset = code.mul(code.resize(code.add(position, 2), "i64"), machine["stack_bytes"])
         top = code.advance(machine["stacks"], offset)
+        bottom = code.advance(top, code.mul(machine["stack_bytes"], -1))
+        thread["stack_limit"] = code.advance(bottom, STACK_HEADROOM)
         thread["context"] = code.run("new_fiber", top, address_of("run_thread"), returns="ptr")
 
 
