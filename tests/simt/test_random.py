@@ -37,3 +37,15 @@ def test_distributions(kind, mean, variance, dtype):
     drawn = draw(function, random.create_xoroshiro128p_states(64, seed=3), 500)
     assert drawn.mean() == pytest.approx(mean, abs=0.02)
     assert drawn.var() == pytest.approx(variance, rel=0.03)
+
+
+def test_a_kernel_can_seed_and_jump_as_the_host_does():
+    @simt.jit
+    def seed(states):
+        i = simt.grid(1)
+        random.init_xoroshiro128p_state(states, i, 11)
+        for _ in range(i):
+            random.xoroshiro128p_jump(states, i)
+
+    seed[1, 3](states := np.zeros(3, random.xoroshiro128p_dtype))
+    np.testing.assert_array_equal(states, random.create_xoroshiro128p_states(3, 11).copy_to_host())

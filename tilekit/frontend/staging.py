@@ -33,6 +33,9 @@ class Staged(ABC):
     # Whether `for` may run over it, by way of `len` and subscripts.
     iterable: ClassVar[bool] = False
 
+    # Whether it is compared with constant strings and bytes, rather than with numbers.
+    is_text: ClassVar[bool] = False
+
     @abstractmethod
     def flatten(self) -> Sequence[Value]: ...
 

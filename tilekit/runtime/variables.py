@@ -26,7 +26,9 @@ from tilekit.runtime.gpu import driver, streams
 from tilekit.runtime.gpu.driver import Device
 from tilekit.runtime.launch.site import Executable, pack_slots
 from tilekit.runtime.variable_copies import Copy, read_copy, update_copies, write_unused
+from tilekit.signature import elements
 from tilekit.signature.dtypes import as_dtype, numpy_type
+from tilekit.signature.parameters import refuse_compound
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 
@@ -38,13 +40,14 @@ class Variable(Stageable, ABC):
     def __init__(self, shape: Any, dtype: Any, name: str | None = None):
         if name is not None and not (isinstance(name, str) and name):
             raise UsageTypeError(f"the name of a variable must be text or None, not {name!r}")
-        self.shape, self.dtype, self.name = checked_shape(shape), as_dtype(dtype), name
+        self.shape, self.name = checked_shape(shape), name
+        self.dtype = elements.find_element(dtype) or as_dtype(dtype)
         if 0 in self.shape:
             raise UsageValueError(f"a variable's extents must be positive, unlike {self.shape}")
-        element = numpy_type(self.dtype)
-        if element is None or self.dtype.bitwidth < 8:
+        is_compound = isinstance(self.dtype, elements.CompoundDType)
+        if not is_compound and (numpy_type(self.dtype) is None or self.dtype.bitwidth < 8):
             raise UsageTypeError(f"a variable cannot hold {self.dtype}")
-        self._host_dtype = np.dtype(element)
+        self._host_dtype = elements.as_numpy(self.dtype)
         self.nbytes = math.prod(self.shape) * self.dtype.itemsize
         self._data: bytes | None = None  # What `set` last gave, with which new copies start.
         self._lock = threading.Lock()
@@ -78,6 +81,7 @@ class Variable(Stageable, ABC):
 
     def stage(self, spelling: str | None) -> Staged:
         trace, name = current(), self._name_in_kernel(spelling)
+        refuse_compound(f"the variable {name!r}", self.dtype)
         address = trace.emit(VariableAddress(name, self.space, self.nbytes))
         index = int32 if math.prod(self.shape) <= int32.bounds[1] else int64
         extents, strides = (
@@ -89,7 +93,7 @@ class Variable(Stageable, ABC):
 
     def describe(self, with_value: bool = True) -> dict[str, Any]:
         """What `from_description` needs, as JSON can hold it."""
-        dtype = self.dtype.name
+        dtype = elements.description_of(self.dtype)
         description = {"space": self.space, "shape": self.shape, "dtype": dtype, "name": self.name}
         if with_value:
             with self._lock:
@@ -139,7 +143,7 @@ class Variable(Stageable, ABC):
         try:
             given = values.copy_to_host() if isinstance(values, DeviceArray) else values
             array = np.asarray(given, self._host_dtype)
-            if np.asarray(given).dtype.kind in "OSU":
+            if array.dtype.kind not in "SUMV" and np.asarray(given).dtype.kind in "OSU":
                 raise TypeError("they are not numbers")
         except (TypeError, ValueError, OverflowError, RuntimeError) as error:
             raise UsageTypeError(f"{self!r} cannot take these values: {error}") from None
@@ -225,8 +229,9 @@ def global_memory(shape: Any, dtype: Any, name: str | None = None) -> Any:
 def from_description(description: dict[str, Any]) -> Variable:
     """A new variable, with the value that was described, or else zeros."""
     cls = {"constant": ConstantVariable, "global": GlobalVariable}[description["space"]]
-    variable: Variable = cls(description["shape"], description["dtype"], description["name"])
+    dtype = elements.from_description(description["dtype"])
+    variable: Variable = cls(description["shape"], dtype, description["name"])
     if "value" in description:
         data = base64.b64decode(description["value"])
-        variable.set(np.frombuffer(data, numpy_type(variable.dtype)).reshape(variable.shape))
+        variable.set(np.frombuffer(data, elements.as_numpy(variable.dtype)).reshape(variable.shape))
     return variable

@@ -1,4 +1,4 @@
-"""Element types that are made of the IR's dtypes: complex numbers, times, strings and records.
+"""Element types that are made of the IR's dtypes: complex numbers, records and their kin.
 
 Only thread kernels have them. They never reach the IR, which sees a value for each part.
 """
@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from tilekit.ir.types import DTYPES, DType, Kind, Shape, int64, uint8, uint32
 from tilekit.signature.dtypes import find_dtype, is_numba_type, numpy_type
 
 _MOST_NESTING = 32
+_VECTOR = r"(u?int(?:8|16|32|64)|float(?:32|64))x([1-4])"
 
 
 class CompoundDType(DType):
@@ -24,6 +26,11 @@ class CompoundDType(DType):
     def __init__(self, name: str, kind: Kind, numpy: np.dtype, alignment: int):
         super().__init__(name, kind, 8 * numpy.itemsize, arithmetic=False)
         self.numpy, self.alignment = numpy, alignment
+
+    def scalar(self, *arguments: Any) -> Any:
+        """What calling this dtype gives on the host: NumPy's scalar."""
+        is_record = self.numpy.names is not None
+        return np.array(arguments if is_record else self.numpy.type(*arguments), self.numpy)[()]
 
     def __reduce__(self) -> Any:
         return from_description, (description_of(self),)
@@ -112,7 +119,11 @@ def description_of(dtype: DType) -> Any:
 
 def from_description(description: Any) -> DType:
     if isinstance(description, str):
-        if dtype := DTYPES.get(description) or find_element(description):
+        if (
+            dtype := DTYPES.get(description)
+            or vector_dtype(description)
+            or find_element(description)
+        ):
             return dtype
         raise ValueError(f"{description!r} is not a dtype")
     fields = tuple(
@@ -142,7 +153,7 @@ def _from_numpy(numpy: np.dtype, depth: int = 0) -> DType | None:
     return _record(tuple(fields), numpy.itemsize)
 
 
-def _fields_of(numpy: Any, depth: int) -> Iterable[Field | None]:
+def _fields_of(numpy: Any, depth: int) -> Iterator[Field | None]:
     for name in numpy.names:
         format, offset = numpy.fields[name][:2]
         shape: Shape = ()
@@ -167,6 +178,18 @@ def _row(code: str) -> RowDType | None:
         case "S" | "U":
             return RowDType(code[1:], "string", numpy, uint8 if numpy.kind == "S" else uint32)
     return None
+
+
+def vector_dtype(name: str) -> RowDType | None:
+    """The vector of a name such as "float32x4". NumPy sees a record of `x`, `y`, `z` and `w`."""
+    match = re.fullmatch(_VECTOR, name)
+    return _vector(DTYPES[match[1]], int(match[2])) if match else None
+
+
+@functools.cache
+def _vector(part: DType, count: int) -> RowDType:
+    numpy = np.dtype([(field, as_numpy(part)) for field in "xyzw"[:count]])
+    return RowDType(f"{part}x{count}", "vector", numpy, part)
 
 
 def row_dtype(spelling: object) -> RowDType:

@@ -32,7 +32,9 @@ def declare_arguments(fields: Iterable[tuple[str, ArgumentType]]) -> dict[str, A
 
 
 def _declare(path: str, type: ArgumentType) -> Any:
-    _refuse_compound(path, type.item if isinstance(type, ListType) else type)
+    leaf = type.item if isinstance(type, ListType) else type
+    if isinstance(leaf, ScalarType | ArrayType):
+        refuse_compound(f"argument {path!r}", leaf.dtype)
     match type:
         case ConstantType():
             return type.value
@@ -51,10 +53,11 @@ def _declare(path: str, type: ArgumentType) -> Any:
             return _declare_group(path, type)
 
 
-def _refuse_compound(path: str, type: ArgumentType) -> None:
-    dtype, language = getattr(type, "dtype", None), current().language
+def refuse_compound(subject: str, dtype: DType) -> None:
+    """Tiles hold only the IR's own dtypes."""
+    language = current().language
     if isinstance(dtype, CompoundDType) and language.model != "thread":
-        message = f"argument {path!r}: {dtype} is not supported in a {language.name} kernel"
+        message = f"{subject}: {dtype} is not supported in a {language.name} kernel"
         raise UsageTypeError(message, hint="view it as plain numbers, or use tilekit.simt")
 
 

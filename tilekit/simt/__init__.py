@@ -9,7 +9,9 @@ from tilekit.language.printing.functions import printf
 from tilekit.signature.elements import complex64, complex128
 from tilekit.simt import (
     atomic,  # noqa: F401
+    bf16,  # noqa: F401
     cg,  # noqa: F401
+    fp16,  # noqa: F401
     libdevice,  # noqa: F401
     positions,  # noqa: F401
     random,  # noqa: F401
@@ -92,6 +94,7 @@ from tilekit.simt.host.streams import (
 )
 from tilekit.simt.kernels import jit
 from tilekit.simt.numbers.math_functions import brev, cbrt, clz, ffs, fma, popc, selp
+from tilekit.simt.numbers.vectors import find_vector
 from tilekit.simt.parallel import parallel_for
 from tilekit.simt.positions import blockDim, blockIdx, grid, gridDim, gridsize, threadIdx
 from tilekit.simt.types import typeof, void
@@ -113,6 +116,7 @@ __all__ = [
     "as_cuda_array",
     "atomic",
     "ballot_sync",
+    "bf16",
     "blockDim",
     "blockIdx",
     "brev",
@@ -136,6 +140,7 @@ __all__ = [
     "external_stream",
     "ffs",
     "fma",
+    "fp16",
     "from_cuda_array_interface",
     "get_current_device",
     "gpus",
@@ -217,6 +222,8 @@ def __getattr__(name: str) -> Any:
         return positions.laneid()
     if isinstance(dtype := DTYPES.get(name) or getattr(types, name, None), DType):
         return dtype
+    if vector := find_vector(name):
+        return vector
     if name == "laneid":
         raise AttributeError("`laneid` exists only inside a kernel: write `simt.laneid` there")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

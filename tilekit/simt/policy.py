@@ -21,11 +21,19 @@ from tilekit.language.operands import converted, reinterpreted
 from tilekit.language.printing import functions as printing
 from tilekit.language.printing.checks import raise_unless
 from tilekit.signature.dtypes import is_numba_type
-from tilekit.signature.elements import CompoundDType, find_element
+from tilekit.signature.elements import CompoundDType, RowDType, find_element
 from tilekit.simt.arrays import indexing, reductions, ufuncs
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.views import require_contiguous_rows
-from tilekit.simt.numbers import arithmetic, complexes, math_functions
+from tilekit.simt.numbers import (
+    arithmetic,
+    complex_functions,
+    complexes,
+    math_functions,
+    strings,
+    times,
+    vectors,
+)
 from tilekit.simt.numbers.arithmetic import Function
 from tilekit.simt.numbers.compounds import (
     Compound,
@@ -55,6 +63,8 @@ def _construct(dtype: object, *arguments: object) -> Staged:
     target = element_dtype(dtype)
     if target.kind == "complex":
         return complexes.construct(target, *arguments)
+    if isinstance(target, RowDType) and target.kind == "vector":
+        return vectors.construct(target, *arguments)
     return _convert(target, *arguments)
 
 
@@ -105,7 +115,6 @@ _ON_SCALARS: dict[Any, Function] = {
     **arithmetic.OVERRIDES,
     **math_functions.OVERRIDES,
     **{f: functools.partial(_dividing, f) for f in _DIVISIONS},
-    len: lambda array: indexing.as_array(array).length(),
 }
 
 
@@ -124,11 +133,14 @@ class ThreadLanguage(Language):
     overrides = {
         **{function: dispatching(function, meaning) for function, meaning in _ON_SCALARS.items()},
         **complexes.OVERRIDES,
+        **complex_functions.OVERRIDES,
+        **times.OVERRIDES,
         **ufuncs.OVERRIDES,
         **reductions.OVERRIDES,
         **printing.OVERRIDES,
         np.finfo: lambda dtype: np.finfo(numpy_dtype(dtype)),
         np.iinfo: lambda dtype: np.iinfo(numpy_dtype(dtype)),
+        len: lambda x: (x if isinstance(x, strings.String) else indexing.as_array(x)).length(),
         operator.is_: _is_identical,
         operator.getitem: indexing.get_item,
         operator.setitem: indexing.set_item,

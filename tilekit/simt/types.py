@@ -17,6 +17,7 @@ from tilekit.ir.types import DType
 from tilekit.language.constructors import construct
 from tilekit.language.methods import method_of
 from tilekit.signature.dtypes import is_numba_type
+from tilekit.signature.elements import CompoundDType
 from tilekit.simt.numbers.scalars import element_dtype, numpy_dtype
 
 # Numba's names that NumPy lacks, or gives another meaning.
@@ -134,7 +135,9 @@ def _array_of(dtype: DType, axes: Any) -> Array:
 
 @method_of(DType, "__call__")
 def _signature_or_scalar(dtype: DType, *args: Any) -> Any:
-    return Signature(dtype, args) if args and all(map(is_type, args)) else construct(dtype, *args)
+    if args and all(map(is_type, args)):
+        return Signature(dtype, args)
+    return dtype.scalar(*args) if isinstance(dtype, CompoundDType) else construct(dtype, *args)
 
 
 DType.__iter__ = None  # type: ignore[attr-defined]  # Python would iterate through `__getitem__`.

@@ -141,7 +141,7 @@ def binary(function: Function, left: Any, right: Any) -> object:
         return _fold(function, left, right)
     if isinstance(left, Maybe) or isinstance(right, Maybe):
         return _on_optionals(function, left, right)
-    if is_numeric(left) and is_numeric(right):
+    if is_numeric(left) and is_numeric(right) or _compares_text(left, right):
         check_integer_result(function, (left, right))
         return in_language(function, left, right)
     if context().language.lists_are_tuples:
@@ -250,7 +250,7 @@ def _equal(left: Any, right: Any) -> object:
         for item in (left, right):
             if isinstance(item, Staged) and getattr(item, "shape", None) != ():
                 raise TileTypeError(f"only scalars can be compared as items, not {describe(item)}")
-        if _may_be_one_member(left, right):
+        if _may_be_one_member(left, right) or _compares_text(left, right):
             return binary(operator.eq, left, right)
         if is_numeric(left) != is_numeric(right) and not (is_plain(left) and is_plain(right)):
             return False
@@ -299,6 +299,13 @@ def is_in(item: object, container: Any) -> object:
     if isinstance(container, set | frozenset):
         container = sorted(container, key=repr)  # In one order, so that the IR is always the same.
     return search(container, functools.partial(_equal, item), decisive=True)
+
+
+def _compares_text(left: object, right: object) -> bool:
+    """Whether one operand is a run-time string, and the other a constant one."""
+    if isinstance(left, str | bytes):
+        left, right = right, left
+    return isinstance(left, Staged) and left.is_text and isinstance(right, str | bytes)
 
 
 def _may_be_one_member(left: object, right: object) -> bool:

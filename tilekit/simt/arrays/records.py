@@ -5,7 +5,6 @@ As in NumPy, a record refers to its array's memory. A kernel holds it as an arra
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -24,6 +23,7 @@ from tilekit.runtime.arguments.array_view import row_major_strides
 from tilekit.signature.elements import Field, RecordDType, RowDType
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.elements import Indices, for_each, read_value, write_value
+from tilekit.simt.numbers.vectors import Vector
 
 _MOST_UNROLLED = 16  # A longer array in a record is copied by a loop.
 
@@ -38,12 +38,14 @@ def read(array: Array, indices: Indices = ()) -> Any:
 
 
 def write(array: Array, indices: Indices, value: object) -> None:
-    if not isinstance(array.dtype, RecordDType):
+    if isinstance(array.dtype, RecordDType):
+        # Reading all the fields before writing any lets neighbours share an access.
+        for target, item in list(_assignments(array.at(indices), value)):
+            _write_each(target, item)
+    elif array.dtype.kind == "vector" and is_record(value):
+        write_value(array, indices, tuple(map(read, _fields(value))))
+    else:
         write_value(array, indices, value)
-        return
-    # Reading all the fields before writing any lets neighbours share an access.
-    for target, item in list(_assignments(array.at(indices), value)):
-        _write_each(target, item)
 
 
 def find_field(array: Array, key: object) -> Field | None:
@@ -94,6 +96,10 @@ def attribute(array: Array, name: str) -> Any:
     return array if name == "real" else super(Array, array).attribute(name)
 
 
+def _fields(record: Any) -> tuple[Array, ...]:
+    return tuple(field_view(record, field) for field in record.dtype.fields.values())
+
+
 def _assignments(target: Array, value: Any) -> Iterator[tuple[Array, object]]:
     """Break an assignment to a part of a record into those to elements and to long arrays."""
     shape = _shape_in_record(target)
@@ -106,9 +112,9 @@ def _assignments(target: Array, value: Any) -> Iterator[tuple[Array, object]]:
         for position, item in enumerate(items):
             yield from _assignments(target.at([literal(position, int64)]), item)
     elif isinstance(target.dtype, RecordDType):
-        fields = target.dtype.fields.values()
+        fields = _fields(target)
         for field, item in zip(fields, _items(value, len(fields), target)):
-            yield from _assignments(field_view(target, field), item)
+            yield from _assignments(field, item)
     else:
         yield target, read(value) if isinstance(value, Array) else value
 
@@ -118,9 +124,11 @@ def _items(value: Any, count: int, target: Array) -> list[Any]:
     if isinstance(value, Array) and value.ndim:
         return [value.at([literal(position, int64)]) for position in range(count)]
     if is_record(value) and not target.ndim:
-        value = tuple(field_view(value, field) for field in value.dtype.fields.values())
+        value = _fields(value)
+    elif isinstance(value, Vector):
+        value = tuple(value)
     if not isinstance(value, tuple):
-        return list(itertools.repeat(value, count))
+        return [value] * count
     if len(value) != count:
         raise _cannot_assign(value, target)
     return list(value)

@@ -22,6 +22,7 @@ from tilekit.simt.arrays.assignment import assign_each
 from tilekit.simt.arrays.indexing import writable
 from tilekit.simt.numbers import arithmetic, math_functions
 from tilekit.simt.numbers.arithmetic import Function, as_float, binary, extreme, folding, unary
+from tilekit.simt.numbers.compounds import class_among, dispatching
 from tilekit.simt.numbers.scalars import (
     Scalar,
     cast,
@@ -125,6 +126,7 @@ _ON_NUMBERS: dict[np.ufunc, Function] = {
     np.logical_not: _PYTHON[operator.not_],
     np.square: lambda x: _PYTHON[operator.mul](x, x),
     np.sign: _sign,
+    np.conjugate: lambda x: x,
     np.rint: _round_to_even,
 }
 
@@ -155,6 +157,8 @@ def _is_small_float(dtype: DType) -> bool:
 
 def _on_numbers(ufunc: np.ufunc, *numbers: object) -> Any:
     """Unlike an operator, a ufunc does not widen integers: two uint8 give a uint8."""
+    if class_among(numbers):
+        return dispatching(ufunc)(*numbers)
     given = [operand(number) for number in numbers]
     if loose(*given):
         return _ON_NUMBERS[ufunc](*given)

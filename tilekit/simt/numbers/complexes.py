@@ -15,11 +15,11 @@ from tilekit.frontend.values.strings import Field, FormattedString
 from tilekit.ir.core import Value
 from tilekit.ir.types import DType, bool_, float64
 from tilekit.language.arguments import unwrap_constant
-from tilekit.language.elementwise import evaluate, select
+from tilekit.language.elementwise import select
 from tilekit.language.operands import converted
 from tilekit.signature.elements import RowDType, complex64, complex128
 from tilekit.simt.numbers.arithmetic import as_float, unary
-from tilekit.simt.numbers.compounds import Compound, convert, row_dtype_of
+from tilekit.simt.numbers.compounds import UFUNCS, Compound, convert, row_dtype_of
 from tilekit.simt.numbers.scalars import (
     Scalar,
     cast,
@@ -76,7 +76,7 @@ class Complex(Compound, kind="complex"):
 def make_complex(*arguments: Any) -> Any:
     """Python's `complex`. Two float32 make a complex64."""
     if all(type(each) in (bool, int, float, complex, str) for each in arguments):
-        return evaluate(complex, *arguments)
+        return complex(*arguments)
     return construct(Complex.common_dtype(arguments), *arguments)
 
 
@@ -188,9 +188,13 @@ Complex.meanings |= {
     operator.pow: _power,
     operator.pos: lambda x: x,
     operator.neg: lambda x: _of(-x.real, -x.imag),
-    operator.not_: lambda x: Scalar(unary("not", x.truth())),
     operator.abs: _absolute,
     abs: _absolute,
+}
+Complex.meanings |= {
+    ufunc: Complex.meanings[function]
+    for function, ufunc in UFUNCS.items()
+    if function in Complex.meanings
 }
 
 OVERRIDES: dict[Any, Callable[..., Any]] = {complex: make_complex}

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Staged
@@ -18,6 +21,27 @@ from tilekit.simt.numbers.scalars import Scalar, cast
 
 _CLASSES: dict[str, type[Compound]] = {}
 
+# The ufunc that stands for each operator.
+UFUNCS: dict[Any, np.ufunc] = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.divide,
+    operator.floordiv: np.floor_divide,
+    operator.mod: np.remainder,
+    operator.pow: np.power,
+    operator.neg: np.negative,
+    operator.pos: np.positive,
+    operator.abs: np.absolute,
+    abs: np.absolute,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+}
+
 
 class Compound(Staged):
     """An element of a `RowDType`. Each kind of such dtypes has a subclass."""
@@ -28,7 +52,7 @@ class Compound(Staged):
     meanings: ClassVar[dict[Any, Callable[..., Any]]]
 
     def __init_subclass__(cls, kind: str):
-        _CLASSES[kind], cls.meanings = cls, {}
+        _CLASSES[kind], cls.meanings = cls, {operator.not_: lambda x: ~Scalar(x.truth())}
 
     def __init__(self, dtype: RowDType, parts: Iterable[Value]):
         self.dtype, self.parts = dtype, tuple(parts)
@@ -91,13 +115,14 @@ def convert(x: object, dtype: DType, name: str = "the argument") -> Scalar | Com
     raise TileTypeError(f"{name} must be a {dtype}, not {describe(x)}")
 
 
-def dispatching(function: Any, on_scalars: Callable[..., Any]) -> Callable[..., Any]:
+def dispatching(function: Any, on_scalars: Callable[..., Any] | None = None) -> Callable[..., Any]:
     """The meaning of `function` for operands of any kind."""
 
     def dispatch(*operands: object, **options: object) -> Any:
-        if (kind := class_among(operands)) is None:
+        kind = class_among(operands)
+        if kind is None and on_scalars:
             return on_scalars(*operands, **options)
-        meaning = kind.meanings.get(function)
+        meaning = kind.meanings.get(function) if kind else None
         result = meaning(*map(staged, operands), **options) if meaning else NotImplemented
         if result is NotImplemented:
             given = " and ".join(map(describe, operands))
