@@ -32,5 +32,7 @@ def test_only_a_users_text_is_a_plain_string():
         "inline_ptx.template",
         "pure_inline_ptx.template",
         "check_index.array",
+        "fail.error",
+        "library_call.function",
         "variable_address.variable",
     }

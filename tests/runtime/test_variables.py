@@ -304,7 +304,7 @@ def test_two_variables_of_one_name_cannot_meet():
     [
         (lambda: tk.global_memory(2.5, "f4"), "a shape is an integer"),
         (lambda: tk.global_memory((2, 0), "f4"), "must be positive"),
-        (lambda: tk.global_memory(2, complex), "not a dtype"),
+        (lambda: tk.global_memory(2, object), "not a dtype"),
         (lambda: tk.global_memory(2, tk.float4_e2m1fn), "cannot hold"),
         (lambda: tk.global_memory(2, "f4", 7), "must be text"),
         (lambda: tk.global_memory(2, "f4").set([1, 2, 3]), r"of shape \(3,\)"),

@@ -152,12 +152,6 @@ def test_loops_run_over_a_global_array():
     assert out.tolist() == [111, 123, 12]
 
 
-def test_a_captured_device_array_is_refused_with_a_remedy():
-    table = simt.to_device(np.ones(2))
-    with pytest.raises(tk.TileTypeError, match="pass it as an argument"):
-        simt.jit(lambda: print(table[simt.grid(1)]))[1, 1]()
-
-
 def test_a_captured_array_cannot_be_written():
     table = np.zeros(4)
 

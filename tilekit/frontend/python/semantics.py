@@ -286,6 +286,7 @@ MEANINGS: dict[object, Function] = {
     syntax.assign_attribute: operators.assign_attribute,
     syntax.assign_item: operators.assign_item,
     syntax.is_in: operators.is_in,
+    syntax.is_none: lambda value: operators.is_identical(value, None),
     syntax.iterate: iteration.iterate,
     syntax.make_dict: lambda *items: _make_dict(zip(items[::2], items[1::2])),
     syntax.make_list: lambda *items: list(_make_tuple(*items)),
@@ -313,7 +314,7 @@ MEANINGS |= {function: function for function in _STRUCTURAL}
 _TAKE_NONE = {
     *(bool, operator.not_, operator.is_, operator.is_not, operator.eq, operator.ne, syntax.is_in),
     *(syntax.make_tuple, syntax.make_list, syntax.make_dict, syntax.add_entry, list.append),
-    *(dict, dataclasses.replace, functools.partial),
+    *(syntax.is_none, dict, dataclasses.replace, functools.partial),
 }
 
 
