@@ -75,7 +75,7 @@ def _dump(contents: object) -> _State:
 
     class Pickler(cloudpickle.Pickler):
         def persistent_id(self, value: object) -> int | None:
-            if not isinstance(value, Stageable | PickledByValue):
+            if not isinstance(value, Stageable | PickledByValue) or public_path(value):
                 return None
             shared.append(value)
             return len(shared) - 1

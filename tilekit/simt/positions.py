@@ -41,9 +41,6 @@ class Dim3(Stageable):
     def __repr__(self) -> str:
         return f"<simt.{self.__name__}>"
 
-    def __reduce__(self) -> str:
-        return self.__name__
-
     def stage(self, spelling: str | None) -> Any:
         return Position(map(self.along, range(3)))
 
