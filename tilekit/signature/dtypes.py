@@ -55,9 +55,11 @@ def as_dtype(spelling: object) -> DType:
 
 def numpy_type(dtype: DType) -> Any:
     """The scalar type that NumPy or ml-dtypes has for `dtype`, or None."""
+    if own := getattr(np, dtype.name, None):
+        return own
     import ml_dtypes
 
-    return getattr(np, dtype.name, None) or getattr(ml_dtypes, dtype.name, None)
+    return getattr(ml_dtypes, dtype.name, None)
 
 
 def unsigned_like(dtype: DType) -> DType:

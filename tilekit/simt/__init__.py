@@ -11,6 +11,7 @@ from tilekit.simt import (
     atomic,  # noqa: F401
     bf16,  # noqa: F401
     cg,  # noqa: F401
+    cudadrv,
     fp16,  # noqa: F401
     libdevice,  # noqa: F401
     positions,  # noqa: F401
@@ -43,6 +44,15 @@ from tilekit.simt.collectives import (
     threadfence_block,
     threadfence_system,
 )
+from tilekit.simt.compiler import (
+    compile,
+    compile_all,
+    compile_for_current_device,
+    compile_ptx,
+    compile_ptx_for_current_device,
+)
+from tilekit.simt.cudadrv import devicearray
+from tilekit.simt.cudadrv.error import CudaSupportError
 from tilekit.simt.host.device_arrays import (
     In,
     InOut,
@@ -92,12 +102,13 @@ from tilekit.simt.host.streams import (
     stream,
     synchronize,
 )
-from tilekit.simt.kernels import jit
+from tilekit.simt.installing import install
+from tilekit.simt.kernels import jit, literal_unroll
 from tilekit.simt.numbers.math_functions import brev, cbrt, clz, ffs, fma, popc, selp
 from tilekit.simt.numbers.vectors import find_vector
 from tilekit.simt.parallel import parallel_for
 from tilekit.simt.positions import blockDim, blockIdx, grid, gridDim, gridsize, threadIdx
-from tilekit.simt.types import typeof, void
+from tilekit.simt.types import from_dtype, typeof, void
 from tilekit.simt.whole.guvectorize import guvectorize
 from tilekit.simt.whole.reduce import Reduce
 from tilekit.simt.whole.vectorize import vectorize
@@ -105,6 +116,7 @@ from tilekit.simt.whole.vectorize import vectorize
 reduce = Reduce
 
 __all__ = [
+    "CudaSupportError",
     "DeviceNDArray",
     "In",
     "InOut",
@@ -124,16 +136,23 @@ __all__ = [
     "cg",
     "close",
     "clz",
-    "complex128",
+    "compile",
+    "compile_all",
+    "compile_for_current_device",
+    "compile_ptx",
+    "compile_ptx_for_current_device",
     "complex64",
+    "complex128",
     "const",
     "cuda_error",
+    "cudadrv",
     "current_context",
     "default_stream",
     "defer_cleanup",
     "detect",
     "device_array",
     "device_array_like",
+    "devicearray",
     "eq_sync",
     "event",
     "event_elapsed_time",
@@ -142,12 +161,14 @@ __all__ = [
     "fma",
     "fp16",
     "from_cuda_array_interface",
+    "from_dtype",
     "get_current_device",
     "gpus",
     "grid",
     "gridDim",
     "gridsize",
     "guvectorize",
+    "install",
     "is_available",
     "is_bfloat16_supported",
     "is_cuda_array",
@@ -164,6 +185,7 @@ __all__ = [
     "legacy_default_stream",
     "libdevice",
     "list_devices",
+    "literal_unroll",
     "local",
     "managed_array",
     "mapped",

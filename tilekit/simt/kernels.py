@@ -168,6 +168,11 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     return decorate(func_or_sig) if is_bare else decorate
 
 
+def literal_unroll(container: Any) -> Any:
+    """The tuple itself: a loop over a tuple is always unrolled, so its items may differ in type."""
+    return container
+
+
 def _from_numba(given: dict[str, Any]) -> dict[str, Any]:
     carveout = given.get("shared_memory_carveout") or 0
     if (carveout.lower() if isinstance(carveout, str) else carveout) not in _CARVEOUTS:

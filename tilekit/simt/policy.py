@@ -12,6 +12,7 @@ import numpy as np
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Language, Staged, current
+from tilekit.frontend.values.host_values import module_of
 from tilekit.ir.core import Value
 from tilekit.ir.types import DType, bool_, generic_pointer, int64, uint64
 from tilekit.language.arguments import describe
@@ -155,6 +156,8 @@ class ThreadLanguage(Language):
             return self.overrides[function]
         if is_numba_type(function) or isinstance(function, type | DType) and find_element(function):
             return functools.partial(_construct, function)
+        if inner := _meant_by_numba(function):
+            return functools.partial(current().call, inner)
         if callable(inner := getattr(function, "py_func", None)):
             return getattr(function, "inline", functools.partial(current().call, inner))
         return None
@@ -210,6 +213,15 @@ class ThreadLanguage(Language):
             raise TileTypeError(f"`{array.name}` cannot be passed as a pointer: it is misaligned")
         require_contiguous_rows(array, f"`{array.name}` cannot be passed as a pointer")
         return array.base
+
+
+def _meant_by_numba(function: Any) -> Function | None:
+    """What a kernel runs for `numba.prange`, or for one of Numba's ufuncs for the CPU."""
+    if not module_of(function).startswith("numba."):
+        return None
+    if getattr(function, "__name__", None) == "prange":
+        return range
+    return getattr(getattr(function, "_dispatcher", None), "py_func", None)
 
 
 def _in_any_space(array: Any) -> Array:
