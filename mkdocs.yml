@@ -41,6 +41,7 @@ nav:
       - performance.md
       - profiling.md
       - autotuning.md
+      - ops.md
       - frameworks.md
       - caching.md
       - linking.md

@@ -11,7 +11,7 @@ import pytest
 from support.devices import has_gpu, runs_on_gpu
 
 ROOT = Path(__file__).parents[1]
-FRAMEWORK_EXAMPLES = {"cupy_graphs", "dask_blocks", "jax_call", "torch_training"}
+FRAMEWORK_EXAMPLES = {"cupy_graphs", "dask_blocks", "gpt", "jax_call"}
 EXAMPLES = sorted({path.stem for path in ROOT.glob("examples/*.py")} - FRAMEWORK_EXAMPLES)
 
 
@@ -32,9 +32,10 @@ def test_example(name, capfd):
 
 
 @pytest.mark.skipif(has_gpu() and not runs_on_gpu(), reason="its tensors would be on the GPU")
-def test_torch_training(capfd):
+def test_gpt(capfd):
     pytest.importorskip("torch")
-    assert run_example("torch_training", capfd, "aot_eager").count("as in PyTorch") == 2
+    tiny = importlib.import_module("gpt").TINY
+    assert "the losses match" in run_example("gpt", capfd, tiny, "aot_eager", 2, 2)
 
 
 @pytest.mark.gpu

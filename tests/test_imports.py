@@ -59,6 +59,12 @@ def folder_of(module):
     return module.split(".")[1]
 
 
+def may_import(table, folder, module):
+    if folder == "ops":
+        return module == "tilekit" or folder_of(module) == "ops"
+    return module not in ENTRY_POINTS and folder_of(module) in table[folder].may_import
+
+
 def test_no_modules_form_a_cycle(graph):
     order = graphlib.TopologicalSorter(graph).static_order()  # A `CycleError` names the modules.
     assert set(order) == MODULES.keys()
@@ -73,8 +79,7 @@ def test_folders_import_only_what_the_table_allows(graph, table):
         f"{module} imports {imported}"
         for module in graph.keys() - ENTRY_POINTS
         for imported in graph[module]
-        if imported in ENTRY_POINTS
-        or folder_of(imported) not in table[folder_of(module)].may_import
+        if not may_import(table, folder_of(module), imported)
     ]
     assert forbidden == []
 

@@ -46,12 +46,10 @@ ARGUMENTS = {
     "thread_matmul.matmul": (floats, floats, floats),
     "thread_reduction.reduce_sum": (float_vector, float_vector),
     "thread_stencil.diffuse": (floats, floats),
-    "torch_training.forward": (floats, float_vector, float_vector, floats, 256),
-    "torch_training.backward": (floats, float_vector, *[floats] * 4, 256),
     "transpose.transpose": (floats, floats, 64, 64),
     "vector_add.add": (float_vector, float_vector, float_vector, 1024),
 }
-FRAMEWORKS = {"dask_blocks": "distributed", "jax_call": "jax", "torch_training": "torch"}
+FRAMEWORKS = {"dask_blocks": "distributed", "gpt": "torch", "jax_call": "jax"}
 
 
 def traced(name, arch):

@@ -82,9 +82,14 @@ def module_of(value: object) -> str:
 
 
 def is_ours(value: object) -> bool:
-    """Whether `value` is one of tilekit's own modules, classes or functions."""
-    is_definition = isinstance(value, FunctionType | ModuleType | type)
-    return is_definition and module_of(value).partition(".")[0] == "tilekit"
+    """Whether `value` is one of tilekit's own modules, classes or functions.
+
+    The kernels of `tilekit.ops` are compiled as a user's are, so they do not count.
+    """
+    if not isinstance(value, FunctionType | ModuleType | type):
+        return False
+    package, *inside = module_of(value).split(".")
+    return package == "tilekit" and inside[:1] != ["ops"]
 
 
 def user_function(value: object) -> FunctionType | None:

@@ -1,0 +1,72 @@
+import pytest
+
+from support.torch_references import assert_follows, assert_near, integers, normal, torch
+from tilekit import ops
+
+functional = torch.nn.functional
+
+
+def test_rms_norm_of_a_sum():
+    def reference(x, residual, weight):
+        return functional.rms_norm(x + residual, weight.shape, weight, 1e-6), x + residual
+
+    tensors = normal(3, 5, 200), normal(3, 5, 200), normal(200, dtype=torch.float32)
+    assert_follows(lambda x, r, w: ops.rms_norm(x, w, residual=r), reference, *tensors)
+
+
+def test_layer_norm_with_no_epsilon():
+    x, weight, bias = (normal(*shape, dtype=torch.float32) for shape in [(70, 37), (70,), (70,)])
+    assert_follows(
+        lambda *arrays: ops.layer_norm(*arrays, eps=0.0),
+        lambda x, *rest: functional.layer_norm(x, (70,), *rest, eps=0),
+        *(x.T + 3, weight, bias),
+    )
+
+
+def test_swiglu_of_two_arrays_or_of_halves():
+    def reference(gate, up):
+        return functional.silu(gate) * up
+
+    assert_follows(ops.swiglu, reference, normal(9, 304) * 30, normal(9, 304))
+    assert_follows(ops.swiglu, lambda x: reference(*x.chunk(2, -1)), normal(3, 3, 608))
+
+
+@pytest.mark.parametrize("interleaved, angles", [(False, (35, 12)), (True, (2, 35, 12))])
+def test_rotary(interleaved, angles):
+    angles = normal(*angles, dtype=torch.float32)
+    axis, shape = (-1, (12, 2)) if interleaved else (-2, (2, 12))
+
+    def reference(x):
+        turned = torch.complex(*x.unflatten(3, shape).unbind(axis)) * (1j * angles).exp().unsqueeze(
+            -3
+        )
+        return torch.stack([turned.real, turned.imag], axis).flatten(3)
+
+    tables, x = (angles.cos(), angles.sin()), normal(2, 35, 3, 24).transpose(1, 2)
+    assert_follows(lambda x: ops.rotary(x, *tables, interleaved=interleaved), reference, x)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_cross_entropy(reduction):
+    logits = normal(4, 2500, dtype=torch.float32) * 5
+    logits[0, :1100] = -torch.inf
+    options = {"targets": integers([2499, -100, 0, 7], torch.int64), "reduction": reduction}
+    assert_follows(
+        lambda x: ops.cross_entropy(x, **options),
+        lambda x: functional.cross_entropy(x, options["targets"], reduction=reduction),
+        logits,
+    )
+
+
+def test_cross_entropy_of_a_linear_layer():
+    x, weight, targets = normal(6, 32), normal(1100, 32) / 4, integers([5, 1099, 3, 3, 0, 9])
+    options = {"ignore_index": 3, "reduction": "none"}
+
+    def ours(x, weight):
+        return ops.linear_cross_entropy(x, weight.T, targets, **options)
+
+    def reference(x, weight):
+        return functional.cross_entropy(x @ weight.T, targets.long(), **options)
+
+    assert_follows(ours, reference, x, weight)
+    assert_near(ours(x, weight), reference(x.double(), weight.double()), 1e-2)
