@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.staging import active_trace, builtin, current
-from tilekit.frontend.values.context import context
 from tilekit.ir.core import Value
 from tilekit.ir.ops.foreign import Call, ForeignOp, InlinePtx, PureCall, PureInlinePtx
 from tilekit.ir.types import DType
 from tilekit.language.arguments import constant_bool, describe
 from tilekit.language.broadcasting import broadcast_together
-from tilekit.language.foreign_sources import CudaSource, Link, checked_link, read_source
+from tilekit.language.foreign_sources import CudaSource, Link, add_sources, checked_links
 from tilekit.language.operands import typed
 from tilekit.signature.dtypes import as_dtype
 from tilekit.usage_errors import UsageTypeError, UsageValueError
@@ -67,7 +66,7 @@ class ForeignFunction:
             _argument(given, type, f"argument {position} of {name}()")
             for position, (given, type) in enumerate(zip(args, self.parameters), 1)
         ]
-        self._add_sources()
+        add_sources(self.links)
         written = tuple(
             position
             for position, type in enumerate(self.parameters)
@@ -75,12 +74,6 @@ class ForeignFunction:
         )
         kind = PureCall if _counts_as_pure(self.pure, values) else Call
         return _result(kind(tuple(broadcast_together(*values)), name, self.result, written))
-
-    def _add_sources(self) -> None:
-        trace = context()
-        for link in self.links:
-            if link not in trace.kernel.sources:
-                trace.kernel.sources[link] = read_source(link)
 
 
 def declare_device(
@@ -99,14 +92,17 @@ def declare_device(
         link: The code that defines it: `CudaSource`s, and paths of .cu, .ptx, .cubin and .ll files.
         pure: A promise that it has no effects, and that its arguments decide its result.
     """
-    if not isinstance(name, str) or not _C_IDENTIFIER.fullmatch(name):
-        raise UsageValueError(f"the name of a device function must be a C identifier, not {name!r}")
+    check_function_name(name)
     if isinstance(argument_types, str | Pointer) or not isinstance(argument_types, Iterable):
         raise UsageTypeError(f"`argument_types` must be a list of types, not {argument_types!r}")
     result = None if result_dtype is None else _passable(result_dtype)
     parameters = [t if isinstance(t, Pointer) else _passable(t) for t in argument_types]
-    links = link if isinstance(link, Iterable) and not isinstance(link, str | bytes) else [link]
-    return ForeignFunction(name, result, parameters, list(map(checked_link, links)), bool(pure))
+    return ForeignFunction(name, result, parameters, checked_links(link), bool(pure))
+
+
+def check_function_name(name: object) -> None:
+    if not isinstance(name, str) or not _C_IDENTIFIER.fullmatch(name):
+        raise UsageValueError(f"the name of a device function must be a C identifier, not {name!r}")
 
 
 def _passable(spelling: object) -> DType:

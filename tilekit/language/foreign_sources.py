@@ -57,7 +57,7 @@ class CudaSource:
         self.options = _strings(options.split() if isinstance(options, str) else options, "options")
 
 
-Link = Path | CudaSource
+Link = Path | CudaSource | Source
 
 
 def _strings(given: Any, name: str) -> tuple[str, ...]:
@@ -69,8 +69,15 @@ def _strings(given: Any, name: str) -> tuple[str, ...]:
     return tuple(map(os.fsdecode, items))
 
 
-def checked_link(link: object) -> Link:
-    if isinstance(link, CudaSource):
+def checked_links(given: object) -> list[Link]:
+    """What `link=` names, which is one item, several or None."""
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes | Source):
+        return list(map(_checked_link, given))
+    return [] if given is None else [_checked_link(given)]
+
+
+def _checked_link(link: object) -> Link:
+    if isinstance(link, CudaSource | Source):
         return link
     if not isinstance(link, str | os.PathLike):
         raise UsageTypeError(f"`link` takes paths and CudaSource objects, not {link!r}")
@@ -81,8 +88,18 @@ def checked_link(link: object) -> Link:
     return path
 
 
-def read_source(link: Link) -> Source:
+def add_sources(links: Iterable[Link]) -> None:
+    """Link this code into the kernel that is being traced."""
+    sources = context().kernel.sources
+    for link in links:
+        if link not in sources:
+            sources[link] = _read_source(link)
+
+
+def _read_source(link: Link) -> Source:
     """Read the code that `link` names. A change to one of its files traces the kernel again."""
+    if isinstance(link, Source):
+        return link
     if isinstance(link, CudaSource):
         return _with_headers("source.cu", link)
     contents = _read(link)

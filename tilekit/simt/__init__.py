@@ -20,6 +20,7 @@ from tilekit.simt import (
 )
 from tilekit.simt.arrays import views  # noqa: F401
 from tilekit.simt.arrays.memory import const, local, shared
+from tilekit.simt.arrays.pointers import carray, farray
 from tilekit.simt.cache_hints import ldca, ldcg, ldcs, ldcv, ldlu, stcg, stcs, stwb, stwt
 from tilekit.simt.collectives import (
     activemask,
@@ -104,6 +105,7 @@ from tilekit.simt.host.streams import (
 )
 from tilekit.simt.installing import install
 from tilekit.simt.kernels import jit, literal_unroll
+from tilekit.simt.linking import Cubin, CUSource, PTXSource, declare_device
 from tilekit.simt.numbers.math_functions import brev, cbrt, clz, ffs, fma, popc, selp
 from tilekit.simt.numbers.vectors import find_vector
 from tilekit.simt.parallel import parallel_for
@@ -117,11 +119,14 @@ reduce = Reduce
 
 __all__ = [
     "CudaSupportError",
+    "CUSource",
+    "Cubin",
     "DeviceNDArray",
     "In",
     "InOut",
     "Out",
     "Reduce",
+    "PTXSource",
     "activemask",
     "all_sync",
     "any_sync",
@@ -132,6 +137,7 @@ __all__ = [
     "blockDim",
     "blockIdx",
     "brev",
+    "carray",
     "cbrt",
     "cg",
     "close",
@@ -147,6 +153,7 @@ __all__ = [
     "cuda_error",
     "cudadrv",
     "current_context",
+    "declare_device",
     "default_stream",
     "defer_cleanup",
     "detect",
@@ -157,6 +164,7 @@ __all__ = [
     "event",
     "event_elapsed_time",
     "external_stream",
+    "farray",
     "ffs",
     "fma",
     "fp16",

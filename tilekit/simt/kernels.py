@@ -5,19 +5,21 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, NoReturn
 
 from tilekit.arch import WARP
 from tilekit.frontend.staging import current
 from tilekit.ir.types import DType, float64, int64
+from tilekit.language.foreign_sources import Link, add_sources, checked_links
 from tilekit.options import check_options
 from tilekit.runtime import thread_launch
 from tilekit.runtime.arguments.reading import ScalarTyping
 from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.dispatcher import Dialect
 from tilekit.runtime.target import current_target
+from tilekit.signature.types import Signature
 from tilekit.simt import types
 from tilekit.simt.numbers.scalars import element_dtype, thread_builtin
 from tilekit.simt.overloads import (
@@ -55,6 +57,7 @@ class ThreadKernel(Overloaded):
     __slots__ = ("specializations",)
 
     dialect = Dialect(THREAD, ScalarTyping(int64, float64, specialize=False, named_tuples=True))
+    links: Sequence[Link] = ()
 
     def __init__(
         self, function: Callable[..., Any], /, declared: Declarations = (), **options: Any
@@ -96,11 +99,18 @@ class ThreadKernel(Overloaded):
 
     def inline(self, *args: Any, **kwargs: Any) -> Any:
         """What a call from another kernel means."""
+        add_sources(self.links)
         return _call(self.py_func, self.declared, args, kwargs)
+
+    def _declare_arguments(self, signature: Signature) -> dict[str, Any]:
+        add_sources(self.links)
+        return super()._declare_arguments(signature)
 
 
 class DeviceFunction:
     """A function that only thread kernels can call."""
+
+    links: Sequence[Link] = ()
 
     def __init__(self, function: Callable[..., Any], declared: Declarations):
         functools.update_wrapper(self, function)
@@ -120,6 +130,7 @@ class DeviceFunction:
 
     def inline(self, *args: Any, **kwargs: Any) -> Any:
         """What a call from a kernel means."""
+        add_sources(self.links)
         return _call(self.py_func, self.declared, args, kwargs)
 
 
@@ -155,15 +166,22 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     Write `@jit`, `@jit(debug=True)` or `@jit("void(float32[:], int32)")`. Under a signature,
     arrays must match it and numbers are converted to it. The options are those of `tilekit.kernel`,
     with Numba's `opt=False` for `opt_level=0` and its `launch_bounds` for `max_registers`.
+    `link` names code that defines the functions of `declare_device`.
     """
+    links = checked_links(options.pop("link", None))
     options = _from_numba(options)
     is_bare = isinstance(func_or_sig, FunctionType)
     declared = () if is_bare or func_or_sig is None else parse_signatures(func_or_sig)
 
     def decorate(function: Callable[..., Any]) -> Any:
-        if device:
-            return DeviceFunction(function, declared)
-        return ThreadKernel(function, declared, **options)
+        made = (
+            DeviceFunction(function, declared)
+            if device
+            else ThreadKernel(function, declared, **options)
+        )
+        if links:
+            made.links = links
+        return made
 
     return decorate(func_or_sig) if is_bare else decorate
 

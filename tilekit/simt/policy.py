@@ -25,7 +25,7 @@ from tilekit.signature.dtypes import is_numba_type
 from tilekit.signature.elements import CompoundDType, RowDType, find_element
 from tilekit.simt.arrays import indexing, reductions, ufuncs
 from tilekit.simt.arrays.array import Array
-from tilekit.simt.arrays.views import require_contiguous_rows
+from tilekit.simt.arrays.pointers import Pointer, as_pointer, pointer_into
 from tilekit.simt.numbers import (
     arithmetic,
     complex_functions,
@@ -158,6 +158,8 @@ class ThreadLanguage(Language):
             return functools.partial(_construct, function)
         if inner := _meant_by_numba(function):
             return functools.partial(current().call, inner)
+        if getattr(function, "__qualname__", None) == "FFI.from_buffer":
+            return lambda ffi, array: pointer_into(indexing.as_array(array))
         if callable(inner := getattr(function, "py_func", None)):
             return getattr(function, "inline", functools.partial(current().call, inner))
         return None
@@ -189,6 +191,8 @@ class ThreadLanguage(Language):
         arrays = [value for value in values if isinstance(value, Array)]
         if len(enums) == 1 and None not in enums:
             return as_member
+        if all(isinstance(value, Pointer) for value in values):
+            return _in_any_space
         if kind := class_among(values):
             if row := kind.common_dtype(values):
                 return lambda value: convert(value, row)
@@ -207,12 +211,9 @@ class ThreadLanguage(Language):
         return cast(value, dtype, name)
 
     def address(self, array: object, dtype: DType, name: str) -> Value:
-        if not isinstance(array, Array) or array.dtype is not dtype:
+        if not isinstance(array, Array | Pointer) or array.dtype is not dtype:
             raise TileTypeError(f"{name} must be an array of {dtype}, not {describe(array)}")
-        if array.alignment < dtype.alignment:
-            raise TileTypeError(f"`{array.name}` cannot be passed as a pointer: it is misaligned")
-        require_contiguous_rows(array, f"`{array.name}` cannot be passed as a pointer")
-        return array.base
+        return as_pointer(array, dtype, name).base
 
 
 def _meant_by_numba(function: Any) -> Function | None:

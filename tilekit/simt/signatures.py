@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,17 @@ from tilekit.language.arguments import describe
 from tilekit.signature.types import ArrayType, GroupType, ScalarType
 from tilekit.simt import types
 from tilekit.simt.arrays.array import Array
-from tilekit.simt.numbers.scalars import Scalar, cast, dtype_of, element_dtype, numpy_dtype, operand
+from tilekit.simt.arrays.pointers import Pointer, as_pointer
+from tilekit.simt.numbers.scalars import (
+    Scalar,
+    cast,
+    dtype_of,
+    element_dtype,
+    is_real,
+    numpy_dtype,
+    operand,
+    without_ops,
+)
 from tilekit.usage_errors import UsageTypeError
 
 
@@ -38,10 +49,28 @@ class Declared(NamedTuple):
         return value if self.ndim is not None else Scalar(cast(value, self.dtype))
 
 
+@dataclass(frozen=True)
+class DeclaredPointer:
+    """The type of a pointer to `dtype`, or with None to anything. An address may stand for one."""
+
+    dtype: DType | None
+
+    def __repr__(self) -> str:
+        return f"{self.dtype or 'void'}*"
+
+    def accepts(self, value: object) -> bool:
+        if isinstance(value, Array | Pointer):
+            return self.dtype in (None, value.dtype)
+        return is_real(value) and dtype_of(without_ops(value)).is_integer
+
+    def convert(self, value: object) -> Pointer:
+        return as_pointer(value, self.dtype, f"a {self}")
+
+
 class DeclaredTuple(NamedTuple):
     """The types of a tuple's items."""
 
-    items: tuple[Declared | DeclaredTuple, ...]
+    items: tuple[Declared | DeclaredPointer | DeclaredTuple, ...]
 
     def __repr__(self) -> str:
         return f"({', '.join(map(str, self.items))})"
@@ -59,7 +88,7 @@ class DeclaredTuple(NamedTuple):
 
 class DeclaredSignature(NamedTuple):
     parameters: DeclaredTuple
-    result: Declared | DeclaredTuple | None
+    result: Declared | DeclaredPointer | DeclaredTuple | None
 
 
 def parse_signatures(given: Any) -> tuple[DeclaredSignature, ...]:
@@ -101,20 +130,24 @@ def declared_for(type: Any) -> Any:
     return type
 
 
-def sample_of(declared: Declared | DeclaredTuple) -> Any:
+def sample_of(declared: Declared | DeclaredPointer | DeclaredTuple) -> Any:
     """A host value of this type, to compile for. An array is row-major, and of no round size."""
     if isinstance(declared, DeclaredTuple):
         return tuple(map(sample_of, declared.items))
+    if isinstance(declared, DeclaredPointer):
+        return 0
     sample = np.zeros((3,) * (declared.ndim or 0), numpy_dtype(declared.dtype))
     return sample[()] if declared.ndim is None else sample
 
 
-def _costs(declared: Declared | DeclaredTuple, value: Any) -> Iterator[tuple[int, ...]]:
+def _costs(
+    declared: Declared | DeclaredPointer | DeclaredTuple, value: Any
+) -> Iterator[tuple[int, ...]]:
     """For each number, a tuple of what converting it would lose, with the worst loss first."""
     if isinstance(declared, DeclaredTuple):
         for item, part in zip(declared.items, value):
             yield from _costs(item, part)
-    elif declared.ndim is None:
+    elif isinstance(declared, Declared) and declared.ndim is None:
         source = dtype_of(operand(value))
         target = declared.dtype
         lost_digits = max(_digits(source) - _digits(target), 0)
@@ -141,8 +174,7 @@ def _digits(dtype: DType) -> int:
 def parse_signature(given: Any) -> DeclaredSignature:
     """Read a string, a tuple of types, or what calling a type on others gives."""
     try:
-        is_text = isinstance(given, str)
-        spelled = _evaluate(ast.parse(given.strip(), mode="eval").body) if is_text else given
+        is_text, spelled = isinstance(given, str), spelled_signature(given)
         if hasattr(spelled, "return_type"):
             returns = str(spelled.return_type) not in ("none", "None")
             result = _declared_type(spelled.return_type) if returns else None
@@ -154,13 +186,22 @@ def parse_signature(given: Any) -> DeclaredSignature:
         raise UsageTypeError(f"{given!r} is not a function or a signature", hint=hint) from None
 
 
+def spelled_signature(given: Any) -> Any:
+    """The type objects that a string spells. Anything else stays as it is."""
+    return (
+        _evaluate(ast.parse(given.strip(), mode="eval").body) if isinstance(given, str) else given
+    )
+
+
 def _declared_types(given: Iterable[Any]) -> DeclaredTuple:
     return DeclaredTuple(tuple(map(_declared_type, given)))
 
 
-def _declared_type(given: Any) -> Declared | DeclaredTuple:
-    if isinstance(given, Declared | DeclaredTuple):
+def _declared_type(given: Any) -> Declared | DeclaredPointer | DeclaredTuple:
+    if isinstance(given, Declared | DeclaredPointer | DeclaredTuple):
         return given
+    if type(given).__name__ in ("CPointer", "RawPointer"):
+        return DeclaredPointer(element_dtype(given.dtype) if hasattr(given, "dtype") else None)
     if hasattr(given, "types"):
         return _declared_types(given.types)
     if hasattr(given, "layout"):

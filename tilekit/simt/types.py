@@ -75,6 +75,11 @@ class CPointer(Type):
     dtype: Any
 
 
+@dataclass(frozen=True)
+class RawPointer(Type):
+    """An address of anything. `voidptr` is its instance."""
+
+
 @dataclass(frozen=True, init=False)
 class Tuple(Type):
     """A tuple with items of these types."""
@@ -86,6 +91,7 @@ class Tuple(Type):
 
 
 void = none = NoneType()
+voidptr = RawPointer()
 
 
 def UniTuple(dtype: Any, count: int) -> Tuple:  # noqa: N802

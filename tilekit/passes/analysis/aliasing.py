@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from tilekit.ir.core import Access, Kernel, Parameter, Value
 from tilekit.ir.ops.arithmetic import Bitcast, Select
+from tilekit.ir.ops.foreign import Call
 from tilekit.ir.ops.memory import Advance, FromAddress, View
 from tilekit.ir.ops.recursion import Recursive, RecursiveCall
 from tilekit.ir.ops.variables import VariableAddress
-from tilekit.ir.types import generic_pointer, global_pointer
+from tilekit.ir.types import generic_pointer, global_pointer, int64, uint64
 from tilekit.passes.analysis.liveness import Flow
 
 
@@ -23,6 +24,7 @@ class Aliasing:
             if isinstance(op, FromAddress):  # A root with no name and no group overlaps all others.
                 self.parameters[op.result] = Parameter("", op.result)
         self.accesses = [access for op in self.flow.parent for access in op.accesses()]
+        self.accesses += _through_numbers(self.flow)
         self._roots: dict[Value, list[Parameter]] = {}
         self._passed = _passed_in_calls(self.flow)
 
@@ -96,6 +98,15 @@ class Aliasing:
                 seen.add(value)
                 pending += self._origins(value)
         return not seen.isdisjoint(self.parameters)
+
+
+def _through_numbers(flow: Flow) -> list[Access]:
+    """A linked function may write wherever the kernel has taken an address to pass as a number."""
+    calls = [op for op in flow.parent if isinstance(op, Call) and not op.pure]
+    if not any(x.dtype in (int64, uint64) for call in calls for x in call.arguments):
+        return []
+    taken = [op.x for op in flow.parent if isinstance(op, Bitcast) and op.dtype is int64]
+    return [Access(x, reads=True, writes=True) for x in taken if x.dtype is global_pointer]
 
 
 def _passed_in_calls(flow: Flow) -> dict[Value, list[Value]]:

@@ -28,6 +28,7 @@ from tilekit.signature.elements import RecordDType
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.assignment import assign
 from tilekit.simt.arrays.memory import frozen
+from tilekit.simt.arrays.pointers import Pointer
 from tilekit.simt.arrays.records import field_view, find_field, get_field, read, write
 from tilekit.simt.numbers.scalars import integer
 
@@ -43,6 +44,8 @@ class Element(NamedTuple):
 def get_item(container: object, index: object) -> Any:
     if isinstance(container, tuple) and container:
         return _tuple_item(container, index)
+    if isinstance(container, Pointer):
+        return read(container.element(index))
     array = as_array(container)
     if field := find_field(array, index):
         return get_field(array, field)
@@ -53,6 +56,8 @@ def get_item(container: object, index: object) -> Any:
 
 
 def set_item(container: object, index: object, value: object) -> None:
+    if isinstance(container, Pointer):
+        container, index = container.element(index), ()
     array = writable(container)
     if field := find_field(array, index):
         array, index = field_view(array, field), ...
