@@ -14,13 +14,14 @@ from tilekit.errors import TileTypeError
 from tilekit.ir.numerics import FORMATS
 from tilekit.ir.types import DType, float64
 from tilekit.language.arguments import describe
+from tilekit.signature.elements import RecordDType
 from tilekit.signature.types import ArrayType, GroupType, ScalarType
 from tilekit.simt import types
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.pointers import Pointer, as_pointer
+from tilekit.simt.arrays.records import is_record
+from tilekit.simt.numbers.compounds import convert, row_dtype_of
 from tilekit.simt.numbers.scalars import (
-    Scalar,
-    cast,
     dtype_of,
     element_dtype,
     is_real,
@@ -42,11 +43,18 @@ class Declared(NamedTuple):
 
     def accepts(self, value: object) -> bool:
         if isinstance(value, Array):
-            return self == (value.dtype, value.ndim)
-        return self.ndim is None and not isinstance(value, tuple)
+            return (
+                self == (value.dtype, value.ndim)
+                or is_record(value)
+                and self == (value.dtype, None)
+            )
+        if self.ndim is not None or isinstance(value, tuple | Pointer):
+            return False
+        given = row_dtype_of(value)
+        return given.kind == self.dtype.kind if given else not isinstance(self.dtype, RecordDType)
 
     def convert(self, value: object) -> object:
-        return value if self.ndim is not None else Scalar(cast(value, self.dtype))
+        return value if isinstance(value, Array) else convert(value, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -147,9 +155,9 @@ def _costs(
     if isinstance(declared, DeclaredTuple):
         for item, part in zip(declared.items, value):
             yield from _costs(item, part)
-    elif isinstance(declared, Declared) and declared.ndim is None:
-        source = dtype_of(operand(value))
-        target = declared.dtype
+    elif isinstance(declared, Declared) and not isinstance(value, Array):
+        given = row_dtype_of(value) or dtype_of(operand(value))
+        source, target = (getattr(dtype, "part", dtype) for dtype in (given, declared.dtype))
         lost_digits = max(_digits(source) - _digits(target), 0)
         loses_sign = (source.is_signed or source.is_float) and target.kind in ("uint", "bool")
         loses_range = source is not target and source.bitwidth >= target.bitwidth
@@ -159,6 +167,7 @@ def _costs(
             source.is_float and not target.is_float,
             is_unsafe,
             lost_digits,
+            given.kind != declared.dtype.kind == "complex",
             source.kind != target.kind,
             abs(source.bitwidth - target.bitwidth),
         )
