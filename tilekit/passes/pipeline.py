@@ -38,6 +38,7 @@ from tilekit.passes.prepare.simplify import (
     hoist_invariants,
     simplify,
 )
+from tilekit.passes.prepare.strided import recognize_tiles
 from tilekit.passes.prepare.variables import check_constant_accesses, check_constant_size
 from tilekit.passes.prepare.vectors import vectorize
 from tilekit.passes.products.block_size import block_threads, consumer_threads, fills_multiprocessor
@@ -83,6 +84,8 @@ def _prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
     guard_masks(kernel)
     hoist_invariants(kernel)
     solve_counters(kernel)
+    recognize_tiles(kernel)
+    hoist_invariants(kernel)
     vectorize(kernel, arch)
     _schedule(kernel, arch)
     _check_shared_memory(kernel, arch)

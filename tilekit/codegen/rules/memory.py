@@ -25,8 +25,7 @@ from tilekit.ir.ops.memory import (
 
 
 def _memory(op: Load | Store | IndexedAccess, emit: Emitter) -> Memory:
-    is_raw = isinstance(op, IndexedAccess) and op.raw
-    return emit.target.raw_memory if is_raw else emit.target.memory
+    return emit.target.raw_memory if op.raw else emit.target.memory
 
 
 @lowers(Advance)

@@ -3,6 +3,7 @@
 `order` and `scope` are those of PTX's memory model. The scope of a weak access does not matter.
 
 `vector` is set by a pass: the index bits, lowest address first, that one instruction may cover.
+A `raw` access addresses an allocation, which may be longer than the array in it.
 """
 
 from __future__ import annotations
@@ -112,6 +113,7 @@ class Load(TileAccess, TileRead):
     scope: Scope = "device"
     vector: tuple[int, ...] = ()
     unpadded: Shape = ()
+    raw: bool = False
 
     def result_types(self) -> list[TileType]:
         self.require(len(self.origin) == len(self.shape) == len(self.array.extents), "one rank")
@@ -138,6 +140,7 @@ class Store(TileAccess):
     scope: Scope = "device"
     vector: tuple[int, ...] = ()
     unpadded: Shape = ()
+    raw: bool = False
 
     def result_types(self) -> list[TileType]:
         self.require(len(self.origin) == self.tile.type.rank == len(self.array.extents), "one rank")
@@ -151,8 +154,7 @@ class Store(TileAccess):
 class IndexedAccess(Op):
     """An op on the elements at `base[offsets]` where `mask` holds, or everywhere if it is None.
 
-    Offsets are int64 and count elements. All operands but `base` have one shape. A `raw` access
-    addresses an allocation, which may be longer than the array in it.
+    Offsets are int64 and count elements. All operands but `base` have one shape.
     """
 
     base: Value

@@ -26,6 +26,10 @@ _ROUNDED_PRODUCT = (
 def simplify(kernel: Kernel) -> None:
     """Give loops their plainest form, compute each pure value once, and drop what nothing needs."""
     count_while_loops(kernel)
+    merge_duplicates(kernel)
+
+
+def merge_duplicates(kernel: Kernel) -> None:
     _merge_duplicates(kernel.body, {}, {})
     remove_dead_code(kernel)
 
