@@ -26,7 +26,7 @@ from tilekit.ir.ops.arithmetic import (
     constant_of,
 )
 from tilekit.ir.ops.tiles import Rearrangement, Reshape
-from tilekit.ir.types import DType, Shape, int32, int64
+from tilekit.ir.types import DType, Shape, int32, int64, uint64
 from tilekit.layout.linear import LinearMap, axis_bits, log2
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.ranges import Ranges
@@ -161,7 +161,7 @@ class Affines:
         if (wrap := self._wrap_in(op)) and (axis := self[wrap.index].counting_axis) is not None:
             return self[wrap.index]._replace(wraps=((axis, wrap),))
         match op:
-            case Cast() if op.x.dtype.is_integer and op.x.dtype.bitwidth >= 32:
+            case Cast() if op.x.dtype in (int32, int64, uint64):  # A uint32 often wraps at 0.
                 x, widens = self[op.x], op.dtype.bitwidth > op.x.dtype.bitwidth
                 steps = tuple(builder.cast(step, _step_dtype(op.result)) for step in x.steps)
                 return Affine(steps, x.wraps, self.may_overflow(op.x) if widens else x.may_jump)

@@ -29,7 +29,7 @@ class Bound(NamedTuple):
 
 
 def conjuncts(mask: Value | None) -> Iterator[tuple[Value, LinearMap]]:
-    """The tiles that `mask` is the `and` of, each with the map from the mask's indices to its own."""
+    """The tiles whose `and` is `mask`, each with the map from the mask's indices to its own."""
     pending = [] if mask is None else [(mask, LinearMap.identity(mask.type.size))]
     for _ in range(_MOST_TERMS):
         if not pending:

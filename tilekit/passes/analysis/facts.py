@@ -90,6 +90,7 @@ class Facts:
     def __init__(self, kernel: Kernel, flow: Flow | None = None):
         self.flow = flow or Flow(kernel.body)
         self.known = {p.value: Fact(p.divisor) for p in kernel.parameters}
+        self.positive = {p.value for p in kernel.parameters if (p.minimum or 0) > 0}
         # Iterate to a fixed point. A merged value's fact can only get weaker, so the loop ends.
         self.weakened = True
         while self.weakened:
@@ -168,15 +169,21 @@ class Facts:
                 return _scale(x, 1 << int(right))
             case "mul":
                 divisor = _divisor_of(x.element_divisor * y.element_divisor)
-            case "min" | "max":
-                divisor = math.gcd(x.element_divisor, y.element_divisor)
-            case "mod" | "floordiv" if right is not None and right > 0:
-                # The quotient is constant within an aligned block whose size divides `right`.
-                blocks = x.within_blocks(math.gcd(int(right), 1 << op.x.dtype.bitwidth - 1))
+            case "mod" | "floordiv" if self._is_positive_scalar(op.y):
+                # The quotient is constant within an aligned block whose size divides `y`.
+                blocks = x.within_blocks(math.gcd(y.divisor, 1 << op.x.dtype.bitwidth - 1))
                 if op.function == "mod":
-                    return blocks._replace(divisor=math.gcd(blocks.divisor, int(right)))
+                    return blocks._replace(divisor=math.gcd(blocks.divisor, y.divisor))
                 return Fact(1, tuple(None if step is None else 0 for step in blocks.steps))
+            case "min" | "max" | "mod" | "truncmod":
+                divisor = math.gcd(x.element_divisor, y.element_divisor)
         return Fact(divisor, self._unchanging(op))
+
+    def _is_positive_scalar(self, value: Value) -> bool:
+        """Whether `value` is, or repeats, a positive constant or parameter."""
+        while isinstance(value.producer, Rearrangement):
+            value = value.producer.x
+        return value in self.positive or (constant_of(value) or 0) > 0
 
     def _compare(self, op: Compare) -> Fact:
         """`x < limit` has one answer throughout an aligned block whose size divides `limit`."""

@@ -14,11 +14,12 @@ from typing import NamedTuple
 from tilekit.arch import BLOCK_LIMITS, GRID_LIMITS, WARP
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.modes import FLOORING, Predicate
-from tilekit.ir.ops.arithmetic import Binary, Cast, Compare, Constant, Select, Unary
+from tilekit.ir.ops.arithmetic import Assume, Binary, Cast, Compare, Constant, Iota, Select, Unary
 from tilekit.ir.ops.control import AnyLoop, Block, BlockCount, BlockId, Exit, For, If, Loop, Yield
 from tilekit.ir.ops.recursion import Recursive
 from tilekit.ir.ops.thread_memory import SMALL_ARRAY
 from tilekit.ir.ops.threads import SpecialRegister
+from tilekit.ir.ops.tiles import Rearrangement
 from tilekit.ir.types import DType, int32
 
 
@@ -244,8 +245,14 @@ def _result_range(op: Op, given: list[Range]) -> Range:
             return Range(0, GRID_LIMITS[op.axis] - 1)
         case BlockCount():
             return Range(1, GRID_LIMITS[op.axis])
-        case Cast():
+        case Iota():
+            return Range(0, op.size - 1)
+        case Cast() | Rearrangement():
             return given[0]
+        case Assume(minimum=minimum):
+            return Range(
+                given[0].low if minimum is None else max(minimum, given[0].low), given[0].high
+            )
         case Unary(function="neg"):
             return Range(-given[0].high, -given[0].low)
         case Binary():

@@ -26,7 +26,7 @@ _SEEN = "its index wraps round, and no store's mask discards the elements that i
 
 
 def check_unseen(tile: Value, axis: int, wrap: Wrap, flow: Flow, affines: Affines) -> None:
-    """Refuse unless no effect depends on the elements of `tile`, along `axis`, that have wrapped."""
+    """Refuse if an effect may depend on the elements of `tile` whose index along `axis` wraps."""
     index = unshaped(wrap.index).producer
     assert index is not None
     seen, pending = set(), [(tile, axis)]
