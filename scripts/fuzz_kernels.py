@@ -2,6 +2,7 @@
 
     python scripts/fuzz_kernels.py --count 5000
     python scripts/fuzz_kernels.py --products --assemble
+    python scripts/fuzz_kernels.py --triton
     TILEKIT_TARGET=cpu:sm_80 python scripts/fuzz_kernels.py --first 1234 --count 1
 
 Programs run in a worker process, so that a crash or a hang is one more failure.
@@ -20,7 +21,7 @@ from tqdm import tqdm
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from support import random_kernels, random_products  # noqa: E402
+from support import numpy_pointers, random_kernels, random_pointers, random_products  # noqa: E402
 
 
 def serve(connection, assemble):
@@ -93,7 +94,7 @@ def is_valid(program):
         return False
     try:
         program.expected()
-    except (SyntaxError, NameError):
+    except (SyntaxError, NameError, numpy_pointers.Undefined):
         return False
     return True
 
@@ -115,8 +116,10 @@ def main():
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one program")
     parser.add_argument("--assemble", action="store_true", help="also pass the PTX to ptxas")
     parser.add_argument("--products", action="store_true", help="only loops of matrix products")
+    parser.add_argument("--triton", action="store_true", help="only Triton kernels")
     arguments = parser.parse_args()
-    generate = (random_products if arguments.products else random_kernels).generate
+    tile_kernels = random_products if arguments.products else random_kernels
+    generate = (random_pointers if arguments.triton else tile_kernels).generate
 
     os.environ["TILEKIT_CACHE_DIR"] = "off"
     worker, kinds = Worker(arguments.timeout, arguments.assemble), Counter()

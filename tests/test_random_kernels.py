@@ -2,11 +2,19 @@
 
 import pytest
 
+from support import random_pointers
 from support.random_kernels import generate
 
 
 @pytest.mark.parametrize("seed", range(25))
 def test_agrees_with_numpy(seed):
     program = generate(seed)
+    print(program)
+    program.check()
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_triton_pointers_agree_with_numpy(seed):
+    program = random_pointers.generate(seed)
     print(program)
     program.check()

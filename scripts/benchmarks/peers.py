@@ -12,7 +12,7 @@ from importlib.metadata import distributions
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from benchmarks import with_threads
+from benchmarks import with_pointers, with_threads
 from benchmarks.device import ON_GPU, Launch
 from benchmarks.problems import Problem
 from benchmarks.results import CUDA, NUMBA, OURS
@@ -62,12 +62,15 @@ def _kernels(peer: str) -> dict[str, tuple[Callable[..., Launch], list[dict[str,
     if peer == "Triton":
         families = ("memory", "matmul", "attention")
         modules = [importlib.import_module(f"benchmarks.with_triton_{name}") for name in families]
-        return {name: kernel for module in modules for name, kernel in module.KERNELS.items()}
+        kernels = {name: kernel for module in modules for name, kernel in module.KERNELS.items()}
+        return kernels | with_pointers.kernels("triton")
     if peer == CUDA:
         return with_threads.cuda_kernels()
     if peer == NUMBA:
         return with_threads.Examples("numba.cuda").kernels()
     language = "tilekit" if peer == OURS else "cuda.tile"
     tiles = importlib.import_module("benchmarks.with_tiles").Examples(language).kernels()
-    threads = with_threads.Examples("tilekit.simt").kernels() if peer == OURS else {}
-    return tiles | threads
+    if peer != OURS:
+        return tiles
+    threads = with_threads.Examples("tilekit.simt").kernels()
+    return tiles | threads | with_pointers.kernels("tilekit.triton")

@@ -66,6 +66,7 @@ KERNELS = {
     "rms_norm": _RMS_NORM,
     "rms_norm_long": _RMS_NORM,
     "matmul": _eager(_matmul),
+    "pointer_matmul": _eager(_matmul),
     "matmul_few_tiles": _eager(_matmul),
     "matmul_sm80": _eager(_matmul),
     "float8_matmul": (partial(_float8_matmul, False), UNTUNED),

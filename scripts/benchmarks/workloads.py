@@ -187,6 +187,11 @@ WORKLOADS = {
     ),
     "matmul-fused": _matmul("matmul, bias and ReLU", "linear_relu", problem=problems.linear_relu),
     "matmul-persistent": _matmul("matmul, the user's persistent loop", "persistent_matmul"),
+    "matmul-pointers": _matmul(
+        "matmul, a Triton kernel with plain pointers",
+        "pointer_matmul",
+        goals=(Goal("torch", 0.97),),
+    ),
     "matmul-sm80": _matmul(
         "matmul, the sm_80 code path", "matmul_sm80", goals=(Goal("torch", 0.55),), arch="sm_80"
     ),

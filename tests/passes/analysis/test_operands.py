@@ -20,7 +20,8 @@ def span(length, start=0):
 
 @tk.kernel
 def gathered(a, b, out, BM: Size, BN: Size, BK: Size, PADDING: tk.Constant[float] = 0.0):
-    rows, columns = span(BM, tk.bid(0) * BM)[:, None], span(BN)[None, :]
+    # The indices are rotated, or each gather would be recognized as a tile load.
+    rows, columns = (tk.bid(0) * BM + span(BM, 8) % BM)[:, None], (span(BN, 8) % BN)[None, :]
     total = tk.zeros((BM, BN), tk.float32)
     for k in range(tk.cdiv(a.shape[1], BK)):
         x = tk.gather(a, (rows, span(BK, k * BK)[None, :]), padding_value=PADDING)

@@ -1,4 +1,4 @@
-"""Takes a mask apart into conditions on the whole tile, and upper bounds along its axes."""
+"""Takes a mask apart into conditions on the whole tile, and bounds along its axes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _MOST_TERMS = 64
 
 
 class Bound(NamedTuple):
-    """`index < limit`, or `<=` if it is `inclusive`.
+    """`index < limit`, or `<=` if it is `inclusive`. One that `is_lower` is the negation of that.
 
     `index` is a tile that rises in steps of 1 along `axis` of the mask. `limit` is uniform.
     """
@@ -26,6 +26,7 @@ class Bound(NamedTuple):
     index: Value
     limit: Value
     inclusive: bool = False
+    is_lower: bool = False
 
 
 def conjuncts(mask: Value | None) -> Iterator[tuple[Value, LinearMap]]:
@@ -50,7 +51,7 @@ def as_bound(term: Value, indices: LinearMap, shape: Shape, affines: Affines) ->
     op = term.producer
     if not isinstance(op, Compare) or op.predicate in ("eq", "ne") or op.x.dtype.bitwidth < 32:
         return None
-    index, limit = (op.x, op.y) if op.predicate in ("lt", "le") else (op.y, op.x)
+    index, limit = (op.y, op.x) if affines.is_uniform(op.x) else (op.x, op.y)
     try:
         rising = affines[index]
     except Refusal:
@@ -58,7 +59,8 @@ def as_bound(term: Value, indices: LinearMap, shape: Shape, affines: Affines) ->
     axes = source_axes(indices, shape, index.shape)
     if axes is None or not affines.is_uniform(limit) or (axis := rising.counting_axis) is None:
         return None
-    return Bound(axes[axis], index, limit, inclusive=op.predicate in ("le", "ge"))
+    is_lower = (op.predicate in ("gt", "ge")) == (index is op.x)
+    return Bound(axes[axis], index, limit, (op.predicate in ("le", "ge")) != is_lower, is_lower)
 
 
 def unshaped(tile: Value) -> Value:

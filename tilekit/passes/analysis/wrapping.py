@@ -69,7 +69,8 @@ def _discards(
     if tile in (op.offsets, op.mask) or any(flow.users[result] for result in op.results):
         return False
     return any(
-        (bound.axis, unshaped(bound.index), bound.inclusive) == (axis, unshaped(wrap.index), False)
+        (bound.axis, unshaped(bound.index)) == (axis, unshaped(wrap.index))
+        and not (bound.inclusive or bound.is_lower)
         and are_equal(bound.limit, wrap.limit)
         for term, indices in conjuncts(op.mask)
         if (bound := as_bound(term, indices, tile.shape, affines))

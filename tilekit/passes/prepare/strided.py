@@ -4,8 +4,8 @@
         becomes
     load(view(p + the first offset, extents=(M - the first row, ...), strides=(stride, 1)), (0, 0))
 
-The view starts at the tile's first element and holds just the elements that the mask selects. So
-the same addresses are accessed, whatever the kernel has added to the base.
+The view holds just the elements of the tile that the mask selects. So the same addresses are
+accessed, whatever the kernel has added to the base.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.arithmetic import Select, constant_of
 from tilekit.ir.ops.memory import Advance, Gather, Load, Scatter, Store, View
-from tilekit.ir.types import DTYPES, global_pointer, int32
+from tilekit.ir.types import DTYPES, global_pointer, int32, int64
 from tilekit.passes.analysis.affine import Affines, Wrap
 from tilekit.passes.analysis.bounds import Bound, as_bound, conjuncts
 from tilekit.passes.analysis.coalescing import moved_tile
@@ -81,20 +81,27 @@ class _Recognizer:
         (dtype, shape), offsets = moved_tile(op).type, self.affines[op.offsets]
         if any(size > 1 and axis not in offsets.moving_axes for axis, size in enumerate(shape)):
             raise Refusal("its offsets repeat along an axis")
-        extents = self._extents(op, builder)
-        distance = builder.binary("mul", self.affines.first(op.offsets), dtype.itemsize)
+        starts, extents = self._selected(op, builder)
+        first, origin = self.affines.first(op.offsets), []
+        for axis, start in enumerate(starts):
+            skipped = builder.binary("mul", builder.cast(start, int64), offsets.steps[axis])
+            first = builder.binary("add", first, skipped)
+            origin.append(builder.binary("sub", builder.constant(0, int32), start))
+            if constant_of(start) != 0:
+                extents[axis] = builder.binary(
+                    "max", builder.binary("sub", extents[axis], start), 0
+                )
+        distance = builder.binary("mul", first, dtype.itemsize)
         base = op.base if constant_of(distance) == 0 else builder.emit(Advance(op.base, distance))
-        view = builder.emit(View(base, extents, offsets.steps, dtype))
-        origin = (builder.constant(0, int32),) * len(shape)
+        view = builder.emit(View(base, tuple(extents), offsets.steps, dtype))
         if isinstance(op, Scatter):
-            return Store(view, origin, op.values, raw=op.raw)
-        is_whole = tuple(map(constant_of, extents)) == shape
-        if (padding := 0 if is_whole else constant_of(op.fill)) is None:
+            return Store(view, tuple(origin), op.values, raw=op.raw)
+        if (padding := 0 if op.mask is None else constant_of(op.fill)) is None:
             raise Refusal("what it gives for masked elements is not a constant")
-        return Load(view, origin, shape, padding, raw=op.raw)
+        return Load(view, tuple(origin), shape, padding, raw=op.raw)
 
-    def _extents(self, op: Gather | Scatter, builder: Builder) -> tuple[Value, ...]:
-        """How many elements the access touches along each axis."""
+    def _selected(self, op: Gather | Scatter, builder: Builder) -> tuple[list[Value], list[Value]]:
+        """The position in the tile where the access starts, and that where it ends, on each axis."""
         shape, bounds, conditions = op.offsets.shape, [], []
         for term, indices in conjuncts(op.mask):
             if self.affines.is_uniform(term):
@@ -103,29 +110,29 @@ class _Recognizer:
                 self._check_no_overflow(bound.index)
                 bounds.append(bound)
             else:
-                raise Refusal("its mask is not an upper bound on each axis")
+                raise Refusal("its mask is not made of bounds on ranges")
         for axis, wrap in self.affines[op.offsets].wraps:
             self._check_wrap(op, axis, wrap)
             bounds += [Bound(axis, index, wrap.limit) for index in (wrap.index, wrap.result)]
 
-        extents = [builder.constant(size, int32) for size in shape]
+        zero = builder.constant(0, int32)
+        starts, ends = [zero] * len(shape), [builder.constant(size, int32) for size in shape]
         for bound in bounds:
-            count = self._count(bound, shape[bound.axis], builder)
-            is_first = constant_of(extents[bound.axis]) == shape[bound.axis]
-            extents[bound.axis] = (
-                count if is_first else builder.binary("min", extents[bound.axis], count)
-            )
+            axis, count = bound.axis, self._count(bound, shape[bound.axis], builder)
+            if bound.is_lower:
+                starts[axis] = builder.binary("max", starts[axis], count)
+            else:
+                is_first = constant_of(ends[axis]) == shape[axis]
+                ends[axis] = count if is_first else builder.binary("min", ends[axis], count)
         for condition in conditions:
             # Any axis can make the view empty. A contiguous one would lose its known length.
             steps = self.affines[op.offsets].steps
             axis = max(range(len(shape)), key=lambda a: (shape[a] > 1, constant_of(steps[a]) != 1))
-            extents[axis] = builder.emit(
-                Select(condition, extents[axis], builder.constant(0, int32))
-            )
-        return tuple(extents)
+            ends[axis] = builder.emit(Select(condition, ends[axis], zero))
+        return starts, ends
 
     def _count(self, bound: Bound, size: int, builder: Builder) -> Value:
-        """How many of `size` elements are within `bound`, as an int32."""
+        """How many of `size` elements are below the limit of `bound`, as an int32."""
         first, limit = self.affines.first(bound.index), self.affines.first(bound.limit)
         unsigned = DTYPES[f"uint{first.dtype.bitwidth}"]  # In which the distance cannot overflow.
         distance = builder.cast(builder.binary("sub", limit, first), unsigned)
