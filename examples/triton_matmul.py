@@ -49,7 +49,7 @@ def main():
     m, n, depth = 200, 144, 80
     a, b = (rng.standard_normal(shape).astype(np.float16) for shape in [(m, depth), (depth, n)])
     out = np.full((m, n), np.nan, np.float32)
-    grid = (triton.cdiv(m, 128) * triton.cdiv(n, 64),)
+    grid = (-(-m // 128) * -(-n // 64),)
     matmul[grid](a, b, out, m, n, depth, (depth, 1), (n, 1), (n, 1), BM=128, BN=64, BK=32)
     np.testing.assert_allclose(out, a.astype(np.float32) @ b.astype(np.float32), atol=1e-3)
     print(f"matmul of {m} x {n} x {depth} matches NumPy")

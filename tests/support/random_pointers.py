@@ -82,9 +82,7 @@ class Axis(NamedTuple):
 class _Generator(ProgramWriter):
     def program(self):
         self.blocks, self.unusual = self.choice([1, 2, 3]), self.choice([0, 0.05, 0.15, 0.4])
-        self.unit = self.choice(
-            [16, 16, 16, 8, 1]
-        )  # What most strides and limits are multiples of.
+        self.unit = self.choice([16, 16, 16, 8, 1])  # Divides most strides and limits.
         self.choice([self.copy, self.product])()
         return Program(self.lines, self.arrays, self.blocks)
 

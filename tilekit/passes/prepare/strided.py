@@ -16,6 +16,7 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.arithmetic import Select, constant_of
 from tilekit.ir.ops.memory import Advance, Gather, Load, Scatter, Store, View
+from tilekit.ir.ops.tiles import Mma
 from tilekit.ir.types import DTYPES, global_pointer, int32, int64
 from tilekit.passes.analysis.affine import Affines, Wrap
 from tilekit.passes.analysis.bounds import Bound, as_bound, conjuncts
@@ -64,6 +65,7 @@ class _Recognizer:
         self.kernel, self.flow = kernel, Flow(kernel.body)
         self.facts = Facts(kernel, self.flow)
         self.affines = Affines(self.facts, Ranges(kernel))
+        self.has_products = bool(kernel.body.find(Mma))
 
     def plan(self, op: Op) -> list[Op]:
         """The ops that take the place of `op`, the last of them the access. None if it stays."""
@@ -81,6 +83,8 @@ class _Recognizer:
         (dtype, shape), offsets = moved_tile(op).type, self.affines[op.offsets]
         if any(size > 1 and axis not in offsets.moving_axes for axis, size in enumerate(shape)):
             raise Refusal("its offsets repeat along an axis")
+        if offsets.may_jump and not self.has_products:
+            raise Refusal("its 32-bit offsets may overflow inside the tile")
         starts, extents = self._selected(op, builder)
         first, origin = self.affines.first(op.offsets), []
         for axis, start in enumerate(starts):
@@ -101,7 +105,7 @@ class _Recognizer:
         return Load(view, tuple(origin), shape, padding, raw=op.raw)
 
     def _selected(self, op: Gather | Scatter, builder: Builder) -> tuple[list[Value], list[Value]]:
-        """The position in the tile where the access starts, and that where it ends, on each axis."""
+        """The positions in the tile where the access starts and ends, along each axis."""
         shape, bounds, conditions = op.offsets.shape, [], []
         for term, indices in conjuncts(op.mask):
             if self.affines.is_uniform(term):
