@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilekit.runtime.compiled import CompiledKernel
+from tilekit.signature.types import ArrayType, ConstantType, GroupType, Signature
+from tilekit.triton.language.dtypes import FROM_IR
 from tilekit.triton.launch_options import LaunchOptions
 
 # Triton's name for each stage of a compilation, and the nearest of tilekit's.
@@ -19,6 +21,28 @@ _STAGES = {
     "cubin": "cubin",
     "sass": "sass",
 }
+
+
+class Specialization(NamedTuple):
+    """What a kernel is compiled for, by the names of its parameters."""
+
+    signature: dict[str, Any]  # Types such as "i32", "*fp16" and "constexpr", or tuples of them.
+    constants: dict[str, Any]
+
+
+def specialization(names: Sequence[str], signature: Signature) -> Specialization:
+    types = dict(zip(names, signature))
+    constants = {name: type.value for name, type in types.items() if isinstance(type, ConstantType)}
+    return Specialization({name: _spelled(type) for name, type in types.items()}, constants)
+
+
+def _spelled(type: Any) -> Any:
+    if isinstance(type, GroupType):
+        return tuple(_spelled(field) for _, field in type.fields)
+    if isinstance(type, ConstantType):
+        return "constexpr"
+    name = re.sub(r"^(?:u|(i))i?nt", lambda match: match[1] or "u", FROM_IR[type.dtype].name)
+    return f"*{name}" if isinstance(type, ArrayType) else name
 
 
 class _Stages(Mapping[str, Any]):
@@ -49,13 +73,17 @@ class KernelHandle:
         return lambda *args, stream=None: self._start(grid, self.compiled.bind(*args), stream)
 
     @property
+    def name(self) -> str:
+        return self.compiled.code.name
+
+    @property
     def asm(self) -> Mapping[str, Any]:
         return _Stages(self.compiled)
 
     @property
     def metadata(self) -> SimpleNamespace:
         shared = self.compiled.shared_bytes
-        return SimpleNamespace(name=self.compiled.name, shared=shared, **self._options._asdict())
+        return SimpleNamespace(name=self.name, shared=shared, **self._options._asdict())
 
     @property
     def n_regs(self) -> int:

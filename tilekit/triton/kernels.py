@@ -9,7 +9,10 @@ from collections.abc import Callable, Collection, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
-from tilekit.frontend.staging import active_trace
+from tilekit.arch import Arch
+from tilekit.frontend.interpreter.tracing import Traced
+from tilekit.frontend.staging import active_trace, current
+from tilekit.ir.ops.threads import JoinGrid
 from tilekit.programs.target import Target
 from tilekit.runtime.arguments.reading import Arguments
 from tilekit.runtime.compiled import CompiledKernel
@@ -25,11 +28,13 @@ from tilekit.triton.arguments import (
     received,
     with_bounds,
 )
-from tilekit.triton.handles import KernelHandle
+from tilekit.triton.handles import KernelHandle, Specialization, specialization
 from tilekit.triton.host_values import MockTensor
 from tilekit.triton.launch_options import DEFAULT_OPTIONS, LAUNCH_OPTIONS, LaunchOptions
 from tilekit.triton.policy import TritonLanguage
 from tilekit.usage_errors import HostCallError, UsageTypeError
+
+Naming = Callable[[Specialization], str]
 
 
 class Variant(Dispatcher):
@@ -43,10 +48,12 @@ class Variant(Dispatcher):
         /,
         params: Sequence[KernelParam] = (),
         launch: LaunchOptions = DEFAULT_OPTIONS,
+        naming: Naming | None = None,
         **options: Any,
     ):
         super().__init__(function, **launch.of_compiler() | options)
         self._params, self._launch_options = params or kernel_params(function), launch
+        self._naming = naming
         self._rest_of_shape = launch.launch_pdl, None, 0, False, True  # See `Configuration.parse`.
         self.dialect = Dialect(TritonLanguage(launch.num_warps), TYPING)  # type: ignore[misc]
 
@@ -68,10 +75,18 @@ class Variant(Dispatcher):
         if self._launch_options.debug:
             args = with_bounds(tuple(args))
         if grid is None:
-            return self._handle(self.compile_bound(args))
+            return self._handle(self.compile_bound(args, self._launch_options.arch))
         return self._launch_bound(stream, (grid, *self._rest_of_shape), *args)
 
+    def trace(self, signature: Signature, arch: Arch, **overrides: Any) -> Traced:
+        traced = super().trace(signature, arch, **overrides)
+        if self._naming:
+            traced.kernel.name = self._naming(specialization(self.parameters, signature))
+        return traced
+
     def _declare_arguments(self, signature: Signature) -> dict[str, Any]:
+        if self._launch_options.launch_cooperative_grid:
+            current().add(JoinGrid())
         declared = super()._declare_arguments(signature)
         return {p.name: received(p, declared[p.name]) for p in self._params}
 
@@ -110,14 +125,14 @@ class JITFunction(KernelInterface):
         do_not_specialize_on_alignment: Collection[int | str] | None = None,
         debug: bool | None = None,
         noinline: bool | None = None,
-        repr: object = None,
+        repr: Naming | None = None,
         launch_metadata: object = None,
     ):
         if not isinstance(fn, FunctionType):
             raise UsageTypeError(f"jit() takes a Python function, not {fn!r}")
         functools.update_wrapper(self, fn, updated=())
         del self.__wrapped__  # type: ignore[attr-defined]
-        self.fn, self.debug, self.noinline = fn, debug, noinline
+        self.fn, self.debug, self.noinline, self._repr = fn, debug, noinline, repr
         self.do_not_specialize = do_not_specialize or ()
         self.do_not_specialize_on_alignment = do_not_specialize_on_alignment or ()
         self.arg_names = list(self.signature.parameters)
@@ -191,7 +206,8 @@ class JITFunction(KernelInterface):
         return binder(self.fn.__name__, declared, (self.arg_names, LaunchOptions._fields))
 
     def _add_variant(self, given: tuple[Any, ...]) -> Variant:
-        variant = Variant(self.fn, self.params, LaunchOptions.of(given, debug=bool(self.debug)))
+        options = LaunchOptions.of(given, debug=bool(self.debug))
+        variant = Variant(self.fn, self.params, options, self._repr)
         variant.share_code_with(next(iter(self._variants.values()), variant))
         return self._variants.setdefault(given, variant)
 
@@ -203,6 +219,7 @@ def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
         do_not_specialize: The names or positions of integers whose values must not be compiled in.
         do_not_specialize_on_alignment: Those of parameters whose alignment must not be.
         debug: Check assertions, and that every pointer stays inside its allocation.
-        noinline: Has no effect: every call is inlined.
+        noinline: Allow only scalar arguments. Every call is inlined all the same.
+        repr: Gives the compiled kernel's name, from its `signature` and `constants`.
     """
     return functools.partial(jit, **options) if fn is None else JITFunction(fn, **options)

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tilekit.arch import Arch
 from tilekit.usage_errors import UsageValueError
 
 # Accepted, and of no effect.
 _IGNORED = (
     *("enable_fp_fusion", "enable_reflect_ftz", "extern_libs", "instrumentation_mode"),
-    *("launch_cooperative_grid", "ptx_options", "ptx_version", "sanitize_overflow"),
+    *("ptx_options", "ptx_version", "sanitize_overflow", "warp_size"),
 )
+
+
+class _WarpCountError(UsageValueError, AssertionError):
+    """Triton checks `num_warps` with an `assert`."""
 
 
 class LaunchOptions(NamedTuple):
@@ -24,6 +30,8 @@ class LaunchOptions(NamedTuple):
     maxnreg: int | None = None
     debug: bool = False
     launch_pdl: bool = False
+    launch_cooperative_grid: bool = False
+    arch: str | None = None  # What `warmup` compiles for, such as "sm90".
 
     @staticmethod
     def of(given: Sequence[Any], debug: bool) -> LaunchOptions:
@@ -31,9 +39,12 @@ class LaunchOptions(NamedTuple):
         pairs = zip(LaunchOptions._fields, given)
         options = LaunchOptions(**{name: value for name, value in pairs if value is not None})
         if options.num_warps < 1 or int(options.num_warps).bit_count() != 1:
-            raise UsageValueError(f"num_warps must be a power of two, not {options.num_warps}")
+            raise _WarpCountError(f"num_warps must be a power of two, not {options.num_warps}")
+        arch = options.arch and re.sub(r"^sm(?=\d)", "sm_", options.arch)
+        if arch and options.num_ctas > 1 and Arch.parse(arch).capability < 90:
+            raise UsageValueError(f"num_ctas above 1 needs sm_90 or later, not {arch}")
         debug = debug or options.debug or os.environ.get("TRITON_DEBUG") == "1"
-        return options._replace(debug=bool(debug))
+        return options._replace(debug=bool(debug), arch=arch)
 
     def of_compiler(self) -> dict[str, Any]:
         """The options of tilekit's that these set."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import typing
 from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any
@@ -102,6 +103,13 @@ _OVERRIDES: dict[Any, Function] = {
 }
 
 
+def _call_with_scalars(function: Function, /, *args: object, **kwargs: object) -> object:
+    """Call a `noinline` function. It is inlined all the same, but keeps to Triton's rule."""
+    if any(isinstance(each, tensor) and each.shape for each in args):
+        raise TileTypeError(f"{function.__name__}() is `noinline`, so it can take only scalars")
+    return current().call(function, *args, **kwargs)
+
+
 def _array(
     base: Value, extents: tuple[Value, ...], strides: tuple[Value, ...], dtype: DType, name: str
 ) -> Any:
@@ -125,7 +133,8 @@ class TritonLanguage(Language):
 
     def override(self, function: Any) -> Function | None:
         if callable(inner := getattr(function, "py_func", None)):
-            return functools.partial(current().call, inner)
+            call = _call_with_scalars if getattr(function, "noinline", False) else current().call
+            return functools.partial(call, inner)
         if isinstance(function, type) and issubclass(function, UserAggregate):
             return function
         return self.overrides.get(function)
@@ -180,6 +189,8 @@ class TritonLanguage(Language):
         if not staged:
             return to_tensor
         model = staged[0]
+        if all(isinstance(value, Pointer) for value in values):
+            return lambda pointer: typing.cast(Pointer, pointer).counting_bytes()
         if len(staged) == len(values) or isinstance(model, Pointer) or type(model) is not tensor:
             return lambda value: value if isinstance(value, Staged) else to_tensor(value)
         if not model.dtype.is_floating() and any(isinstance(value, float) for value in values):

@@ -8,7 +8,7 @@ from tilekit.errors import TileError, TileInternalError, TileSyntaxError
 from tilekit.frontend.bytecode.instructions import UNBOUND, Opcode
 from tilekit.frontend.bytecode.structure import SourceLoop
 from tilekit.frontend.interpreter.machine import Machine
-from tilekit.frontend.interpreter.merging import align, unassigned, zeros_like
+from tilekit.frontend.interpreter.merging import align, staged_types, unassigned, zeros_like
 from tilekit.frontend.values.aggregates import (
     ir_values,
     is_number,
@@ -153,4 +153,4 @@ class LoopTracer:
             self.entry.variables[key] = Conflict(error.message, error.hint)
             return False
         self.initial[key], self.following[key] = widened, after
-        return [v.type for v in ir_values(widened)] == [v.type for v in ir_values(before)]
+        return staged_types(widened) == staged_types(before)

@@ -13,6 +13,7 @@ from tilekit.frontend.values.aggregates import (
     describe,
     ir_values,
     is_number,
+    leaves,
     same,
     take_apart,
     with_ir_values,
@@ -99,6 +100,11 @@ def have_one_form(first: object, second: object) -> bool:
     if first is second or not (left := take_apart(first)) or not (right := take_apart(second)):
         return same(first, second)
     return left.form == right.form and all(map(have_one_form, left.children, right.children))
+
+
+def staged_types(value: object) -> list[Hashable]:
+    """The type of each run-time value inside `value`."""
+    return [_staged_type(leaf) for leaf in leaves(value) if isinstance(leaf, Staged)]
 
 
 def _staged_type(value: object) -> Hashable:

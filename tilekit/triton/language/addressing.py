@@ -33,6 +33,7 @@ def checked_pointer(pointer: object, writes: bool = False) -> Pointer:
 
 def elements_at(pointer: Pointer, mask: object, shape: Shape | None = None) -> Elements:
     """What `pointer`, broadcast to `shape`, points to where `mask` holds."""
+    pointer = pointer.counting_elements()
     shape = pointer.shape if shape is None else shape
     offsets = broadcast(pointer.offsets_or_zero(), shape)
     chosen = None if mask is None else numbers_of(mask, "`mask`")

@@ -161,9 +161,10 @@ def where(condition: Any, x: Any, y: Any) -> tensor:
 def _choose_pointers(condition: Value, x: Pointer, y: Pointer) -> Pointer:
     if x.dtype != y.dtype:
         raise TileTypeError(f"where() cannot choose between a {x.dtype} and a {y.dtype}")
-    trace = current()
+    trace, in_bytes = current(), x.in_bytes or y.in_bytes
+    offsets = [each.distances() if in_bytes else each.offsets_or_zero() for each in (x, y)]
     if x.base is y.base:
-        return x.with_offsets(select(condition, x.offsets_or_zero(), y.offsets_or_zero()))
+        return Pointer(x.base, select(condition, *offsets), x.dtype, x.name, x.bounds, in_bytes)
     starts = [reinterpreted(each.base, int64) for each in (x, y)]
     # The base must be a choice between both, so that alias analysis finds both arrays behind it.
     takes_x = trace.compare("le", *starts) if condition.shape else condition
@@ -172,15 +173,15 @@ def _choose_pointers(condition: Value, x: Pointer, y: Pointer) -> Pointer:
     if x.bounds and y.bounds:
         low = trace.binary("min", x.bounds.low, y.bounds.low)
         bounds = Bounds(low, trace.binary("max", x.bounds.high, y.bounds.high))
-    offsets = [x.offsets_or_zero(), y.offsets_or_zero()]
     if condition.shape:
         for side, start in enumerate(starts):
             distance = trace.binary("sub", start, reinterpreted(base, int64))
-            ahead = trace.binary("floordiv", distance, x.element.itemsize)
+            ahead = trace.binary("floordiv", distance, 1 if in_bytes else x.element.itemsize)
             offsets[side] = trace.binary(
                 "add", offsets[side], broadcast(ahead, offsets[side].shape)
             )
-    return Pointer(base, select(condition, *offsets), x.dtype, f"{x.name} or {y.name}", bounds)
+    name = f"{x.name} or {y.name}"
+    return Pointer(base, select(condition, *offsets), x.dtype, name, bounds, in_bytes)
 
 
 def _extreme(function: BinaryFunction, x: object, y: object, propagate_nan: object) -> tensor:

@@ -62,10 +62,10 @@ def _to_pointer(source: tensor, target: pointer_type) -> Pointer:
             raise TileTypeError(f"{source.dtype} does not convert to a pointer")
         return Pointer.at(source.value, target)
     offsets, old, new = source.offsets, source.element.itemsize, target.element_ty.ir.itemsize
+    if offsets is not None and (old < new or source.in_bytes):
+        return Pointer(source.base, source.distances(), target, source.name, source.bounds, True)
     if offsets is not None and old > new:
         offsets = current().binary("mul", offsets, old // new)
-    elif offsets is not None and old < new:
-        return Pointer.at(source.value, target)  # The base may not be aligned for the new dtype.
     return Pointer(source.base, offsets, target, source.name, source.bounds)
 
 

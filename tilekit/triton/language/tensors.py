@@ -66,7 +66,8 @@ class Bounds(NamedTuple):
 class Pointer(tensor):
     """Pointers to `base[offsets]`, where `offsets` are int64 and count elements.
 
-    A single pointer has no offsets. Only a debug build knows `bounds`.
+    A single pointer has no offsets. Only a debug build knows `bounds`. Pointers that come from a
+    cast need not be aligned, and then their offsets are `in_bytes`.
     """
 
     def __init__(
@@ -76,12 +77,14 @@ class Pointer(tensor):
         dtype: pointer_type,
         name: str,
         bounds: Bounds | None = None,
+        in_bytes: bool = False,
     ):
         if offsets is not None and not offsets.shape:
-            distance = current().binary("mul", offsets, dtype.element_ty.ir.itemsize)
+            unit = 1 if in_bytes else dtype.element_ty.ir.itemsize
+            distance = current().binary("mul", offsets, unit)
             base, offsets = current().emit(Advance(base, distance)), None
         self.base, self.offsets, self._dtype = base, offsets, dtype
-        self.name, self.bounds = name, bounds
+        self.name, self.bounds, self.in_bytes = name, bounds, in_bytes and offsets is not None
 
     @staticmethod
     def at(addresses: Value, dtype: pointer_type) -> Pointer:
@@ -91,10 +94,8 @@ class Pointer(tensor):
         if trace.kernel.options.debug:  # Only a null pointer is known to be wrong.
             bounds = Bounds(literal(1, types.int64), literal(2**63 - 1, types.int64))
         if addresses.shape:
-            offsets = trace.binary("floordiv", addresses, dtype.element_ty.ir.itemsize)
-            return Pointer(
-                trace.emit(FromAddress(literal(0, types.int64))), offsets, dtype, "?", bounds
-            )
+            null = trace.emit(FromAddress(literal(0, types.int64)))
+            return Pointer(null, addresses, dtype, "?", bounds, in_bytes=True)
         base = trace.emit(FromAddress(addresses))
         return Pointer(base, None, dtype, "?", bounds)
 
@@ -103,10 +104,10 @@ class Pointer(tensor):
 
     def rebuild(self, values: Sequence[Value]) -> Self:
         offsets, bounds = self.offsets and values[1], self.bounds and Bounds(*values[-2:])
-        return type(self)(values[0], offsets, self.dtype, self.name, bounds)
+        return type(self)(values[0], offsets, self.dtype, self.name, bounds, self.in_bytes)
 
     def structure(self) -> Hashable:
-        return self.dtype
+        return self.dtype, self.in_bytes
 
     @property
     def dtype(self) -> pointer_type:  # type: ignore[override]
@@ -132,14 +133,32 @@ class Pointer(tensor):
         start = trace.emit(Bitcast(self.base, types.int64))
         if self.offsets is None:
             return start
-        distances = trace.binary("mul", self.offsets, self.element.itemsize)
-        return trace.binary("add", broadcast(start, self.shape), distances)
+        return trace.binary("add", broadcast(start, self.shape), self.distances())
+
+    def distances(self) -> Value:
+        """The offsets, in bytes."""
+        unit = 1 if self.in_bytes else self.element.itemsize
+        return current().binary("mul", self.offsets_or_zero(), unit)
+
+    def counting_bytes(self) -> Self:
+        return type(self)(self.base, self.distances(), self.dtype, self.name, self.bounds, True)
+
+    def counting_elements(self) -> Self:
+        """These pointers as an access needs them. It may take them to be aligned."""
+        if not self.in_bytes:
+            return self
+        trace, size = current(), self.element.itemsize
+        excess = trace.binary("and", trace.emit(Bitcast(self.base, types.int64)), size - 1)
+        base = trace.emit(Advance(self.base, trace.binary("mul", excess, -1)))
+        distances = trace.binary("add", self.distances(), broadcast(excess, self.shape))
+        offsets = trace.binary("floordiv", distances, size)
+        return type(self)(base, offsets, self.dtype, self.name, self.bounds)
 
     def offsets_or_zero(self) -> Value:
         return self.offsets or literal(0, types.int64)
 
     def with_offsets(self, offsets: Value) -> Self:
-        return type(self)(self.base, offsets, self.dtype, self.name, self.bounds)
+        return type(self)(self.base, offsets, self.dtype, self.name, self.bounds, self.in_bytes)
 
     def rearranged(self, move: Callable[[Value], Value]) -> Self:
         return self.with_offsets(move(self.offsets_or_zero()))
@@ -147,6 +166,8 @@ class Pointer(tensor):
     def advanced(self, steps: Value) -> Self:
         """These pointers, moved on by integer numbers of elements."""
         steps = converted(steps, types.int64)
+        if self.in_bytes:
+            steps = current().binary("mul", steps, self.element.itemsize)
         if self.offsets is not None:
             steps = current().binary("add", *broadcast_together(self.offsets, steps))
         return self.with_offsets(steps)
