@@ -36,6 +36,19 @@ def test_shapes_strides_and_hints_compile_nothing_new():
     assert handles[2].metadata.num_warps == 8 and ".entry" in handles[0].asm["ptx"]
 
 
+def test_a_kernel_names_its_code_and_may_need_all_its_blocks_at_once():
+    @triton.jit(repr=lambda given: f"wait_{given.signature['seed']}_{given.constants['step']}")
+    def kernel(count, step, seed):
+        tl.atomic_add(count, step)
+        while tl.atomic_add(count, 0) < tl.num_programs(0):
+            pass
+
+    count = np.zeros(1, np.int32)
+    handle = kernel[(3,)](count, 1, 2**63, launch_cooperative_grid=True)
+    assert count == 3 and handle.name == "wait_u64_1"
+    assert "sm_80" in kernel.warmup(count, 1, 0, grid=(1,), arch="sm80").asm["ptx"]
+
+
 class Call(NamedTuple):
     function: object
     arguments: tuple

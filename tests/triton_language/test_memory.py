@@ -96,3 +96,34 @@ def test_shapes_and_precisions_of_dot():
     kernel[(1,)](x, out)
     rough, *close = np.abs(out - x.astype(np.float64) @ x.T).max(axis=(1, 2))
     assert max(close) < 2e-5 and 2e-4 < rough < 5e-2
+
+
+def test_pointers_that_come_from_casts_keep_every_bit():
+    @triton.jit
+    def kernel(raw, numbers, out, n):
+        at = tl.arange(0, 2)
+        tl.store(numbers + at, tl.load(numbers + at).to(tl.pi32_t) + 1)
+        words = out + at
+        for _ in range(n):  # The first time round, `words` has been through no cast.
+            tl.store(words, tl.load((raw + 3 + 4 * at).to(tl.pi32_t)))
+            words = words.to(tl.pointer_type(tl.int8)).to(tl.pi32_t) + 2
+
+    raw, numbers, out = np.int32([0, 7, 8]).view(np.int8), np.array([3, -2]), np.zeros(4, np.int32)
+    kernel[(1,)](raw[1:], numbers, out, 2)
+    assert numbers.tolist() == [7, 2] and out.tolist() == [7, 8, 7, 8]
+
+
+def test_a_scaled_dot_decodes_pairs_of_four_bits():
+    @triton.jit
+    def kernel(codes, scales, y, out):
+        rows, columns = tl.arange(0, 16)[:, None], tl.arange(0, 16)[None, :]
+        right = tl.load(y + tl.arange(0, 32)[:, None] * 16 + columns)
+        left = tl.load(codes + rows * 16 + columns), tl.load(scales + rows), "e2m1"
+        tl.store(out + rows * 16 + columns, tl.dot_scaled(*left, right, None, "fp16"))
+
+    codes, scales = np.arange(256, dtype=np.uint8), np.arange(120, 136, dtype=np.uint8)
+    y, out = (np.arange(512) % 5).astype(np.float16), np.zeros((16, 16), np.float32)
+    kernel[(1,)](codes, scales, y, out)
+    values = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()
+    x = values[np.stack([codes & 15, codes >> 4], -1)].reshape(16, 32)
+    np.testing.assert_array_equal(out, x * 2 ** (scales[:, None] - 127.0) @ y.reshape(32, 16))
