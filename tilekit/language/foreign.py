@@ -131,13 +131,13 @@ def inline_ptx(template: str, result_dtype: Any, *operands: Any, pure: bool = Tr
     """
     values = [typed(x, f"operand {position}") for position, x in enumerate(operands, 1)]
     dtype = None if result_dtype is None else as_dtype(result_dtype)
-    text = _checked_template(template, range(0 if dtype else 1, len(values) + 1))
+    text = checked_template(template, range(0 if dtype else 1, len(values) + 1))
     is_pure = constant_bool(pure, "`pure`") and dtype is not None
     kind = PureInlinePtx if _counts_as_pure(is_pure, values) else InlinePtx
     return _result(kind(tuple(broadcast_together(*values)), text, dtype))
 
 
-def _checked_template(template: object, numbers: range) -> str:
+def checked_template(template: object, numbers: range) -> str:
     """The template, with each `$` that is just part of a PTX name doubled."""
     if not isinstance(template, str):
         raise TileTypeError(f"the template must be a constant string, not {describe(template)}")

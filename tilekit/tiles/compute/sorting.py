@@ -60,7 +60,8 @@ def _from_keys(keys: Value, dtype: DType, descending: bool) -> Value:
     return reinterpreted(_mirror_negatives(keys), dtype) if dtype.is_float else keys
 
 
-def _partners(x: Value, distance: int) -> Value:
+def partners(x: Value, distance: int) -> Value:
+    """For each integer of a vector, the one whose position differs in the bit `distance`."""
     pairs = reshaped(x, (x.type.size // (2 * distance), 2, distance))
     both = broadcast(reduced("xor", pairs, 1), pairs.shape)
     return reshaped(current().binary("xor", both, pairs), x.shape)
@@ -83,7 +84,7 @@ def _position_has(distance: int, size: int) -> Value:
 def _merge(keys: list[Value], distances: Sequence[int]) -> list[Value]:
     """Sort runs that first rise and then fall, whose positions differ in the bits `distances`."""
     for distance in reversed(distances):
-        others = [_partners(key, distance) for key in keys]
+        others = [partners(key, distance) for key in keys]
         is_high = _position_has(distance, keys[0].type.size)
         stays = current().binary("xor", _precedes(keys, others), is_high)
         keys = [select(stays, key, other) for key, other in zip(keys, others)]

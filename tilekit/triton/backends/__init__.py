@@ -1,0 +1,1 @@
+"""The only back end is CUDA's."""
