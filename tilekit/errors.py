@@ -86,6 +86,13 @@ class TileValueError(TileError):
     """An operation got a value of the right type that it cannot accept."""
 
 
+class TileSharedMemoryError(TileValueError):
+    """The kernel needs `required` bytes of shared memory, which is more than `limit`."""
+
+    required: int
+    limit: int
+
+
 class TileRecursionError(TileError):
     """Inlined calls nest too deeply."""
 

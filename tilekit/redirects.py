@@ -43,7 +43,7 @@ def share_name(name: str, replacement: str, original_for: Sequence[str]) -> None
     installed = importlib.util.find_spec(name) is not None
     if not installed:
         redirect_imports({name: replacement})
-    router = _Router(name, replacement, (name, *original_for), installed)
+    router = _Router(name, replacement, original_for, installed)
     builtins.__import__ = router.import_statement  # type: ignore[assignment]
     importlib.import_module = router.import_module
 
@@ -126,13 +126,19 @@ class _Router:
 
     def route(self, name: str, importer: str) -> str:
         """The module that `importer` gets when it asks for `name`."""
-        if importer.partition(".")[0] in self.original_for:
+        is_original = _is_within(importer, self.name) and _was_imported(importer)
+        if is_original or importer.partition(".")[0] in self.original_for:
             if not self.installed:
                 raise ModuleNotFoundError(f"No module named {self.name!r}", name=self.name)
             return name
-        if name in sys.modules and getattr(sys.modules[name], "__spec__", None) is None:
+        if name in sys.modules and not _was_imported(name):
             return name  # The program has put a module of its own there.
         return self.replacement + name.removeprefix(self.name)
+
+
+def _was_imported(name: str) -> bool:
+    """Whether the module of this name came from a file, and not from the program's own hand."""
+    return getattr(sys.modules.get(name), "__spec__", None) is not None
 
 
 def _importer(frame: FrameType | None) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilekit.arch import Arch
-from tilekit.errors import TileValueError
+from tilekit.errors import TileSharedMemoryError
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.hardware import Allocate
 from tilekit.ir.ops.rings import Ring
@@ -181,9 +181,11 @@ def _distribute(kernel: Kernel) -> None:
 def _check_shared_memory(kernel: Kernel, arch: Arch) -> None:
     if kernel.shared_bytes > arch.shared_limit:
         largest = max(kernel.body.find(Allocate), key=lambda buffer: buffer.size)
-        raise TileValueError(
+        error = TileSharedMemoryError(
             f"the kernel needs {kernel.shared_bytes:,} bytes of shared memory, {largest.size:,} of "
             f"them for one tile here, but a block on {arch} has only {arch.shared_limit:,}",
             largest.location,
             hint="use smaller tiles",
         )
+        error.required, error.limit = kernel.shared_bytes, arch.shared_limit
+        raise error

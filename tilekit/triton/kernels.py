@@ -13,6 +13,7 @@ from tilekit.arch import Arch
 from tilekit.frontend.interpreter.tracing import Traced
 from tilekit.frontend.staging import active_trace, current
 from tilekit.ir.ops.threads import JoinGrid
+from tilekit.programs.build import Build
 from tilekit.programs.target import Target
 from tilekit.runtime.arguments.reading import Arguments
 from tilekit.runtime.compiled import CompiledKernel
@@ -32,6 +33,7 @@ from tilekit.triton.handles import KernelHandle, Specialization, specialization
 from tilekit.triton.host_values import MockTensor
 from tilekit.triton.launch_options import DEFAULT_OPTIONS, LAUNCH_OPTIONS, LaunchOptions
 from tilekit.triton.policy import TritonLanguage
+from tilekit.triton.resources import check_stages, reporting_resources
 from tilekit.usage_errors import HostCallError, UsageTypeError
 
 Naming = Callable[[Specialization], str]
@@ -80,6 +82,7 @@ class Variant(Dispatcher):
 
     def trace(self, signature: Signature, arch: Arch, **overrides: Any) -> Traced:
         traced = super().trace(signature, arch, **overrides)
+        check_stages(traced.kernel, arch)
         if self._naming:
             traced.kernel.name = self._naming(specialization(self.parameters, signature))
         return traced
@@ -93,6 +96,10 @@ class Variant(Dispatcher):
     def _select(self, signature: Signature, target: Target) -> Selection:
         compiled, dependencies = self._specialize(signature, target)
         return Selection(compiled.loaded, dependencies, self._handle(compiled))
+
+    def _compile(self, build: Build, signature: Signature, target: Target) -> CompiledKernel:
+        with reporting_resources():
+            return super()._compile(build, signature, target)
 
     def _handle(self, compiled: CompiledKernel) -> KernelHandle:
         return KernelHandle(compiled, self._launch_options, self.start)

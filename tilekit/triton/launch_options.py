@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tilekit.arch import Arch
+from tilekit.arch import MOST_THREADS, WARP, Arch
+from tilekit.triton.errors import OutOfResources
 from tilekit.usage_errors import UsageValueError
 
 # Accepted, and of no effect.
@@ -43,6 +44,8 @@ class LaunchOptions(NamedTuple):
         arch = options.arch and re.sub(r"^sm(?=\d)", "sm_", options.arch)
         if arch and options.num_ctas > 1 and Arch.parse(arch).capability < 90:
             raise UsageValueError(f"num_ctas above 1 needs sm_90 or later, not {arch}")
+        if options.num_warps * WARP > MOST_THREADS:
+            raise OutOfResources(options.num_warps * WARP, MOST_THREADS, "threads")
         debug = debug or options.debug or os.environ.get("TRITON_DEBUG") == "1"
         return options._replace(debug=bool(debug), arch=arch)
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
+import timeit
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from tilekit.runtime.device_array import DeviceArray
 from tilekit.runtime.gpu import driver as gpu
 from tilekit.runtime.target import uses_gpu
 from tilekit.triton.perf_reports import Benchmark, Mark, perf_report
+from tilekit.triton.runtime.driver import active, get_device_properties
 from tilekit.usage_errors import UsageValueError
 
 __all__ = [
@@ -52,33 +56,41 @@ def do_bench(
         quantiles: Return these quantiles of the times.
         return_mode: Otherwise their "min", "max", "mean" or "median", or "all" of them.
     """
-    from tilekit.simt.host.streams import Event, synchronize
-    from tilekit.triton.runtime.driver import active
-
-    summarize = _summary(quantiles, return_mode)
-    call, stream = _without_gradients(fn, grad_to_none), active.get_current_stream()
+    summarize, call = _summary(quantiles, return_mode), _without_gradients(fn, grad_to_none)
     call()
-    flushed = DeviceArray(_FLUSH_BYTES, np.uint8) if uses_gpu() else None
-
-    def timed(runs: int) -> tuple[list[float], float]:
-        """The time of each call, and the mean time from one call to the next."""
-        origin, pairs = Event(), [(Event(), Event()) for _ in range(runs)]
-        synchronize()
-        origin.record(stream)
-        for start, end in pairs:
-            if flushed is not None:
-                with gpu.current_device().activated():
-                    gpu.call("cuMemsetD32Async", flushed.pointer, 0, _FLUSH_BYTES // 4, stream)
-            start.record(stream)
-            call()
-            end.record(stream)
-        times = [start.elapsed_time(end) for start, end in pairs]
-        return times, origin.elapsed_time(pairs[-1][1]) / runs
-
-    _, period = timed(_TRIAL_RUNS if uses_gpu() else 1)
+    if uses_gpu():
+        timed = functools.partial(_time_on_gpu, call, DeviceArray(_FLUSH_BYTES, np.uint8))
+        _, period = timed(_TRIAL_RUNS)
+    else:
+        timed = functools.partial(_time_on_host, call)
+        _, period = timed(1)
     for _ in range(_runs_in(warmup, period)):
         call()
     return summarize(timed(max(_runs_in(rep, period), 1))[0])
+
+
+def _time_on_host(call: Callable[[], None], runs: int) -> tuple[list[float], float]:
+    times = [1000 * seconds for seconds in timeit.repeat(call, number=1, repeat=runs)]
+    return times, statistics.fmean(times)
+
+
+def _time_on_gpu(
+    call: Callable[[], None], flushed: DeviceArray, runs: int
+) -> tuple[list[float], float]:
+    """The time of each call, and the mean time from one call to the next."""
+    stream = active.get_current_stream()
+    with gpu.current_device().activated(), ExitStack() as cleanup:
+        origin = gpu.timing_event(cleanup)
+        pairs = [(gpu.timing_event(cleanup), gpu.timing_event(cleanup)) for _ in range(runs)]
+        gpu.call("cuEventRecord", origin, stream)
+        for start, end in pairs:
+            gpu.call("cuMemsetD32Async", flushed.pointer, 0, _FLUSH_BYTES // 4, stream)
+            gpu.call("cuEventRecord", start, stream)
+            call()
+            gpu.call("cuEventRecord", end, stream)
+        gpu.call("cuCtxSynchronize")
+        times = [gpu.elapsed_milliseconds(start, end) for start, end in pairs]
+        return times, gpu.elapsed_milliseconds(origin, pairs[-1][1]) / runs
 
 
 def do_bench_cudagraph(
@@ -154,7 +166,5 @@ def _on_host(array: Any) -> Any:
 
 def get_dram_gbps(device: int | None = None) -> float:
     """The peak bandwidth of a GPU's memory, in GB/s."""
-    from tilekit.triton.runtime.driver import get_device_properties
-
     properties = get_device_properties(device)
     return 2 * properties["mem_clock_rate"] * properties["mem_bus_width"] / 8e6

@@ -91,7 +91,9 @@ class Bench:
         flush_bytes = 2 * site.device.attribute("L2_CACHE_SIZE")
         flushed = site.allocate(flush_bytes)
         with ExitStack() as cleanup:
-            events = [(_event(cleanup), _event(cleanup)) for _ in range(runs)]
+            events = [
+                (driver.timing_event(cleanup), driver.timing_event(cleanup)) for _ in range(runs)
+            ]
             for start, end in events:
                 self._refresh()
                 for _ in range(_FLUSH_PASSES):
@@ -134,9 +136,3 @@ def _restoring_variables(site: Site) -> Iterator[None]:
 def _span(run: list[ArrayView], address_of_first: int) -> Span:
     low, high = run[0].byte_range[0], max(view.byte_range[1] for view in run)
     return Span(run, address_of_first - (run[0].pointer - low), high - low)
-
-
-def _event(cleanup: ExitStack) -> Any:
-    event = driver.call("cuEventCreate", 0)
-    cleanup.callback(driver.bindings().cuEventDestroy, event)
-    return event

@@ -7,7 +7,7 @@ import functools
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tilekit.usage_errors import LaunchError, OutOfMemoryError, UsageValueError
@@ -173,6 +173,13 @@ def function_address(name: str) -> int:
     """Where native code finds a driver function, in the form that it had in CUDA 12.0."""
     address, _ = call("cuGetProcAddress", name.encode(), _OLDEST_DRIVER, 0)
     return int(address)
+
+
+def timing_event(cleanup: ExitStack) -> Any:
+    """A new event, which lives as long as `cleanup`."""
+    event = call("cuEventCreate", 0)
+    cleanup.callback(bindings().cuEventDestroy, event)
+    return event
 
 
 def elapsed_milliseconds(start: Any, end: Any) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,6 @@ from tilekit.errors import TileTypeError, TileUnsupportedFeatureError
 from tilekit.frontend.staging import builtin
 from tilekit.ir.libdevice import prototypes
 from tilekit.language.libdevice import call_libdevice
-from tilekit.triton import language
 from tilekit.triton.language.aggregates import _aggregate as _aggregate
 from tilekit.triton.language.casts import cast
 from tilekit.triton.language.constants import unwrapped
@@ -19,6 +19,7 @@ _unwrap_if_constexpr = unwrapped
 
 
 def __getattr__(name: str) -> Any:
+    language = sys.modules[__package__]
     if name not in language.__all__:
         raise AttributeError(f"tilekit's triton.language.core has no {name!r}")
     return getattr(language, name)

@@ -15,6 +15,7 @@ from tilekit.language.arguments import constant_int, constant_ints
 from tilekit.tiles.grid import bid, num_blocks
 from tilekit.triton.language.constants import unwrapped
 from tilekit.triton.language.tensors import Pointer, tensor, to_tensor
+from tilekit.triton.resources import note_stages
 
 
 @builtin
@@ -47,6 +48,8 @@ def range(
     disable_licm: bool = False,
 ) -> Any:
     """Python's `range`. The hints have no effect: the compiler schedules each loop itself."""
+    if isinstance(num_stages, int):
+        note_stages(num_stages)
     return make_range(*_bounds(arg1, arg2, step))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -71,11 +70,6 @@ class CudaDriver:
         import torch
 
         return torch.cuda
-
-    def get_benchmarker(self) -> Callable[..., Any]:
-        from tilekit.triton.testing import do_bench
-
-        return do_bench
 
 
 active = CudaDriver()
