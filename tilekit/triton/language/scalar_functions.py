@@ -134,7 +134,7 @@ def _repeated(op: Op, operands: Sequence[Value]) -> Value:
             old = getattr(op, field.name)
             if isinstance(old, Value):
                 changes[field.name] = given[old]
-            elif isinstance(old, tuple):
+            elif type(old) is tuple:
                 changes[field.name] = tuple(given.get(item, item) for item in old)
         copy = dataclasses.replace(op, **changes)  # type: ignore[type-var]
         copy.location = op.location
