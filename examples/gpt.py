@@ -75,8 +75,8 @@ class Block(nn.Module):
     def forward(self, ops, update, stream, angles):
         """Each norm adds the last layer's `update` to the `stream` as it reads the two."""
         x, stream = ops.rms_norm(update, self.norms[0], residual=stream)
-        heads = ops.matmul(x, self.qkv).unflatten(2, (3 * self.heads, -1)).transpose(1, 2)
-        q, k, v = heads.chunk(3, 1)
+        thirds = ops.matmul(x, self.qkv).chunk(3, 2)
+        q, k, v = [third.unflatten(2, (self.heads, -1)).transpose(1, 2) for third in thirds]
         x = ops.attention(ops.rotary(q, *angles), ops.rotary(k, *angles), v, causal=True)
         update = ops.matmul(x.transpose(1, 2).flatten(2), self.mix)
         x, stream = ops.rms_norm(update, self.norms[1], residual=stream)
