@@ -19,6 +19,7 @@ from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.arithmetic import (
     Assume,
     Binary,
+    Bitcast,
     Cast,
     Compare,
     Constant,
@@ -138,6 +139,8 @@ class Facts:
             case Cast() if op.x.dtype.is_integer and op.dtype.is_integer:
                 narrower = min(op.x.dtype.bitwidth, op.dtype.bitwidth)
                 return self[op.x].within_blocks(1 << narrower - 1)
+            case Bitcast() if op.x.dtype.kind == "pointer":
+                return self[op.x]
             case Select() if not op.result.shape:
                 return _join(self[op.x], self[op.y])
             case Compare() if op.x.dtype.is_integer:
@@ -174,7 +177,9 @@ class Facts:
                 blocks = x.within_blocks(math.gcd(y.divisor, 1 << op.x.dtype.bitwidth - 1))
                 if op.function == "mod":
                     return blocks._replace(divisor=math.gcd(blocks.divisor, y.divisor))
-                return Fact(1, tuple(None if step is None else 0 for step in blocks.steps))
+                is_exact = right and not op.x.shape and x.divisor % right == 0
+                whole = x.divisor // int(right or 1) if is_exact else 1
+                return Fact(whole, tuple(None if step is None else 0 for step in blocks.steps))
             case "min" | "max" | "mod" | "truncmod":
                 divisor = math.gcd(x.element_divisor, y.element_divisor)
         return Fact(divisor, self._unchanging(op))

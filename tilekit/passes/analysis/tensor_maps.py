@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilekit.ir.core import Kernel, Parameter, Value
-from tilekit.ir.ops.arithmetic import Assume, Cast, constant_of
+from tilekit.ir.ops.arithmetic import Assume, Binary, Cast, constant_of
 from tilekit.ir.ops.memory import Load, Store, View
 from tilekit.ir.ops.rings import ROAMING_EXTENT, ROAMING_STRIDES, Boxes
 from tilekit.ir.types import TENSOR_MAP_AXES, BoxFormat, DType, Shape, TensorMap, int32, int64
@@ -101,6 +101,10 @@ class TensorMaps:
 
     def _is_positive(self, value: Value) -> bool:
         promise = self.parameters.get(value) or value.producer
+        if isinstance(promise, Binary) and promise.function == "floordiv":  # As in `Array.view`.
+            size = constant_of(promise.y) or 0
+            is_exact = size > 0 and self.facts[promise.x].divisor % size == 0
+            return is_exact and self._is_positive(promise.x)
         least = promise.minimum if isinstance(promise, Assume | Parameter) else constant_of(value)
         if least is not None and least > 0:
             return True
