@@ -85,6 +85,8 @@ ON_WGMMA = {
     **{a + b: (matmul.matmul, *matrices(a, b), 128, 256, 64) for a in "CF" for b in "CF"},
     "tfloat32": (matmul.matmul, *matrices("C", "F", np.float32), 128, 256, 32),
     "float8": (matmul.matmul, *matrices("C", "F", float8_e4m3fn), 128, 128, 128),
+    "float8 in parts": (matmul.matmul, *matrices("C", "F", float8_e4m3fn), 128, 256, 128),
+    "in halves": (matmul.matmul, *matrices(), 256, 256, 64),
     "fused": (
         matmul_variants.linear_relu,
         *several(2, 512, 512),
@@ -115,7 +117,7 @@ def test_hopper_gets_tma_and_wgmma(name):
     compiled = kernel.compile(*arguments, arch="sm_90")
     for instruction in ("wgmma.mma_async", "cp.async.bulk.tensor", "setmaxnreg"):
         assert instruction in compiled.ptx
-    assert "wgmma.wait_group.sync.aligned 1" in compiled.ptx or name == "float8"
+    assert "wgmma.wait_group.sync.aligned 1" in compiled.ptx or "float8" in name
     assert not any("not pipelined" in r or "through registers" in r for r in compiled.remarks)
     assert_assembles_cleanly(compiled)
 

@@ -5,7 +5,7 @@ import pytest
 from support.random_products import generate
 
 
-@pytest.mark.parametrize("seed", range(3, 9))  # Seed 2 takes ptxas ten seconds.
+@pytest.mark.parametrize("seed", [4, 5, 7, 13, 14, 16])  # Programs that compile quickly.
 def test_agrees_with_numpy(arch, seed):
     program = generate(seed)
     print(program)

@@ -12,7 +12,7 @@ from support import numpy_random as random  # noqa: F401
 
 float8_e4m3fn = bfloat16 = float16 = tfloat32 = float32 = float64 = np.float64
 PaddingMode = SimpleNamespace(ZERO=0)
-MemoryOrder = SimpleNamespace(RELAXED=None)
+MemoryOrder = SimpleNamespace(RELAXED=None, ACQ_REL=None)
 cat, permute = np.concatenate, np.transpose
 
 _running = SimpleNamespace(block=0, blocks=0)
@@ -72,6 +72,9 @@ def scatter(array, indices, tile):
 
 
 def atomic_add(array, indices, tile, memory_order=None):
+    if np.isscalar(indices):
+        array[indices] += tile
+        return array[indices] - tile
     inside = indices < len(array)
     np.add.at(array, indices[inside], tile[inside].astype(array.dtype))
 

@@ -4,10 +4,10 @@ import random
 from contextlib import contextmanager, nullcontext
 
 from support.program_writer import MOST_ELEMENTS, MOST_TRIPS, ProgramWriter, Variable
-from support.programs import DATA_BOUND, Program
+from support.programs import DATA_BOUND, Array, Program
 from support.random_kernels import ACCUMULATORS, OPTIONS
 
-DTYPES = ["float16", "bfloat16"] * 3 + list(ACCUMULATORS)
+DTYPES = ["float16", "bfloat16"] * 3 + ["float8_e4m3fn"] + list(ACCUMULATORS)
 STORED_DTYPES = ["int8", "uint8", "float16", "float32", "int32", "int64", "float8_e4m3fn"]
 HINTS = [{"num_worker_warps": 4}, {"num_worker_warps": 8}, {"occupancy": 2}]
 SUM_BOUND = 2**23
@@ -34,11 +34,16 @@ class _Generator(ProgramWriter):
         self.rows = self.choice([n for n in (64, 128, 128) if n <= longest] + extents[:2])
         self.rows = self.shortened(self.rows)
         self.extents = [self.shortened(self.choice(extents)) for _ in range(3)]
+        self.widths = self.extents  # Of the sums.
         if longest >= 128 and self.chance(0.1):  # Enough work for blocks to be paired.
-            self.rows, self.extents = 128, [128]
+            self.rows, self.extents, self.widths = 128, [128], [128]
+        elif longest >= 128 and self.dtype != "float32" and self.chance(0.12):
+            # Sums that fill the registers, and so run in halves or in parts.
+            self.rows, self.extents, self.widths = self.choice([128, 256]), [32, 64], [128, 256]
+        self.places = ["0", "block"]  # The tile indices that stay the same throughout a loop.
         self.indirect = self.choice([0, 0.1, 0.5])  # The chance of a gather, and of a conversion.
         self.unusual = self.choice([0, 0.03, 0.1])  # The chance of an interruption at each step.
-        with self.rounds() if self.chance(0.3) else nullcontext():
+        with self.rounds() if self.chance(0.4) else nullcontext():
             for _ in range(self.choice([1, 1, 1, 2])):
                 self.loop()
         trips = self.choice([0, 1, 2, 3, 5, MOST_TRIPS, MOST_TRIPS])
@@ -46,9 +51,29 @@ class _Generator(ProgramWriter):
 
     # Control flow
 
+    @contextmanager
     def rounds(self):
-        bounds = self.choice(["2", "block % 3", "block, 9, tk.num_blocks(0)"])
-        return self.suite(f"for _ in range({bounds}):")
+        bounds = self.choice(["2", "4", "block % 3", "block, 9, tk.num_blocks(0)"])
+        with self.suite(f"for _ in range({bounds}):"):
+            for _ in range(self.choice([0, 0, 1, 1, 2])):
+                self.places += 2 * [self.scheduled()]
+            yield
+
+    def scheduled(self):
+        """A tile index that only one warp role can compute: from an atomic, or a reduction."""
+        number = self.fresh("v")
+        if self.chance(0.6):
+            self.arrays[tickets := self.fresh("array")] = Array("int32", (self.blocks,), "plain")
+            order = self.choice(["RELAXED", "RELAXED", "ACQ_REL"])
+            taken = f"tk.atomic_add({tickets}, block, 1, memory_order=tk.MemoryOrder.{order})"
+            self.line(f"{number} = {taken}")
+        else:
+            entries = self.load("int32", (self.choice([4, 32, 512]),), ["_"])
+            self.line(f"{number} = tk.sum({entries}, 0, keepdims=False)")
+        if self.chance(0.4):
+            with self.suite(f"if {number} > 2:"):
+                self.line(self.choice(["break", "continue", "return"]))
+        return f"({number} & 3)"
 
     @contextmanager
     def repeated(self):
@@ -73,7 +98,7 @@ class _Generator(ProgramWriter):
         """Now and then, something that stands between the loads and products."""
         if not (self.counters and self.chance(self.unusual)):
             return
-        kind, x = self.random.randrange(6), self.choice(self.variables or self.sums)
+        kind, x = self.random.randrange(8), self.choice(self.variables or self.sums)
         if kind < 2:
             with self.suite(f"if {self.condition()}:"):
                 self.line(self.choice(["break", "break", "continue", "return"]))
@@ -81,6 +106,11 @@ class _Generator(ProgramWriter):
             counts = self.array("int32", [2], [1])
             order = "memory_order=tk.MemoryOrder.RELAXED"
             self.line(f"tk.atomic_add({counts}, {span(2, 0)}, {span(2, 1)}, {order})")
+        elif kind == 6:
+            self.line(f"assert {self.choice([self.counters[-1], f'tk.max({x}) * 0'])} < 100")
+        elif kind == 7:
+            with self.suite(f"if trips > 100 + {self.counters[-1]}:"):
+                self.line(f"print({self.choice(['block', x])})")
         elif kind == 3 and len(self.counters) == 1:
             with self.repeated():
                 self.add_product(self.choice(self.sums))
@@ -110,7 +140,7 @@ class _Generator(ProgramWriter):
     # Products
 
     def start_sum(self):
-        shape = self.rows, self.choice(self.extents)
+        shape = self.rows, self.choice(self.widths)
         start = self.load(self.wide, shape) if self.chance(0.15) else self.zeros(shape)
         total = Variable(self.fresh("v"), self.wide, shape, SUM_BOUND)
         self.line(f"{total} = {start}")
@@ -220,7 +250,7 @@ class _Generator(ProgramWriter):
 
     def fetch(self, dtype, shape):
         """A load or gather that moves along one axis as the loop advances."""
-        index = [self.choice(["0", "block"]) for _ in shape]
+        index = [self.choice(self.places) for _ in shape]
         if self.counters:
             index[self.random.randrange(len(shape))] = self.position()
         if len(shape) > 2 or not self.chance(self.indirect):

@@ -78,12 +78,17 @@ class Emitter:
 
     def _lower_part(self, op: Op, part: slice) -> Fragment:
         """Lower an elementwise op for a slice of its keys, and give its result so far."""
-        whole, keys = self.fragments, self.keys(op.result)[part]
+        result = self.lower_elements(op, self.keys(op.result)[part])
+        return self.fragments[op.result] | result if part.start else result
+
+    def lower_elements(self, op: Op, keys: Sequence[int]) -> Fragment:
+        """Lower an elementwise op for only these keys."""
+        whole = self.fragments
         self.fragments = {x: {key: whole[x][key] for key in keys} for x in op.operands}
         result = _RULES[type(op)](op, self)
         assert isinstance(result, dict)
         self.fragments = whole
-        return whole[op.result] | result if part.start else result
+        return result
 
     def inline(self, region: Region, arguments: Sequence[Fragment] = ()) -> list[Fragment]:
         """Emit a region here, and give the fragments of its `Yield`, if it ends with one."""

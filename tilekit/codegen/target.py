@@ -156,8 +156,8 @@ class Copies(Primitives, ABC):
         """Spin on `mbarrier.try_wait.parity`."""
 
     @abstractmethod
-    def fence_async_proxy(self) -> None:
-        """`fence.proxy.async` on shared memory."""
+    def fence_async_proxy(self, *, shared_only: bool = True) -> None:
+        """`fence.proxy.async` on shared memory, or on global memory too."""
 
     @abstractmethod
     def describe(

@@ -18,6 +18,7 @@ from tilekit.passes.pipelining.load_ahead import load_ahead
 from tilekit.passes.pipelining.overlap import overlap_products
 from tilekit.passes.pipelining.prefetch import prefetch
 from tilekit.passes.pipelining.scheduling import schedule_blocks
+from tilekit.passes.pipelining.side_work import defer_side_work
 from tilekit.passes.pipelining.tma_rings import fill_by_tma
 from tilekit.passes.pipelining.waits import place_waits
 from tilekit.passes.placement.allocation import allocate_shared
@@ -43,9 +44,11 @@ from tilekit.passes.prepare.variables import check_constant_accesses, check_cons
 from tilekit.passes.prepare.vectors import vectorize
 from tilekit.passes.products.block_size import block_threads, consumer_threads, fills_multiprocessor
 from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units, stage_early
+from tilekit.passes.products.large_tiles import halve_large_tiles
 from tilekit.passes.products.transposing import better_transposed, transpose_products
 from tilekit.passes.threads.kernels import prepare_thread_kernel
 from tilekit.passes.warps.multicast import pair_blocks
+from tilekit.passes.warps.promotion import promote_in_parts
 from tilekit.passes.warps.roles import deepen_rings, limit_residency, split_roles
 from tilekit.passes.warps.turns import alternate_warpgroups
 from tilekit.units import WGMMA
@@ -80,6 +83,7 @@ def run_passes(kernel: Kernel, arch: Arch) -> None:
 
 def _prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
     settle_comparisons(kernel)
+    halve_large_tiles(kernel)
     check_code_size(kernel, block_threads(kernel))
     guard_masks(kernel)
     hoist_invariants(kernel)
@@ -90,6 +94,7 @@ def _prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
     _schedule(kernel, arch)
     _check_shared_memory(kernel, arch)
     place_barriers(kernel)
+    promote_in_parts(kernel)
     alternate_warpgroups(kernel)
 
 
@@ -130,8 +135,8 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
 
     The consumers themselves load the tiles that TMA cannot.
     """
-    if any(op.foreign for op in kernel.body.walk()):
-        raise Refusal("it prints, asserts or calls linked code")
+    if any(source.kind == "cubin" for source in kernel.sources.values()):
+        raise Refusal("it links a cubin, which may want more registers than its threads would have")
     transpose_products(kernel)
     consumers = consumer_threads(kernel)
     choose_units(kernel, arch, consumers, (WGMMA, *PORTABLE_UNITS))
@@ -145,13 +150,14 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
     load_ahead(kernel, consumers)
     overlap_products(kernel, consumers)
     start_products_early(kernel)
+    defer_side_work(kernel)
     prefetch(kernel, arch.shared_limit - _EXCHANGE_BYTES_WITH_WGMMA)
     place_waits(kernel)
     assign_layouts(kernel, consumers)
     rederive_conversions(kernel)
     store_by_tma(kernel, consumers)
-    expand_exchanges(kernel, _EXCHANGE_BYTES_WITH_WGMMA)
     split_roles(kernel, consumers)
+    expand_exchanges(kernel, _EXCHANGE_BYTES_WITH_WGMMA)
     deepen_rings(kernel, consumers, arch.shared_limit)
     pair_blocks(kernel)
     allocate_shared(kernel)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tilekit.codegen.emitter import ALL_LANES, Emitter, Fragment, lowers
-from tilekit.codegen.llvm import TRUE, i32
+from tilekit.codegen.llvm import TRUE, i32, register_type
 from tilekit.codegen.ring_slots import Counters, Slot, advance, counters
-from tilekit.ir.ops.rings import Acquire, Pin, Release, Ring
+from tilekit.ir.ops.rings import Acquire, Pin, Receive, Release, Ring, Send
 
 
 @lowers(Ring)
@@ -32,6 +32,31 @@ def lower_release(op: Release, emit: Emitter) -> None:
     released.set(code.select(due, slot.following, position))
     emit.target.threads.warp_barrier(ALL_LANES)
     emit.target.copies.arrive(slot.empty, code.and_(due, emit.is_first_lane()))
+
+
+@lowers(Send)
+def lower_send(op: Send, emit: Emitter) -> None:
+    code, copies = emit.code, emit.target.copies
+    slot = advance(op, counters(op, emit).filled, emit)
+    with code.when(code.icmp("eq", emit.thread, 0)):
+        copies.await_phase(slot.empty, code.binary("xor", slot.parity, 1))
+        (word,) = code.pack([emit.scalar(op.x)])
+        code.store(word, emit.target.memory.shared_pointer(slot.address))
+        copies.arrive(slot.full, TRUE)
+
+
+@lowers(Receive)
+def lower_receive(op: Receive, emit: Emitter) -> Fragment:
+    code, copies, dtype = emit.code, emit.target.copies, op.type.dtype
+    slot = advance(op, counters(op, emit).acquired, emit)
+    copies.await_phase(slot.full, slot.parity)
+    word = code.load(f"i{8 * dtype.itemsize}", emit.target.memory.shared_pointer(slot.address))
+    if emit.role_threads:  # The producer is a single thread.
+        emit.target.threads.warp_barrier(ALL_LANES)
+    copies.arrive(slot.empty, emit.is_first_lane())
+    if op.fenced:
+        copies.fence_async_proxy(shared_only=False)
+    return {0: code.unpack([word], register_type(dtype))[0]}
 
 
 @lowers(Pin)

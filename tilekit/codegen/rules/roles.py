@@ -7,7 +7,16 @@ from tilekit.codegen.device_maps import MapPool
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import Reg, i32
 from tilekit.codegen.ring_slots import Slot
-from tilekit.ir.ops.rings import Fill, PassTurn, Roles, StoreBoxes, TakeTurn, UserGrid
+from tilekit.ir.ops.rings import (
+    Fill,
+    PassTurn,
+    Receive,
+    RingOp,
+    Roles,
+    StoreBoxes,
+    TakeTurn,
+    UserGrid,
+)
 from tilekit.layout.linear import log2
 
 _FIRST_TURN_BARRIER = 2  # Named barrier 0 is for the whole block, and 1 for all consumers.
@@ -64,11 +73,16 @@ def lower_roles(op: Roles, emit: Emitter) -> None:
 def _initialize_mbarriers(op: Roles, emit: Emitter) -> None:
     code, copies, clustered = emit.code, emit.target.copies, emit.kernel.cluster > 1
     with code.when(code.icmp("eq", emit.thread, 0)):
-        for ring in dict.fromkeys(fill.queue for fill in op.producer.find(Fill)):
+        # How many threads arrive to free a slot: one of each consumer warp, or the producer.
+        readers = {
+            each.queue: 1 if isinstance(each, Receive) else op.consumers // WARP
+            for each in op.producer.find(RingOp)
+        }
+        for ring, arrivals in readers.items():
             for stage in range(ring.stages):
                 slot = Slot(ring, i32(stage), emit)
                 copies.init_mbarrier(slot.full, 1)
-                copies.init_mbarrier(slot.empty, op.consumers // WARP)
+                copies.init_mbarrier(slot.empty, arrivals)
                 if clustered:
                     copies.init_mbarrier(slot.free_in_partner, 1)
         copies.fence_async_proxy()

@@ -256,3 +256,19 @@ class AwaitProducts(Op):
 
     def accesses(self) -> list[Access]:
         return [Access(buffer, reads=True) for buffer in self.buffers]
+
+
+@op("in_parts")
+class InParts(Op):
+    """Run `body` once for each part of the tile that it yields. The index `bits` pick a part.
+
+    The body starts a wgmma, awaits it, and works on the result element by element. Only the last
+    part runs a `Release`, and all but the last run a `Pin`.
+    """
+
+    body: Region
+    type: TileType
+    bits: tuple[int, ...]
+
+    def result_types(self) -> list[TileType]:
+        return [self.type]

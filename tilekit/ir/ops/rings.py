@@ -165,6 +165,26 @@ class Release(RingOp):
     keep: int | None = None
 
 
+@op("send")
+class Send(RingOp):
+    """Put a scalar in the next slot, for the other warp role. One thread writes it."""
+
+    ring: Value
+    x: Value
+
+
+@op("receive")
+class Receive(RingOp):
+    """Wait for the scalar that the other warp role sends next, and free its slot."""
+
+    ring: Value
+    type: TileType
+    fenced: bool = False  # Follow with `fence.proxy.async`, so that later TMA loads come after it.
+
+    def result_types(self) -> list[TileType]:
+        return [self.type]
+
+
 @op("commit_copies")
 class CommitCopies(Op):
     """`cp.async.commit_group`: make a group of the copies started since the last commit."""

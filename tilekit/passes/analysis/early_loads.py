@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Op, Region, Value
 from tilekit.ir.ops.arithmetic import Select
-from tilekit.ir.ops.control import AwaitPriorGrid, Exit, For, Yield
+from tilekit.ir.ops.control import AwaitPriorGrid, ControlFlow, Exit, For, Yield
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.types import int64
@@ -20,14 +20,32 @@ _DEPENDS_ON_WORK = "whether or where it reads depends on what the block computes
 
 def check_producer_can_load(load: TileRead, aliasing: Aliasing) -> None:
     """Refuse unless the producer warp, which computes only scalars, can issue this load."""
-    flow = aliasing.flow
-    _check_unordered(load, aliasing)
+    flow, received = aliasing.flow, received_by_producer([load], aliasing)
+    _check_unordered(load, aliasing, received)
     ops = flow.region[load].ops
     multiplying = [n for n, op in enumerate(ops) if any(isinstance(o, Product) for o in op.walk())]
     while_slot_held = ops[ops.index(load) : max(multiplying, default=0) + 1]
-    if flow.loops(load) and any(_can_leave(op, flow) for op in while_slot_held):
+    if flow.loops(load) and any(can_leave(op, flow) for op in while_slot_held):
         raise Refusal("the code between it and its mma can leave the iteration early")
-    _check_scalar(Slice(flow, [load]).ops - {load}, aliasing)
+    # A producer that waits for a value in every step of the innermost loop never gets ahead.
+    for loop in flow.loops(load)[:1]:
+        is_innermost = all(
+            flow.loops(op)[0] is loop for op in loop.walk() if isinstance(op, Product)
+        )
+        if is_innermost and not received.isdisjoint(loop.walk()):
+            raise Refusal(_DEPENDS_ON_WORK)
+
+
+def received_by_producer(loads: Collection[Op], aliasing: Aliasing) -> set[Op]:
+    """The ops whose scalar results the producer needs for `loads`, and cannot compute itself."""
+
+    def is_consumers_work(op: Op) -> bool:
+        if op in loads or op.terminator or isinstance(op, ControlFlow):
+            return False
+        reads_tile = any(operand.type.size > 1 for operand in op.operands)
+        return reads_tile or op.foreign or not _is_repeatable(op, aliasing)
+
+    return set(filter(is_consumers_work, Slice(aliasing.flow, loads, is_consumers_work).ops))
 
 
 def check_loop_can_prefetch(load: TileRead, aliasing: Aliasing) -> None:
@@ -35,7 +53,7 @@ def check_loop_can_prefetch(load: TileRead, aliasing: Aliasing) -> None:
     flow = aliasing.flow
     _check_unordered(load, aliasing)
     loop = flow.parent[load]
-    if not isinstance(loop, For) or any(_can_leave(op, flow) for op in loop.body.ops):
+    if not isinstance(loop, For) or any(can_leave(op, flow) for op in loop.body.ops):
         raise Refusal("it does not run in every iteration of a for loop")
     if loop.body.find(AwaitPriorGrid):
         raise Refusal("its loop waits for the previous launch")
@@ -78,23 +96,23 @@ def iteration_after(
     return builder.cast(ahead, index.dtype), exists
 
 
-def _may_follow_other_blocks(load: TileRead, flow: Flow) -> bool:
+def _may_follow_other_blocks(load: TileRead, flow: Flow, awaited: Collection[Op]) -> bool:
     """Whether the block may have waited for other blocks before it gets to `load`.
 
     To wait, a block must acquire, and use the value that an ordered access read. An atomic add
-    whose result is unused is no wait.
+    whose result is unused is no wait. The `awaited` ops finish before the load starts anyway.
     """
     outermost = [load, *flow.loops(load)][-1]
     *_, last = outermost.walk()
     ops = list(flow.parent)
     ordered = [op for op in ops[: ops.index(last) + 1] if op.is_ordered]
-    acquires = any(access.acquires for op in ordered for access in op.accesses())
+    acquires = any(a.acquires for op in ordered if op not in awaited for a in op.accesses())
     return acquires and any(flow.users[result] for op in ordered for result in op.results)
 
 
-def _check_unordered(load: TileRead, aliasing: Aliasing) -> None:
+def _check_unordered(load: TileRead, aliasing: Aliasing, awaited: Collection[Op] = ()) -> None:
     """Refuse if the load could read other values by running earlier."""
-    if load.is_ordered or _may_follow_other_blocks(load, aliasing.flow):
+    if load.is_ordered or _may_follow_other_blocks(load, aliasing.flow, awaited):
         raise Refusal("it is ordered against other blocks")
     if not all(map(is_global, load.accesses())):
         raise Refusal("it reads constant memory")
@@ -109,17 +127,7 @@ def _is_repeatable(op: Op, aliasing: Aliasing) -> bool:
     return all(is_global(each) and aliasing.is_constant(each.memory) for each in op.accesses())
 
 
-def _check_scalar(ops: set[Op], aliasing: Aliasing) -> None:
-    """Refuse unless `ops` compute only scalars, and a second warp can safely repeat them."""
-    for op in ops:
-        # A loop or a branch may give tiles that the load does not need, so its results do not
-        # count. If the load does need a tile, the op that computes the tile is in `ops` too.
-        makes_tile = not op.regions and any(result.type.size > 1 for result in op.results)
-        if makes_tile or not _is_repeatable(op, aliasing):
-            raise Refusal(_DEPENDS_ON_WORK)
-
-
-def _can_leave(op: Op, flow: Flow) -> bool:
+def can_leave(op: Op, flow: Flow) -> bool:
     """Whether `op` can jump out of its own region."""
     inside = set(op.walk())
     return any(isinstance(inner, Exit) and flow.target[inner] not in inside for inner in inside)

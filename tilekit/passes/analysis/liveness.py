@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.control import AnyLoop, Block, ControlFlow, Exit, For, If, Loop, Yield
@@ -38,9 +38,17 @@ class Flow(Structure):
 
 
 class Slice:
-    """A backward program slice: `roots`, and every op and value that they depend on."""
+    """A backward program slice: `roots`, and every op and value that they depend on.
 
-    def __init__(self, flow: Flow, roots: Iterable[Op | Value]):
+    It does not go on to the operands of an op for which `is_given` holds.
+    """
+
+    def __init__(
+        self,
+        flow: Flow,
+        roots: Iterable[Op | Value],
+        is_given: Callable[[Op], bool] = lambda op: False,
+    ):
         self.flow = flow
         self.ops: set[Op] = set()
         self.values: set[Value] = set()
@@ -54,7 +62,7 @@ class Slice:
             elif isinstance(item, Op) and item in flow.parent and item not in self.ops:
                 self.ops.add(item)
                 pending += filter(None, [flow.parent[item]])
-                pending += self._needs(item)
+                pending += () if is_given(item) else self._needs(item)
 
     def _needs(self, op: Op) -> Iterable[Op | Value]:
         if isinstance(op, For):
@@ -105,8 +113,8 @@ def remove_dead_code(kernel: Kernel) -> None:
 def keep_effects(region: Region) -> None:
     """Remove every op that has no effect, and that no op with an effect depends on."""
     flow = Flow(region)
-    Slice(flow, [op for op in flow.parent if _has_effect(op)]).prune(region)
+    Slice(flow, [op for op in flow.parent if has_effect(op)]).prune(region)
 
 
-def _has_effect(op: Op) -> bool:
+def has_effect(op: Op) -> bool:
     return op.is_ordered if op.removable else not op.terminator

@@ -38,6 +38,16 @@ def replace_uses(region: Region, replacements: dict[Value, Value]) -> None:
         op.substitute(replacements)
 
 
+def dependents(ops: Sequence[Op], value: Value) -> list[Op]:
+    """Those of `ops` that depend on `value`, directly or not."""
+    tainted, found = {value}, []
+    for op in ops:
+        if any(not tainted.isdisjoint(inner.operands) for inner in op.walk()):
+            tainted.update(op.results)
+            found.append(op)
+    return found
+
+
 def split_invariants(body: Region) -> tuple[list[Op], list[Op]]:
     """Split a loop's body into the loop-invariant pure ops, and all the others."""
     changing, invariant, varying = set(body.arguments), [], []

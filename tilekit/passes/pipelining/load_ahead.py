@@ -13,7 +13,7 @@ from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.control import AnyLoop, For, If, Yield
 from tilekit.ir.ops.hardware import Product, WriteShared
 from tilekit.ir.ops.memory import TileRead
-from tilekit.ir.ops.rings import Copy
+from tilekit.ir.ops.rings import Copy, Fill
 from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.early_loads import can_prefetch, iteration_after, repeat_for
 from tilekit.passes.analysis.liveness import Slice, remove_dead_code
@@ -25,6 +25,7 @@ _REGISTER_BYTES = 4
 _REGISTERS_PER_BLOCK = 65536
 _REGISTERS_FOR_ADDRESSES = 12
 _REGISTERS_BESIDE_PRODUCT = 48
+_MOST_SCALARS = 4
 STREAMING_REGISTERS = 16  # More would cost resident blocks, which hide latency just as well.
 
 
@@ -67,8 +68,10 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
         writes = (op for op in ops[: ops.index(product)] if isinstance(op, WriteShared))
         staged = {tile for write in writes for tile, _ in origins(write.tile)}
         # `cp.async` copies run several iterations ahead, so leave the loads of their addresses.
-        indices = Slice(aliasing.flow, [op for op in ops if isinstance(op, Copy)]).ops
-        loads = [load for load in loads if load.result in staged and load not in indices]
+        indices = Slice(aliasing.flow, [op for op in ops if isinstance(op, Copy | Fill)]).ops
+        scalars = [op for op in ops if isinstance(op, TileRead) and op.result.type.size == 1]
+        loads = [load for load in loads if load.result in staged] + scalars[:_MOST_SCALARS]
+        loads = [load for load in loads if load not in indices]
         room = _REGISTERS_BESIDE_PRODUCT
     elif any(isinstance(op, AnyLoop | Product) for op in loop.body.walk()):
         return None

@@ -25,7 +25,7 @@ from tilekit.ir.ops.rings import Acquire, Copy, Fill, PassTurn, Pin, RingOp, Tak
 from tilekit.passes.analysis.costs import tensor_cycles, vector_cycles
 from tilekit.passes.analysis.early_loads import iteration_after
 from tilekit.passes.analysis.liveness import remove_dead_code
-from tilekit.passes.analysis.rewriting import Structure, rewrite
+from tilekit.passes.analysis.rewriting import Structure, dependents, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_share_a_ring, reads_slots_only
 
@@ -50,16 +50,6 @@ def overlap_products(kernel: Kernel, consumers: int) -> None:
 
     rewrite(kernel.body, rotate)
     remove_dead_code(kernel)
-
-
-def _dependents(ops: Sequence[Op], value: Value) -> list[Op]:
-    """Those of `ops` that depend on `value`, directly or not."""
-    tainted, found = {value}, []
-    for op in ops:
-        if any(not tainted.isdisjoint(inner.operands) for inner in op.walk()):
-            tainted.update(op.results)
-            found.append(op)
-    return found
 
 
 def _can_rotate(loop: For, structure: Structure, consumers: int) -> bool:
@@ -93,7 +83,7 @@ def _sum_can_wait(product: Product, loop: For, structure: Structure) -> bool:
     *ops, last = loop.body.ops
     if structure.users[product.result] != [last] or product.accumulator is None:
         return False
-    waiting = _dependents(ops, loop.carried[last.operands.index(product.result)])
+    waiting = dependents(ops, loop.carried[last.operands.index(product.result)])
     impure = [op for op in waiting if not op.pure]
     return impure == [product] and product.a.producer not in waiting
 
@@ -122,7 +112,7 @@ class _Rotation:
         self.others = [n for n in range(len(self.yielded)) if n != self.position]
 
         # These ops overwrite registers that the delayed product still uses, so they go last.
-        self.late = _dependents(self.undelayed, self.output)
+        self.late = dependents(self.undelayed, self.output)
         self.narrowing = self.second.a.producer
         if isinstance(self.narrowing, Cast) and structure.users[self.second.a] == [self.second]:
             self.late.append(self.narrowing)

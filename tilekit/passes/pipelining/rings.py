@@ -18,7 +18,15 @@ from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.control import For
 from tilekit.ir.ops.hardware import Allocate, Product, ReadShared, WriteShared
 from tilekit.ir.ops.memory import Gather, TileRead
-from tilekit.ir.ops.rings import Acquire, Boxes, Fill, Ring, RingOp
+from tilekit.ir.ops.rings import (
+    MBARRIER_BYTES,
+    MBARRIERS_PER_SLOT,
+    Acquire,
+    Boxes,
+    Fill,
+    Ring,
+    RingOp,
+)
 from tilekit.ir.ops.tiles import Permute, Reshape
 from tilekit.ir.types import DType
 from tilekit.layout.linear import LinearMap
@@ -229,6 +237,13 @@ def loads_share_a_ring(loop: For) -> bool:
     """Whether several loads of one iteration share a ring, so each must free its slot promptly."""
     rings = [acquire.ring for acquire in loop.body.find(Acquire)]
     return len(set(rings)) < len(rings)
+
+
+def add_ring(builder: Builder, slot_bytes: int, alignment: int) -> Ring:
+    """A ring of one slot, with mbarriers, between the producer and the consumers."""
+    slots = builder.emit(Allocate(slot_bytes, alignment))
+    mbarriers = builder.emit(Allocate(MBARRIER_BYTES * MBARRIERS_PER_SLOT * MOST_STAGES))
+    return builder.add(Ring(slots, mbarriers, slot_bytes, stages=1))
 
 
 def resize(ring: Ring, stages: int) -> None:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel
-from tilekit.ir.ops.hardware import Allocate
 from tilekit.ir.ops.memory import Load, TileRead
-from tilekit.ir.ops.rings import MBARRIER_BYTES, MBARRIERS_PER_SLOT, Fill, Release, Ring
+from tilekit.ir.ops.rings import Fill, Release, Ring
 from tilekit.passes.analysis.early_loads import check_producer_can_load
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.tensor_maps import TensorMaps
 from tilekit.passes.contracts import Stage, kernel_pass
-from tilekit.passes.pipelining.rings import MOST_STAGES, Destination, RingMaker, stage_bytes
+from tilekit.passes.pipelining.rings import (
+    Destination,
+    RingMaker,
+    add_ring,
+    stage_bytes,
+)
 from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
 
 
@@ -69,9 +73,7 @@ class _TmaRings(RingMaker):
             if is_idle and ring.slot_bytes == slot_bytes:
                 return ring
         builder = Builder(location=load.location)
-        slots = builder.emit(Allocate(slot_bytes, SWIZZLE_ALIGNMENT))
-        mbarriers = builder.emit(Allocate(MBARRIER_BYTES * MBARRIERS_PER_SLOT * MOST_STAGES))
-        ring = builder.add(Ring(slots, mbarriers, slot_bytes, stages=1))
+        ring = add_ring(builder, slot_bytes, SWIZZLE_ALIGNMENT)
         self.kernel.body.ops[:0] = builder.ops
         return ring
 

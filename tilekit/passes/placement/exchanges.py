@@ -8,6 +8,7 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.foreign import ForeignOp
 from tilekit.ir.ops.hardware import Convert, PrependTotals, WarpReduce, WarpScan
+from tilekit.ir.ops.rings import Roles
 from tilekit.ir.ops.tiles import Histogram, Reduce, Scan, Take
 from tilekit.layout.linear import LANE_BITS, Layout, LinearMap, axis_bits, powers
 from tilekit.passes.analysis.rewriting import Structure, rewrite
@@ -21,8 +22,11 @@ _MOST_PARTIALS_PER_THREAD = 8  # Beyond this, shuffles beat reading every warp's
 def expand_exchanges(kernel: Kernel, budget: int) -> None:
     """Expand conversions, reductions and scans. One exchange aims to stay within `budget` bytes."""
     users = Structure(kernel.body).users
+    in_one_thread = {op for roles in kernel.body.find(Roles) for op in roles.producer.walk()}
 
     def expand(op: Op, builder: Builder) -> Sequence[Value] | None:
+        if op in in_one_thread:
+            return None
         expander = _Expander(builder, budget)
         if isinstance(op, Convert):
             return [expander.move(op.x, op.result.layout)]

@@ -57,7 +57,7 @@ class _Planner:
         self.lanes = {op.layout.lanes for op in kernel.body.find(Product) if op.is_asynchronous}
         turned = (op for op in kernel.body.find(Permute) if op.x.layout.lanes in self.lanes)
         self.lanes |= {op.result.layout.lanes for op in turned}
-        self.has_ordered_accesses = any(op.is_ordered for op in kernel.body.walk())
+        self.has_fences = any(a.acquires or a.releases for a in self.aliasing.accesses)
         self.staging = Builder()
 
     def is_accumulator(self, layout: Layout) -> bool:
@@ -90,7 +90,7 @@ class _Planner:
 
     def _check_array(self, op: Store) -> int:
         """Refuse a store that TMA cannot safely do in the background. Gives the contiguous axis."""
-        if self.has_ordered_accesses or len(self.aliasing.overlapping(op.view)) > 1:
+        if self.has_fences or op.is_ordered or len(self.aliasing.overlapping(op.view)) > 1:
             raise Refusal("other accesses must be ordered with it")
         inner = unit_axis(op.array, op.tile.shape)
         if inner is None or op.tile.dtype.itemsize << len(op.vector) < VECTOR_BYTES:

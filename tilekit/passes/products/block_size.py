@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
+
 from tilekit.arch import MOST_THREADS, WARP, WARPGROUP
-from tilekit.ir.core import Kernel
+from tilekit.ir.core import Kernel, Op
 from tilekit.ir.ops.tiles import Mma
+from tilekit.passes.analysis.rewriting import Structure
 from tilekit.passes.prepare.code_size import fits_code_limit
 from tilekit.passes.products.choose import PORTABLE_UNITS, first_that_fits
 from tilekit.units import WGMMA
@@ -15,6 +19,7 @@ _LEAST_ELEMENTS_PER_THREAD = 4
 _ACCUMULATORS_PER_THREAD = 128
 _MOST_HINTED_ELEMENTS = 1024
 _MOST_ACCUMULATORS_PER_THREAD = 160
+_MOST_SUMS_PER_THREAD = 192
 
 
 def _clamp(count: int, least: int, most: int) -> int:
@@ -48,6 +53,16 @@ def fills_multiprocessor(kernel: Kernel) -> bool:
 
 def _largest_tile(kernel: Kernel) -> int:
     return max((r.type.size for op in kernel.body.walk() for r in op.results), default=1)
+
+
+def sums_fit_registers(kernel: Kernel) -> bool:
+    """Whether the sums that are likely to be live together fit in two warpgroups' registers."""
+    structure, sizes = Structure(kernel.body), defaultdict[Op | None, list[int]](list)
+    for op in kernel.body.find(Mma):
+        elements = math.prod(op.unpadded[:2]) if op.unpadded else op.result.type.size
+        sizes[structure.parent[op]].append(elements * max(1, op.result.dtype.itemsize // 4))
+    live = max((sum(sorted(each)[-2:]) for each in sizes.values()), default=0)
+    return live <= _MOST_MMA_THREADS * _MOST_SUMS_PER_THREAD
 
 
 def consumer_threads(kernel: Kernel) -> int:

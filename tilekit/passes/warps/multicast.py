@@ -14,7 +14,7 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.arithmetic import Select
 from tilekit.ir.ops.control import For
-from tilekit.ir.ops.rings import Fill, Roles
+from tilekit.ir.ops.rings import Fill, Receive, Roles
 from tilekit.ir.types import int64
 from tilekit.passes.analysis.costs import tensor_cycles, vector_cycles
 from tilekit.passes.analysis.liveness import keep_effects
@@ -38,6 +38,8 @@ def pair_blocks(kernel: Kernel) -> None:
     """Launch in clusters of two, and mark the fills that one multicast can serve for both."""
     (roles,) = kernel.body.find(Roles)
     if not (kernel.persistent and (fills := roles.producer.find(Fill))):
+        return
+    if roles.producer.find(Receive):  # A producer cannot work out what its partner is sent.
         return
     bodies = [loop.body for loop in roles.consumer.find(For)]
     least = _LEAST_CYCLES / max(fill.queue.stages for fill in fills)

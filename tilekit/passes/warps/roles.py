@@ -7,15 +7,18 @@ arithmetic that they depend on. So it runs ahead of the consumers as far as the 
 from __future__ import annotations
 
 from tilekit.arch import WARP, WARPGROUP
+from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Region
 from tilekit.ir.ops.control import AwaitPriorGrid, Yield
 from tilekit.ir.ops.hardware import Allocate, Product
-from tilekit.ir.ops.rings import Acquire, Fill, Release, Ring, Roles, StoreBoxes
+from tilekit.ir.ops.rings import Acquire, Fill, Receive, Release, Ring, Roles, Send, StoreBoxes
+from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.liveness import Flow, Slice, keep_effects
 from tilekit.passes.analysis.rewriting import Structure, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import resize
 from tilekit.passes.placement.allocation import assign_offsets
+from tilekit.passes.warps.relays import relay_scalars
 
 _RESERVED_BYTES = 512  # CUDA reserves 1 KiB for a second block, and each of the two gives up half.
 _MOST_STAGES = {WARPGROUP: 4, 2 * WARPGROUP: 6}
@@ -30,14 +33,18 @@ def split_roles(kernel: Kernel, consumers: int) -> None:
     buffers = [buffer for ring in rings for buffer in ring.operands]
     buffers += [store.staging for store in kernel.body.find(StoreBoxes)]
     setup = [*(buffer.producer for buffer in buffers if buffer.producer), *rings]
-    consumer = Region(ops=[op for op in kernel.body.ops if op not in setup])
-    producer = consumer.clone({})
-    fills = producer.find(Fill)
+    consumer = kernel.body = Region(ops=[op for op in kernel.body.ops if op not in setup])
+    producer, mailboxes = consumer.clone({}), Builder()
+    relay_scalars(producer, consumer, Aliasing(kernel), mailboxes)
+    setup += mailboxes.ops
+    buffers += [op.result for op in mailboxes.ops if isinstance(op, Allocate)]
 
-    Slice(Flow(producer), [*fills, *producer.find(AwaitPriorGrid)]).prune(producer)
+    roots = [op for op in producer.walk() if isinstance(op, Fill | Send | Receive | AwaitPriorGrid)]
+    Slice(Flow(producer), roots).prune(producer)
     rewrite(consumer, lambda op, _: () if isinstance(op, Fill) else None)
     keep_effects(consumer)
-    kernel.body.ops = [*setup, Roles(tuple(buffers), producer, consumer, consumers), Yield()]
+    roles = Roles(tuple(buffers), producer, consumer, consumers)
+    kernel.body = Region(ops=[*setup, roles, Yield()])
 
     # Two consumer warpgroups need the producer's registers. `setmaxnreg` moves registers only
     # between whole warpgroups, so the producer must then be one too.

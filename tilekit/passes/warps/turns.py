@@ -8,7 +8,8 @@ from __future__ import annotations
 from tilekit.arch import WARPGROUP
 from tilekit.ir.core import Kernel, Op
 from tilekit.ir.ops.control import For
-from tilekit.ir.ops.hardware import AwaitProducts, Barrier, Product
+from tilekit.ir.ops.hardware import AwaitProducts, Barrier, InParts, Product
+from tilekit.ir.ops.output import Report
 from tilekit.ir.ops.rings import PassTurn, Pin, Roles, TakeTurn
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_share_a_ring
@@ -25,18 +26,24 @@ def alternate_warpgroups(kernel: Kernel) -> None:
             ops = loop.body.ops
             if any(isinstance(op, Pin) for op in ops):  # `overlap_products` has placed any turn.
                 _drop_blocked_turn(ops)
-            elif _runs_straight(loop) and (turn := _exclusive_part(ops)):
-                ops[turn] = [TakeTurn(), *ops[turn], PassTurn()]
+            elif _runs_straight(loop):
+                ops = next((op.body.ops for op in ops if isinstance(op, InParts)), ops)
+                if turn := _exclusive_part(ops):
+                    ops[turn] = [TakeTurn(), *ops[turn], PassTurn()]
+
+
+def _synchronizes(op: Op) -> bool:
+    return any(isinstance(inner, Barrier | Report) for inner in op.walk())
 
 
 def _drop_blocked_turn(ops: list[Op]) -> None:
     ends = [n for n, op in enumerate(ops) if isinstance(op, TakeTurn | PassTurn)]
-    if ends and any(isinstance(op, Barrier) for op in ops[ends[0] : ends[1]]):
+    if ends and any(map(_synchronizes, ops[ends[0] : ends[1]])):
         del ops[ends[1]], ops[ends[0]]
 
 
 def _runs_straight(loop: For) -> bool:
-    is_broken = any(op.jumps or isinstance(op, Barrier) for op in loop.body.walk())
+    is_broken = any(op.jumps or _synchronizes(op) for op in loop.body.walk())
     return not is_broken and not loads_share_a_ring(loop)
 
 

@@ -215,7 +215,7 @@ class HostCopies(Copies):
         parity = self.code.resize(parity, "i32")
         self.code.run("await_phase", mbarrier, parity, self.code.site("an mbarrier"))
 
-    def fence_async_proxy(self) -> None:
+    def fence_async_proxy(self, *, shared_only: bool = True) -> None:
         self.code.run("fence_async_proxy")
 
     def describe(

@@ -186,8 +186,8 @@ class Copies(Assembly, target.Copies):
             f"{{{{ .reg .pred ready; again: {attempt} @!ready bra again; }}}}", mbarrier, parity
         )
 
-    def fence_async_proxy(self) -> None:
-        self.run("fence.proxy.async.shared::cta;")
+    def fence_async_proxy(self, *, shared_only: bool = True) -> None:
+        self.run(f"fence.proxy.async{'.shared::cta' if shared_only else ''};")
 
     def describe(
         self,

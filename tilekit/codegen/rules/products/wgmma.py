@@ -16,7 +16,8 @@ from tilekit.codegen.rules.products.tensor_cores import (
     instruction_shape,
     lower_rows_bit,
 )
-from tilekit.ir.ops.hardware import AwaitProducts, Product
+from tilekit.ir.ops.hardware import AwaitProducts, InParts, Product
+from tilekit.ir.ops.rings import Pin, Release
 from tilekit.layout.linear import LinearMap, axis_bits
 from tilekit.layout.shared import Swizzled
 from tilekit.units import WGMMA
@@ -45,10 +46,11 @@ class _Descriptors:
         return self.code.bitcast(self.code.vector([low, self.high]), "i64")
 
 
-def _instructions(op: Product, emit: Emitter) -> list[list[int]]:
+def _instructions(op: Product, wanted: Sequence[int], fixed: Sequence[int]) -> list[list[int]]:
     """The accumulator's keys for each instruction of one step. A thread has 4 in 8 columns."""
-    columns = [bit for bit in axis_bits(op.type.shape, 1) if bit not in op.layout.warps][:8]
-    whole = groups(emit.keys(op.result), [columns[0], lower_rows_bit(op), *columns[3:]])
+    settled = (*op.layout.warps, *fixed)
+    columns = [bit for bit in axis_bits(op.type.shape, 1) if bit not in settled][:8]
+    whole = groups(wanted, [columns[0], lower_rows_bit(op), *columns[3:]])
     padding, least = padding_of(op), 8 if op.type.dtype.is_integer else 4  # N grows by 16, or by 8.
     counts = ((keys, sum(not padding.covers(key) for key in keys[::least])) for keys in whole)
     return [keys[: count * least] for keys, count in counts if count]
@@ -56,9 +58,14 @@ def _instructions(op: Product, emit: Emitter) -> list[list[int]]:
 
 @lowers_product(WGMMA)
 def lower_by_wgmma(op: Product, emit: Emitter) -> Fragment:
+    return _start(op, emit.keys(op.result), (), emit)
+
+
+def _start(op: Product, wanted: Sequence[int], fixed: Sequence[int], emit: Emitter) -> Fragment:
+    """Start the instructions for the `wanted` keys, which all agree in the index bits `fixed`."""
     cores = emit.target.tensor_cores
     a, b = TensorCoreOperand(op, emit, is_a=True), TensorCoreOperand(op, emit, is_a=False)
-    instructions = _instructions(op, emit)
+    instructions = _instructions(op, wanted, fixed)
     right = _Descriptors(b, op.b_in_shared, emit)
     left = _Descriptors(a, op.a_in_shared, emit) if op.a_in_shared else None
 
@@ -83,7 +90,7 @@ def lower_by_wgmma(op: Product, emit: Emitter) -> Fragment:
     cores.wgmma_commit()
     # Padding that is constant needs no registers, and leaves what computed it dead.
     zero = literal(0, op.type.dtype)
-    return sums | {key: zero for key in emit.keys(op.result) if key not in sums}
+    return sums | {key: zero for key in wanted if key not in sums}
 
 
 @lowers(AwaitProducts)
@@ -92,3 +99,24 @@ def lower_await_products(op: AwaitProducts, emit: Emitter) -> Sequence[Fragment]
     registers = [register for fragment in fragments for register in fragment.values()]
     finished = iter(emit.target.tensor_cores.wgmma_wait(op.pending, registers))
     return [{key: next(finished) for key in fragment} for fragment in fragments]
+
+
+@lowers(InParts)
+def lower_in_parts(op: InParts, emit: Emitter) -> Fragment:
+    *ops, end = op.body.ops
+    result, parts = Fragment(), LinearMap(op.bits).table()
+    for part in parts:
+        keys = [key for key in emit.keys(op.result) if key & sum(op.bits) == part]
+        for inner in ops:
+            if isinstance(inner, Product):
+                emit.fragments[inner.result] = _start(inner, keys, op.bits, emit)
+            elif isinstance(inner, Pin):
+                emit.fragments[inner.result] = emit.fragments[inner.x]
+                if part != parts[-1]:
+                    emit.run([inner])
+            elif inner.elementwise:
+                emit.fragments[inner.result] = emit.lower_elements(inner, keys)
+            elif part == parts[-1] or not isinstance(inner, Release):
+                emit.run([inner])
+        result |= emit.fragments[end.operands[0]]
+    return dict(sorted(result.items()))

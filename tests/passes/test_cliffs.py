@@ -1,0 +1,72 @@
+"""Small edits to a matmul that must not cost it TMA and wgmma."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tilekit as tk
+from support.matrices import exact, integers
+
+Order = tk.MemoryOrder
+
+
+def store_product(a, b, out, i, rows=64, columns=32):
+    total = tk.zeros((rows, columns), tk.float32)
+    for k in range(tk.cdiv(a.shape[1], 32)):
+        total = tk.mma(tk.load(a, (i, k), (rows, 32)), tk.load(b, (k, 0), (32, columns)), total)
+    tk.store(out, (i, 0), total)
+
+
+def operands(rows=7 * 64, columns=32):
+    a, b = integers((rows, 96), np.float16), integers((96, columns), np.float16, seed=1)
+    return a, b, np.zeros((rows, columns), np.float32)
+
+
+def roles(kernel, *arguments):
+    """The IR of the producer, which must load both operands, and that of the consumers."""
+    producer, consumer = kernel.compile(*arguments, arch="sm_90").lowered_ir.split("consumer:")
+    assert producer.count(" fill ") == 2 and "unit=wgmma" in consumer
+    return producer, consumer
+
+
+@pytest.mark.parametrize("order", [Order.RELAXED, Order.ACQ_REL])
+def test_an_atomic_hands_out_the_tiles(order):
+    @tk.kernel
+    def scheduled(a, b, out, counter):
+        while (i := tk.atomic_add(counter, 0, 1, memory_order=order)) < 7:
+            store_product(a, b, out, i)
+
+    (a, b, out), counter = operands(), np.zeros(1, np.int32)
+    scheduled[2](a, b, out, counter)
+    assert_array_equal(out, exact(a, b))
+    assert counter == 9
+    producer, consumer = roles(scheduled, a, b, out, counter)
+    is_relaxed = order is Order.RELAXED  # Only then may it overtake the tile's store.
+    assert ("= atomic" in producer) == ("store_boxes" in consumer) == is_relaxed
+
+
+def test_a_reduction_finds_the_tile():
+    @tk.kernel
+    def searching(a, b, out, ends):
+        store_product(a, b, out, tk.sum(tk.astype(tk.load(ends, 0, 8) <= tk.bid(0), tk.int32)))
+
+    (a, b, out), ends = operands(), np.array([1, 2, 3, 4, 5, 6, 9, 9], np.int32)
+    searching[7](a, b, out, ends)
+    assert_array_equal(out, exact(a, b))
+    assert "receive" in roles(searching, a, b, out, ends)[0]
+
+
+def test_a_view_an_assertion_and_a_print():
+    @tk.kernel(debug=True)
+    def checking(a, b_bytes, out, limit):
+        assert tk.bid(0) < limit, "too many blocks"
+        if limit < 0:
+            print(tk.load(a, (0, 0), (2, 2)))
+        store_product(a, b_bytes.view(a.dtype), out, tk.bid(0))
+
+    a, b, out = operands()
+    checking[7](a, b.view(np.uint8), out, 7)
+    assert_array_equal(out, exact(a, b))
+    with pytest.raises(tk.TileAssertionError, match=r"block \(6, 0, 0\).*too many blocks"):
+        checking[7](a, b.view(np.uint8), out, 6)
+    roles(checking, a, b.view(np.uint8), out, 7)

@@ -1,0 +1,86 @@
+"""Passes scalars between the producer and the consumers, where only one of them can compute them.
+
+Which tile comes next may depend on an atomic, which must run once, or on a reduction, which the
+producer's single thread cannot do. One role then computes the scalar, and sends it to the other
+through a ring.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+
+from tilekit.ir.builder import Builder
+from tilekit.ir.core import Op, Region, Value
+from tilekit.ir.ops.control import AwaitPriorGrid
+from tilekit.ir.ops.memory import Atomic
+from tilekit.ir.ops.rings import Fill, Receive, Send
+from tilekit.passes.analysis.aliasing import Aliasing
+from tilekit.passes.analysis.early_loads import received_by_producer
+from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.pipelining.rings import add_ring, resize
+
+_SLOT_BYTES = 8
+_STAGES = 2
+
+
+def relay_scalars(producer: Region, consumer: Region, aliasing: Aliasing, setup: Builder) -> None:
+    """Add each `Send` and `Receive`, and put their rings in `setup`.
+
+    `producer` is a copy of `consumer`, of which `aliasing` knows.
+    """
+    early = [op for op in consumer.walk() if isinstance(op, Fill | AwaitPriorGrid)]
+    by_consumers = received_by_producer(early, aliasing)
+    by_producer = _atomics_to_run_early(by_consumers, aliasing)
+    if by_producer:
+        by_consumers = received_by_producer([*early, *by_producer], aliasing)
+    twins = dict(zip(consumer.walk(), producer.walk()))
+    rings = {
+        op: [_add_mailbox(setup) for _ in op.results]
+        for op in twins
+        if op in by_producer or op in by_consumers
+    }
+    _connect(consumer, rings, by_producer)
+    twin_rings = {twins[op]: each for op, each in rings.items()}
+    _connect(producer, twin_rings, {twins[op] for op in by_consumers})
+
+
+def _atomics_to_run_early(needed: Set[Op], aliasing: Aliasing) -> set[Op]:
+    """Those of `needed` that the producer may run itself, and so not wait for a tile's end.
+
+    A relaxed atomic may overtake accesses to other memory. All ordered reads of the kernel must be
+    such atomics, or else one might overtake a wait for another block.
+    """
+    ordered = [op for op in aliasing.flow.parent if op.is_ordered]
+    atomics = {op for op in needed if isinstance(op, Atomic)}
+    is_relaxed = all(access.order == "relaxed" for op in ordered for access in op.accesses())
+    read = {op for op in ordered if any(aliasing.flow.users[result] for result in op.results)}
+    others = [a for op in aliasing.flow.parent if op not in atomics for a in op.accesses()]
+    is_shared = any(not set(others).isdisjoint(aliasing.overlapping(op.base)) for op in atomics)
+    return {*atomics} if is_relaxed and read <= atomics and not is_shared else set()
+
+
+def _add_mailbox(setup: Builder) -> Value:
+    ring = add_ring(setup, _SLOT_BYTES, _SLOT_BYTES)
+    resize(ring, _STAGES)
+    return ring.result
+
+
+def _connect(role: Region, rings: dict[Op, list[Value]], received: Set[Op]) -> None:
+    """Replace the `received` ops of a role, and send the results of the other ops in `rings`."""
+
+    def relay(op: Op, builder: Builder) -> Sequence[Value] | None:
+        if op not in rings:
+            return None
+        pairs = list(zip(rings[op], op.results))
+        if op not in received:
+            builder.add(op)
+            for ring, result in pairs:
+                builder.add(Send(ring, result))
+            return op.results
+        acquires = any(access.acquires for access in op.accesses())
+        results = [builder.emit(Receive(ring, old.type, acquires)) for ring, old in pairs]
+        for new, old in zip(results, op.results):
+            new.layout = old.layout
+        return results
+
+    rewrite(role, relay)
