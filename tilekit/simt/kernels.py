@@ -34,6 +34,7 @@ from tilekit.simt.signatures import (
     DeclaredTuple,
     choose,
     is_signature,
+    is_spelled_type,
     parse_signature,
     parse_signatures,
     sample_of,
@@ -91,7 +92,7 @@ class ThreadKernel(Overloaded):
         """A kernel that is declared for the types of `args`, which may be types themselves."""
         if self.specialized:
             raise LaunchError(f"{self.__name__} is already specialized")
-        key = tuple(each if types.is_type(each) else types.typeof(each) for each in args)
+        key = tuple(each if is_spelled_type(each) else types.typeof(each) for each in args)
         if key not in self.specializations:
             kernel = self.specializations[key] = self.replace_hints()
             kernel.declared = parse_signatures(key)

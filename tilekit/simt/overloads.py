@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 import re
 import sys
+from contextlib import nullcontext
 from typing import Any, TextIO
 
 from tilekit.arch import MOST_THREADS, WARP
 from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.dispatcher import Dispatcher
 from tilekit.runtime.gpu import driver
-from tilekit.runtime.launch.modules import DeviceExecutable
+from tilekit.runtime.gpu.driver import Device
+from tilekit.runtime.launch.configuration import Configuration
 from tilekit.signature.types import Signature
 from tilekit.simt.host.streams import current_device
 from tilekit.simt.signatures import (
@@ -56,15 +58,23 @@ class Overload:
         warps = REGISTER_FILE // SCHEDULERS // (registers * WARP) * SCHEDULERS
         return min(warps * WARP, MOST_THREADS)
 
+    def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
+        """How many such blocks run at once, which is the limit for a grid that synchronizes."""
+        threads = math.prod(Configuration.parse(1, threads=blockdim).threads or ())
+        device, shared_bytes = current_device(), self.compiled.shared_bytes + dynsmemsize
+        with device.activated() if device else nullcontext():
+            return self._executable(device).resident_blocks(threads, shared_bytes)
+
+    def _executable(self, device: Device | None) -> Any:
+        return self.compiled.loaded.executable(device)
+
     def _resource(self, attribute: str, in_log: str) -> int:
         """What the driver says of the loaded code, or without a GPU what ptxas says."""
         if (device := current_device()) is None:
             return max(map(int, re.findall(in_log, self.compiled.assembler_log)), default=0)
         with device.activated():
-            executable = self.compiled.loaded.executable(device)
-            assert isinstance(executable, DeviceExecutable)
             name = getattr(driver.bindings().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{attribute}")
-            return driver.call("cuFuncGetAttribute", name, executable.function)
+            return driver.call("cuFuncGetAttribute", name, self._executable(device).function)
 
 
 class ByTypes(dict[tuple[Any, ...], Any]):

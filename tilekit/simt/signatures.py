@@ -104,10 +104,16 @@ def parse_signatures(given: Any) -> tuple[DeclaredSignature, ...]:
     return tuple(map(parse_signature, given if isinstance(given, list) else [given]))
 
 
+def is_spelled_type(x: object) -> bool:
+    """Whether `x` is a type, or has what a signature reads of an array's or a tuple's type."""
+    has_parts = hasattr(x, "layout") or hasattr(x, "types")
+    return types.is_type(x) or has_parts and not hasattr(x, "shape")
+
+
 def is_signature(x: object) -> bool:
     """Whether `x` can only be meant as a signature, and not as a kernel's one argument."""
     if isinstance(x, tuple):
-        return bool(x) and all(map(types.is_type, x))
+        return bool(x) and all(map(is_spelled_type, x))
     return "(" in x if isinstance(x, str) else hasattr(x, "return_type")
 
 

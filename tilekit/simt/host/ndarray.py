@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,6 +21,19 @@ from tilekit.simt.host.layouts import array_layout, is_dense, order_of, span_of,
 from tilekit.simt.host.streams import Stream, interface_stream, is_available
 from tilekit.simt.numbers.scalars import numpy_dtype
 from tilekit.usage_errors import UsageNotImplementedError, UsageTypeError, UsageValueError
+
+
+@dataclass(frozen=True)
+class MemoryPointer:
+    """The memory of an array, which lasts as long as this does."""
+
+    device_pointer: int
+    size: int
+    owner: object = field(compare=False)
+
+    @property
+    def device_ctypes_pointer(self) -> ctypes.c_void_p:
+        return ctypes.c_void_p(self.device_pointer)
 
 
 class DeviceNDArray(DeviceArray):
@@ -67,13 +81,8 @@ class DeviceNDArray(DeviceArray):
         return ctypes.c_void_p(self.pointer)
 
     @property
-    def gpu_data(self) -> Any:
-        """The memory, under the names that Numba gives its address."""
-        pointers = {
-            "device_pointer": self.pointer,
-            "device_ctypes_pointer": self.device_ctypes_pointer,
-        }
-        return SimpleNamespace(**pointers, size=self.alloc_size, owner=self)
+    def gpu_data(self) -> MemoryPointer:
+        return MemoryPointer(self.pointer, self.alloc_size, self)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

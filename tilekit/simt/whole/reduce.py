@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from tilekit.runtime.gpu.streams import stream_handle
 from tilekit.simt.arrays.memory import shared
 from tilekit.simt.broadcasting import lanes_for
 from tilekit.simt.collectives import syncthreads
@@ -29,6 +31,10 @@ class Reduce:
             raise UsageTypeError(f"a reduction is made of a function, not of {functor!r}")
         self._functor = functor
         self._kernels: dict[int, ThreadKernel] = {}
+        self._last = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Reduce, (self._functor,)
 
     def __call__(
         self, arr: Any, size: int | None = None, res: Any = None, init: Any = 0, stream: Any = None
@@ -67,10 +73,22 @@ class Reduce:
         most_blocks = multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
         blocks = min(vector.size // (lanes * _BLOCK * _LEAST_PER_THREAD), most_blocks)
         if blocks > 1:
-            partials = vector.allocate_beside((blocks,), vector.dtype, stream)
+            partials = self._scratch(vector, most_blocks, stream).restrided((blocks,), (1,))
             self._kernel(lanes)[blocks, _BLOCK, stream](vector, partials, None)
             vector = partials
         self._kernel(1)[1, _BLOCK, stream](vector, target, start)
+
+    def _scratch(self, vector: DeviceNDArray, size: int, stream: Any) -> DeviceNDArray:
+        """Room for the blocks' results. It is reused within a stream, since allocating may wait."""
+        handle = stream_handle(stream) if stream else vector.stream_handle
+        last = getattr(self._last, "scratch", None)
+        if last is None or (last.device, last.dtype, last.stream_handle) != (
+            vector.device,
+            vector.dtype,
+            handle,
+        ):
+            last = self._last.scratch = vector.allocate_beside((size,), vector.dtype, stream)
+        return last
 
     def _kernel(self, lanes: int) -> ThreadKernel:
         if lanes not in self._kernels:
