@@ -111,6 +111,9 @@ class Copy(RingOp):
     vector: tuple[int, ...]
     wanted: Value | None
 
+    def accesses(self) -> list[Access]:
+        return [Access(self.operands[1], reads=True)]  # The view or the base.
+
 
 @op("copy_tile")
 class CopyTile(Copy, TileAccess):

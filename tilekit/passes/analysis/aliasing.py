@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tilekit.ir.core import Access, Kernel, Parameter, Value
+import copy
+
+from tilekit.ir.core import Access, Kernel, Op, Parameter, Value
 from tilekit.ir.ops.arithmetic import Bitcast, Select
 from tilekit.ir.ops.foreign import Call
 from tilekit.ir.ops.memory import Advance, FromAddress, View
@@ -34,6 +36,12 @@ class Aliasing:
             if isinstance(op, VariableAddress):
                 group = None if op.space == "borrowed" else -1 - names.index(op.variable)
                 self.parameters[op.result] = Parameter("", op.result, alias_group=group)
+
+    def within(self, outer: Op) -> Aliasing:
+        """This analysis, if only the accesses inside `outer` counted."""
+        part = copy.copy(self)
+        part.accesses = [access for op in outer.walk() for access in op.accesses()]
+        return part
 
     def roots(self, pointer: Value) -> list[Parameter]:
         """The pointer parameters that `pointer` derives from.

@@ -51,8 +51,9 @@ def received_by_producer(loads: Collection[Op], aliasing: Aliasing) -> set[Op]:
 def check_loop_can_prefetch(load: TileRead, aliasing: Aliasing) -> None:
     """Refuse unless one iteration of the load's loop can work out where a later one loads."""
     flow = aliasing.flow
-    _check_unordered(load, aliasing)
     loop = flow.parent[load]
+    aliasing = aliasing.within(loop or load)  # The load passes no store outside its loop.
+    _check_unordered(load, aliasing)
     if not isinstance(loop, For) or any(can_leave(op, flow) for op in loop.body.ops):
         raise Refusal("it does not run in every iteration of a for loop")
     if loop.body.find(AwaitPriorGrid):

@@ -15,7 +15,7 @@ from tilekit.ir.core import Access, Kernel, Op, Region
 from tilekit.ir.ops.control import AnyLoop, Block, Exit, If
 from tilekit.ir.ops.hardware import Allocate, Barrier
 from tilekit.ir.ops.memory import IndexedAccess, TileAccess
-from tilekit.ir.ops.rings import Roles
+from tilekit.ir.ops.rings import Copy, Roles
 from tilekit.passes.analysis.aliasing import Aliasing, is_global
 from tilekit.passes.analysis.coalescing import can_move, is_on_grid, moved_tile
 from tilekit.passes.analysis.facts import Facts
@@ -103,7 +103,7 @@ class _Walk:
         Accesses with equal keys need no barrier: one thread touches each address in both.
         """
         op = made.op
-        if not isinstance(op, TileAccess | IndexedAccess):
+        if isinstance(op, Copy) or not isinstance(op, TileAccess | IndexedAccess):
             return None
         layout = moved_tile(op).layout
         if layout.replica_mask and not made.access.writes:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
-from tilekit.ir.ops.arithmetic import constant_of
+from tilekit.ir.ops.arithmetic import Assume, constant_of
 from tilekit.ir.types import Shape
 from tilekit.language.arguments import describe
 from tilekit.language.broadcasting import broadcast
@@ -42,7 +42,11 @@ def elements_at(pointer: Pointer, mask: object, shape: Shape | None = None) -> E
     chosen = None if chosen is None or constant_of(chosen) else broadcast(chosen, shape, "`mask`")
     if pointer.bounds:
         watch_bounds(pointer.with_offsets(offsets), chosen)
-    return Elements(pointer.base, pointer.element, offsets, chosen)
+    base, elements = pointer.base, pointer.row_alignment // pointer.element.itemsize
+    if elements > 1:  # Only the sum of the two is aligned, but nothing else sees these values.
+        base = current().emit(Assume(base, pointer.row_alignment))
+        offsets = current().emit(Assume(offsets, elements))
+    return Elements(base, pointer.element, offsets, chosen)
 
 
 def one_each(values: object, pointer: Pointer, elements: Elements, name: str) -> Value:

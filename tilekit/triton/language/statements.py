@@ -83,9 +83,12 @@ def _hinted(input: object, values: object) -> tuple[int, ...]:
 def multiple_of(input: Any, values: Any) -> Any:
     """Promise that a scalar is a multiple of `values`, which for a pointer counts bytes.
 
-    For a block the promise is only about the starts of its runs, which the compiler finds itself.
+    For a block the promise is about the starts of its runs. It counts for pointers, whose rows then
+    move in vectors, and holds from here on whether or not the result is used.
     """
-    factor, *_ = _hinted(input, values)
+    *_, factor = _hinted(input, values)
+    if isinstance(input, Pointer) and input.shape and factor > 0:
+        input.row_alignment = factor & -factor
     if not isinstance(input, tensor) or input.shape or input.constant is not None or factor < 1:
         return input
     if not (isinstance(input, Pointer) or input.dtype.is_int()):

@@ -70,6 +70,8 @@ class Pointer(tensor):
     cast need not be aligned, and then their offsets are `in_bytes`.
     """
 
+    row_alignment = 1  # In bytes, as `multiple_of` has promised.
+
     def __init__(
         self,
         base: Value,
