@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import functools
 import inspect
 import marshal
 import math
@@ -100,9 +101,14 @@ class Autotuner(KernelInterface):
         self.early_config_prune = pruning.get("early_config_prune")
         self.perf_model, self.configs_top_k = pruning.get("perf_model"), pruning.get("top_k", 1.0)
         self.num_warmups, self.num_reps, self.use_cuda_graph = warmup, rep, use_cuda_graph
-        self.do_bench = do_bench or self._time
+        self._do_bench = do_bench
         self.nargs: Any = None  # The positional arguments by name, while they are being tuned for.
         self._timed: dict[Hashable, Any] = {}
+
+    @functools.cached_property
+    def do_bench(self) -> Hook:
+        """What times a launch. Programs replace it, on one autotuner or on the class."""
+        return self._do_bench or self._time
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         config = self.best_config = self._config_for(args, kwargs)
