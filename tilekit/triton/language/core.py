@@ -12,10 +12,11 @@ from tilekit.ir.libdevice import prototypes
 from tilekit.language.libdevice import call_libdevice
 from tilekit.triton.language.aggregates import _aggregate as _aggregate
 from tilekit.triton.language.casts import cast
-from tilekit.triton.language.constants import unwrapped
+from tilekit.triton.language.constants import constexpr, unwrapped
 from tilekit.triton.language.tensors import numbers_of, tensor, to_tensor
 
 _unwrap_if_constexpr = unwrapped
+CONSTEXPR_0 = constexpr(0)
 
 
 def __getattr__(name: str) -> Any:
