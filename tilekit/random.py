@@ -30,6 +30,7 @@ from tilekit.signature.dtypes import as_dtype, signed_like
 from tilekit.tiles.compute.arithmetic import mulhi, truediv
 from tilekit.tiles.compute.casts import astype, bitcast
 from tilekit.tiles.compute.comparisons import where
+from tilekit.tiles.compute.derived import clip
 from tilekit.tiles.compute.math_functions import sqrt
 from tilekit.tiles.compute.philox import DEFAULT_ROUNDS, philox_words
 from tilekit.tiles.memory import elements
@@ -64,7 +65,7 @@ class _Draws:
     """Each element's Philox call, cut into `parts` of `width` bits, and which part is its own."""
 
     def __init__(self, seed: object, offsets: object, width: int, rounds: int):
-        given = as_items(offsets)
+        given, self.width = as_items(offsets), width
         if not 1 <= len(given) <= 3:
             raise TileTypeError(f"`offsets` must be one to three integers, not {describe(offsets)}")
         *leading, last = (Tile(elements.integers(x, "each offset")) for x in given)
@@ -84,13 +85,18 @@ class _Draws:
         key = _integer(seed, "`seed`", uint64)
         self.parts: Sequence[Tile] = philox(words, (key, key >> 32), rounds=rounds)
         if width == 16:
-            self.parts = [half for word in self.parts for half in (word & 0xFFFF, word >> 16)]
+            # Rotated and not masked: LLVM would compute the last rounds again for a low half.
+            self.parts = [half for word in self.parts for half in (word << 16 | word >> 16, word)]
         elif width == 64:
             wide = [astype(word, uint64) for word in self.parts]
             self.parts = [low | high << 32 for low, high in zip(wide[::2], wide[1::2])]
 
-    def own(self) -> Tile:
+    def own_word(self) -> Tile:
+        """A word of 32 bits or more, whose highest `width` bits are the element's."""
         return _chosen(self.parts, self.choices)
+
+    def own(self) -> Tile:
+        return self.own_word() >> max(0, 32 - self.width)
 
     def pair(self) -> tuple[Tile, Tile]:
         """The parts of an element and of its neighbour, the one with the even offset first."""
@@ -154,8 +160,10 @@ def bernoulli(
 
     It takes half as many Philox calls as comparing `uniform` with `p` would.
     """
-    threshold = astype(astype(p, float32) * 2**16 + 0.5, uint32)
-    return _Draws(seed, offsets, 16, rounds).own() < threshold
+    threshold = astype(clip(astype(p, float32), 0, 1) * 2**16 + 0.5, uint32)
+    # The shift turns certainty into 0. An `xor` mends that within the comparison's instruction.
+    is_below = _Draws(seed, offsets, 16, rounds).own_word() < threshold << 16
+    return is_below ^ (threshold == 2**16)
 
 
 @builtin
