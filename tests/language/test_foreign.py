@@ -59,12 +59,12 @@ def test_impure_instructions_run_once_for_each_element_and_are_kept():
     def count(out, address: tk.ScalarInt64):
         tk.inline_ptx("red.global.add.u32 [$1], 10;", None, address)
         for _ in range(2):
-            tk.inline_ptx(take, tk.int32, address, tk.ones((4,), tk.int32), pure=False)
+            tk.inline_ptx(take, tk.int32, address, tk.ones((5,), tk.int32), pure=False)
         tk.store(out, (0,), tk.full((256,), 1, tk.int32))
 
     counter = tk.to_device(np.zeros(1, np.int32))
     launched(count, 1, np.zeros(256, np.int32), counter.pointer)
-    assert counter.copy_to_host().tolist() == [18]
+    assert counter.copy_to_host().tolist() == [20]
 
 
 @pytest.mark.parametrize(("pure", "copies"), [(True, 1), (False, 3)])
