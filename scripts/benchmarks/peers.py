@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from benchmarks import with_pointers, with_threads
 from benchmarks.device import ON_GPU, Launch
 from benchmarks.problems import Problem
-from benchmarks.results import CUDA, NUMBA, OURS
+from benchmarks.results import CUDA, NUMBA, OURS, PADDED
 
 _PACKAGES = {"torch": "torch", "Triton": "triton", "cuTile": "cuda-tile", NUMBA: "numba-cuda"}
 
@@ -68,9 +68,11 @@ def _kernels(peer: str) -> dict[str, tuple[Callable[..., Launch], list[dict[str,
         return with_threads.cuda_kernels()
     if peer == NUMBA:
         return with_threads.Examples("numba.cuda").kernels()
-    language = "tilekit" if peer == OURS else "cuda.tile"
-    tiles = importlib.import_module("benchmarks.with_tiles").Examples(language).kernels()
+    language = "tilekit" if peer in (OURS, PADDED) else "cuda.tile"
+    examples = importlib.import_module("benchmarks.with_tiles").Examples
+    tiles = examples(language, pads=peer != OURS).kernels()
     if peer != OURS:
         return tiles
     threads = with_threads.Examples("tilekit.simt").kernels()
-    return tiles | threads | with_pointers.kernels("tilekit.triton")
+    ops = importlib.import_module("benchmarks.with_ops").KERNELS
+    return tiles | threads | ops | with_pointers.kernels("tilekit.triton")

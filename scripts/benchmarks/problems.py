@@ -207,3 +207,18 @@ def attention(heads: int, key_heads: int, length: int, head_size: int, causal: b
     operations = (2 if causal else 4) * length * q.numel()
     out = torch.empty_like(q)
     return Problem((q, k, v, causal), out, reference, operations, _TOLERANCE[q.dtype])
+
+
+class _Dropout(Problem):
+    def check(self, result: Any, expected: Any) -> None:
+        """Each contender draws its own mask, which must add noise of a known size and no bias."""
+        p, error, power = self.inputs[-1], result.float() - expected, expected.square().sum()
+        bias = ((error * expected).sum() / power).item()
+        noise = (error.square().sum() / power).item() / (p / (1 - p))
+        if not (abs(bias) <= self.tolerance and 2 / 3 < noise < 3 / 2):
+            raise AssertionError(f"wrong result: bias {bias:.2g}, and {noise:.2f} times the noise")
+
+
+def attention_with_dropout(heads: int, length: int, head_size: int, p: float) -> Problem:
+    plain = attention(heads, heads, length, head_size, causal=False)
+    return _Dropout((*plain.inputs[:3], p), plain.out, plain.reference, plain.work, tolerance=0.03)

@@ -13,7 +13,7 @@ from benchmarks.device import Launch, release_memory, seconds_under_load, wait
 from benchmarks.isolation import Failure, Worker
 from benchmarks.peers import Contender, contenders
 from benchmarks.problems import Problem
-from benchmarks.results import COPY, Row
+from benchmarks.results import COPY, OURS, PADDED, Row
 from benchmarks.workloads import WORKLOADS
 
 _PER_UNIT = {"GB/s": 1e9, "TFLOP/s": 1e12}
@@ -52,6 +52,8 @@ def measure_throughput(
 
 
 def _entrants(name: str, peers: Sequence[str], tune: bool) -> list[Contender]:
+    if OURS in peers and any(goal.against == PADDED for goal in WORKLOADS[name].goals):
+        peers = [*peers, PADDED]
     lists = [contenders(peer, WORKLOADS[name].kernel) for peer in peers]
     return [contender for each in lists for contender in (each if tune else each[:1])]
 

@@ -53,7 +53,8 @@ def _import_examples(language: Any) -> dict[str, Any]:
 
 
 class Examples:
-    def __init__(self, language: str) -> None:
+    def __init__(self, language: str, pads: bool) -> None:
+        self.fitted = next_power_of_two if pads else int  # A tile's extent, from the array's.
         self.language = importlib.import_module(language)
         self.examples = _import_examples(self.language)
 
@@ -63,6 +64,7 @@ class Examples:
             "add": (partial(self.elementwise, "add"), _ELEMENTWISE),
             "multiply_pairs": (partial(self.elementwise, "multiply_pairs"), _ELEMENTWISE),
             **dict.fromkeys(("softmax", "softmax_short", "softmax_long", "softmax_huge"), softmax),
+            "softmax_fitted": (self.softmax_fitted, UNTUNED),
             "layer_norm": (partial(self.whole_rows, "layer_norm", (EPSILON,)), UNTUNED),
             "cumsum": (partial(self.whole_rows, "cumsum", ()), UNTUNED),
             "transpose": (self.transpose, _TRANSPOSE),
@@ -90,6 +92,7 @@ class Examples:
             "grouped_matmul": (partial(self.persistent, "grouped_matmul"), _MATMUL),
             "persistent_matmul": (partial(self.persistent, "persistent_matmul"), _MATMUL),
             "attention": (self.attention, _ATTENTION),
+            "attention_fitted": (self.attention, _ATTENTION),
         }
 
     def bind(
@@ -108,6 +111,9 @@ class Examples:
     def whole_rows(self, name: str, scalars: tuple[float], *arrays: Any, **hints: int) -> Launch:
         rows, columns = arrays[0].shape
         return self.bind(name, (rows,), *arrays, *scalars, next_power_of_two(columns), **hints)
+
+    def softmax_fitted(self, x: Any, out: Any, **hints: int) -> Launch:
+        return self.bind("softmax", (len(x),), x, out, self.fitted(x.shape[1]), **hints)
 
     def row_tiles(self, name: str, scalars: tuple[float], *arrays: Any, **tiles: int) -> Launch:
         return self.bind(name, (cdiv(len(arrays[0]), tiles["ROWS"]),), *arrays, *scalars, **tiles)
@@ -138,4 +144,4 @@ class Examples:
         batch, heads, length, size = q.shape
         grid = cdiv(length, tiles["BM"]), heads, batch
         scale = 1 / math.sqrt(size)
-        return self.bind("attention", grid, q, k, v, out, scale, causal, size, **tiles)
+        return self.bind("attention", grid, q, k, v, out, scale, causal, self.fitted(size), **tiles)

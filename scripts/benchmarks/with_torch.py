@@ -46,10 +46,25 @@ def _expert_matmul(a: Tensor, weights: Tensor, rows: list[int], out: Tensor) -> 
 
 def _attention(q: Tensor, k: Tensor, v: Tensor, causal: bool, out: Tensor) -> Tensor:
     grouped = q.shape[1] != k.shape[1]
-    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION if ON_GPU else SDPBackend.MATH):
-        return scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=grouped)
+    return _attention_by("CUDNN_ATTENTION", q, k, v, is_causal=causal, enable_gqa=grouped)
 
 
+def _attention_by(backend: str, *arrays: Tensor, **options: Any) -> Tensor:
+    with sdpa_kernel(getattr(SDPBackend, backend) if ON_GPU else SDPBackend.MATH):
+        return scaled_dot_product_attention(*arrays, **options)
+
+
+def _any_attention(
+    q: Tensor, k: Tensor, v: Tensor, causal: bool, _: Tensor, backend: str
+) -> Launch:
+    return partial(_attention_by, backend, q, k, v, is_causal=causal)
+
+
+def _dropout(q: Tensor, k: Tensor, v: Tensor, p: float, _: Tensor, backend: str) -> Launch:
+    return partial(_attention_by, backend, q, k, v, dropout_p=p)
+
+
+_BACKENDS = [{"backend": "CUDNN_ATTENTION"}, {"backend": "FLASH_ATTENTION"}]
 _SOFTMAX = _eager(lambda x, out: x.softmax(1))
 _ROW_SUM = _eager(lambda x, out: torch.sum(x, 1, out=out))
 _RMS_NORM = _eager(lambda x, weight, out: torch.rms_norm(x, weight.shape, weight, EPSILON))
@@ -58,6 +73,7 @@ KERNELS = {
     "add": _eager(lambda x, y, out: torch.add(x, y, out=out)),
     "multiply_pairs": _eager(lambda x, out: torch.mul(x[::2], x[1::2], out=out)),
     **dict.fromkeys(("softmax", "softmax_short", "softmax_long", "softmax_huge"), _SOFTMAX),
+    "softmax_fitted": _SOFTMAX,
     "layer_norm": _eager(lambda x, w, bias, out: torch.layer_norm(x, w.shape, w, bias, EPSILON)),
     "cumsum": _eager(lambda x, out: torch.cumsum(x, 1, out=out)),
     "transpose": _eager(lambda x, out: out.copy_(x.T)),
@@ -78,4 +94,6 @@ KERNELS = {
     "grouped_matmul": _eager(_grouped_matmul),
     "persistent_matmul": _eager(_matmul),
     "attention": _eager(_attention),
+    "attention_fitted": (_any_attention, _BACKENDS),
+    "attention_dropout": (_dropout, _BACKENDS),
 }

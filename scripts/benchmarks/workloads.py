@@ -8,7 +8,7 @@ import torch
 
 from benchmarks import problems, thread_problems
 from benchmarks.device import ON_GPU, size
-from benchmarks.results import BEST_PEER, COPY, CUDA, NUMBA, Goal
+from benchmarks.results import BEST_PEER, COPY, CUDA, NUMBA, PADDED, Goal
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ _MATCH_CUBLAS = (Goal("torch", 1.03),)
 _MATCH_CUDNN = (Goal("torch", 1.08), Goal("Triton", 1.1))
 _MATCH_NUMBA = Goal(NUMBA, 0.98)
 _MATCH_BEST = (Goal(BEST_PEER, 0.99),)
+_BEAT_PADDING = (Goal(PADDED, 1.15), Goal("torch", 1.0))
 _CUBE = (size(4096),) * 3
 
 
@@ -66,10 +67,11 @@ def _attention(
     length: int = 8192,
     head_size: int = 128,
     causal: bool = False,
+    kernel: str = "attention",
 ) -> Workload:
     heads, key_heads = size(64, 2), size(key_heads, max(key_heads // 32, 1))
     problem = partial(problems.attention, heads, key_heads, size(length), head_size, causal)
-    return Workload(title, "attention", problem, "TFLOP/s", goals)
+    return Workload(title, kernel, problem, "TFLOP/s", goals)
 
 
 def _threads(title: str, kernel: str, problem: Callable[[], problems.Problem]) -> Workload:
@@ -94,6 +96,14 @@ WORKLOADS = {
     ),
     "softmax-781": _memory_bound(
         "softmax, 262144 x 781", "softmax_short", problems.softmax, 2**18, 781, goals=_MATCH_TRITON
+    ),
+    "softmax-1000": _memory_bound(
+        "softmax, 131072 x 1000, in a tile of that size",
+        "softmax_fitted",
+        problems.softmax,
+        131072,
+        1000,
+        goals=(Goal(PADDED, 1.0),),
     ),
     "softmax-32768": _memory_bound(
         "softmax, 4096 x 32768", "softmax_long", problems.softmax, 4096, 32768, goals=_MATCH_TRITON
@@ -198,6 +208,19 @@ WORKLOADS = {
     "attention": _attention("attention, 64 x 8192 x 128 bfloat16", _MATCH_CUDNN),
     "attention-causal": _attention("attention, causal", _MATCH_CUDNN, causal=True),
     "attention-64": _attention("attention, head size 64", head_size=64),
+    "attention-80": _attention(
+        "attention, head size 80", _BEAT_PADDING, head_size=80, kernel="attention_fitted"
+    ),
+    "attention-96": _attention(
+        "attention, head size 96", _BEAT_PADDING, head_size=96, kernel="attention_fitted"
+    ),
+    "attention-dropout": Workload(
+        "attention, dropout of 0.1",
+        "attention_dropout",
+        partial(problems.attention_with_dropout, size(64, 2), size(8192), 128, 0.1),
+        "TFLOP/s",
+        (Goal("torch", 1.0),),
+    ),
     "attention-grouped": _attention("attention, causal, 8 key heads", key_heads=8, causal=True),
     "attention-ragged": _attention("attention, length 5000", length=5000),
     "thread-matmul": _threads(
