@@ -3,6 +3,7 @@
     python scripts/fuzz_kernels.py --count 5000
     python scripts/fuzz_kernels.py --products --assemble
     python scripts/fuzz_kernels.py --triton
+    python scripts/fuzz_kernels.py --threads
     TILEKIT_TARGET=cpu:sm_80 python scripts/fuzz_kernels.py --first 1234 --count 1
 
 Programs run in a worker process, so that a crash or a hang is one more failure.
@@ -21,7 +22,13 @@ from tqdm import tqdm
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from support import numpy_pointers, random_kernels, random_pointers, random_products  # noqa: E402
+from support import (  # noqa: E402
+    numpy_pointers,
+    random_kernels,
+    random_pointers,
+    random_products,
+    random_threads,
+)
 
 
 def serve(connection, assemble):
@@ -117,9 +124,11 @@ def main():
     parser.add_argument("--assemble", action="store_true", help="also pass the PTX to ptxas")
     parser.add_argument("--products", action="store_true", help="only loops of matrix products")
     parser.add_argument("--triton", action="store_true", help="only Triton kernels")
+    parser.add_argument("--threads", action="store_true", help="only thread kernels")
     arguments = parser.parse_args()
     tile_kernels = random_products if arguments.products else random_kernels
-    generate = (random_pointers if arguments.triton else tile_kernels).generate
+    kernels = random_pointers if arguments.triton else tile_kernels
+    generate = (random_threads if arguments.threads else kernels).generate
 
     os.environ["TILEKIT_CACHE_DIR"] = "off"
     worker, kinds = Worker(arguments.timeout, arguments.assemble), Counter()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import random_pointers
+from support import random_pointers, random_threads
 from support.random_kernels import generate
 
 
@@ -16,5 +16,12 @@ def test_agrees_with_numpy(seed):
 @pytest.mark.parametrize("seed", range(16))
 def test_triton_pointers_agree_with_numpy(seed):
     program = random_pointers.generate(seed)
+    print(program)
+    program.check()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_thread_kernel_agrees_with_numpy(seed):
+    program = random_threads.generate(seed)
     print(program)
     program.check()
