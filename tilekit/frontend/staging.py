@@ -56,6 +56,10 @@ class Staged(ABC):
         for value in self.flatten()[:1]:
             value.name = value.name or name
 
+    def updated(self, function: Any, operand: object) -> object:
+        """The result of `+=` and its kin, if they change this object. `function` is `+`, say."""
+        return NotImplemented
+
     def unpack(self, count: int) -> object:
         """What to iterate over when exactly `count` variables are assigned from this object."""
         return self
@@ -87,6 +91,9 @@ class Language(ABC):
     # functions, which is how the front end performs all arithmetic, comparison and subscripting.
     # The front end itself handles tuples, dicts, strings, enums and dataclasses.
     overrides: Mapping[Any, Callable[..., Any]]
+
+    # What `sum`, `min`, `max`, `any`, `all` and `in` mean for a sequence of run-time length.
+    loops: Mapping[Any, Callable[..., Any]] = {}
 
     # Makes an array from its base, extents, strides, dtype and name.
     array_type: Callable[..., Staged]

@@ -23,7 +23,7 @@ from tilekit.language.printing import functions as printing
 from tilekit.language.printing.checks import raise_unless
 from tilekit.signature.dtypes import is_numba_type
 from tilekit.signature.elements import CompoundDType, RowDType, find_element
-from tilekit.simt.arrays import indexing, reductions, ufuncs
+from tilekit.simt.arrays import indexing, library, numpy_functions, reductions, sequences, ufuncs  # noqa: F401
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.pointers import Pointer, as_pointer, pointer_into
 from tilekit.simt.numbers import (
@@ -31,7 +31,7 @@ from tilekit.simt.numbers import (
     complex_functions,
     complexes,
     math_functions,
-    strings,
+    strings,  # noqa: F401
     times,
     vectors,
 )
@@ -131,17 +131,18 @@ class ThreadLanguage(Language):
     indexes_tuples = True
     merges_enums = True
     merges_none = True
+    loops = reductions.LOOPS
     overrides = {
-        **{function: dispatching(function, meaning) for function, meaning in _ON_SCALARS.items()},
+        **{f: ufuncs.also_on_arrays(f, dispatching(f, each)) for f, each in _ON_SCALARS.items()},
         **complexes.OVERRIDES,
         **complex_functions.OVERRIDES,
         **times.OVERRIDES,
         **ufuncs.OVERRIDES,
-        **reductions.OVERRIDES,
+        **library.OVERRIDES,
         **printing.OVERRIDES,
         np.finfo: lambda dtype: np.finfo(numpy_dtype(dtype)),
         np.iinfo: lambda dtype: np.iinfo(numpy_dtype(dtype)),
-        len: lambda x: (x if isinstance(x, strings.String) else indexing.as_array(x)).length(),
+        len: lambda x: (x if hasattr(x, "length") else indexing.as_array(x)).length(),
         operator.is_: _is_identical,
         operator.getitem: indexing.get_item,
         operator.setitem: indexing.set_item,
@@ -163,6 +164,12 @@ class ThreadLanguage(Language):
         if callable(inner := getattr(function, "py_func", None)):
             return getattr(function, "inline", functools.partial(current().call, inner))
         return None
+
+    def attribute(self, owner: object, name: str) -> object:
+        """A NumPy array that a kernel refers to has the methods of a constant array."""
+        if isinstance(owner, np.ndarray) and (name == "flat" or callable(vars(Array).get(name))):
+            return indexing.as_array(owner).attribute(name)
+        return NotImplemented
 
     def wrap(self, value: Value) -> Scalar:
         return Scalar(value)

@@ -90,9 +90,11 @@ class LoopTracer:
             for key, value in self.initial.items():
                 arguments[key] = [Value(part.type) for part in ir_values(value)]
                 self.frame.state.variables[key] = with_ir_values(value, arguments[key])
+            enclosing = self.trace.carried
+            self.trace.carried = enclosing + [each for row in arguments.values() for each in row]
             with self.trace.nested() as body:
                 end = iteration(index)
-            self.trace.location = self.location
+            self.trace.location, self.trace.carried = self.location, enclosing
             # An iterator that one iteration advances is at an unknown position in the next.
             used = moved(progress, self.trace.progress) if end else []
             used = [iterator for iterator in used if iterator.birth < now.birth]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from tilekit.errors import TileRecursionError
+from tilekit.errors import TileRecursionError, TileTypeError
 from tilekit.frontend.bytecode.instructions import UNBOUND
 from tilekit.frontend.interpreter.merging import align, have_one_form
 from tilekit.frontend.values.aggregates import ir_values, is_number, map_leaves, with_ir_values
@@ -21,7 +21,8 @@ from tilekit.frontend.values.objects import Closure
 from tilekit.ir.core import Region, Value
 from tilekit.ir.ops.control import Unreachable, Yield
 from tilekit.ir.ops.recursion import Recurse, Recursive
-from tilekit.ir.types import TileType
+from tilekit.ir.ops.thread_memory import LocalArray
+from tilekit.ir.types import TileType, generic_pointer
 
 Arguments = dict[int, object]
 Inline = Callable[[Arguments], object]
@@ -116,6 +117,11 @@ class Recursions:
             undo()
             if result is UNBOUND:
                 raise self._never_returns(function)
+            if body.find(LocalArray) and TileType(generic_pointer) in _types(result):
+                raise TileTypeError(
+                    f"{function.__name__}() is recursive, so it cannot return a local array",
+                    hint="have the caller pass in an array for the result",
+                )
             if assumed is UNBOUND:
                 definition.result = result
                 continue

@@ -193,6 +193,8 @@ def in_place(function: Function, left: object, right: object) -> object:
     if method := user_method(left, f"__i{_method_name(function)}__"):
         if (result := context().call(method, left, right)) is not NotImplemented:
             return result
+    if isinstance(left, Staged) and (result := left.updated(function, right)) is not NotImplemented:
+        return result
     return binary(function, left, right)
 
 

@@ -300,6 +300,26 @@ MEANINGS: dict[object, Function] = {
 
 MEANINGS |= _operator_meanings()
 
+
+def _or_loop(function: Function, unrolled: Function) -> Function:
+    """Over a sequence of run-time length, `function` is a loop if the language has one for it."""
+
+    def meaning(*args: object, **kwargs: object) -> object:
+        trace = context()
+        if args and (loop := trace.language.loops.get(function)):
+            items = args[-1 if function is syntax.is_in else 0]
+            is_sequence = (
+                isinstance(items, np.ndarray) or isinstance(items, Staged) and items.iterable
+            )
+            if is_sequence and (len(args) == 1 or function not in (min, max)):
+                return trace.call(loop, *map(trace.language.sequence, args), **kwargs)
+        return unrolled(*args, **kwargs)
+
+    return meaning
+
+
+MEANINGS |= {f: _or_loop(f, MEANINGS[f]) for f in (sum, min, max, any, all, syntax.is_in)}
+
 # These functions never inspect a run-time value, so Python's own versions are called.
 _STRUCTURAL: list[Function] = [
     AssertionError,

@@ -30,6 +30,7 @@ class Context(Trace):
         self.aliases: dict[Value, Value] = {}
         self.progress: Progress = {}
         self.nesting = 0  # How many run-time branches and loops are open.
+        self.carried: list[Value] = []  # What the open loops pass from one iteration to the next.
         self._steps = 0
         self._op_count = 0
 
@@ -47,12 +48,12 @@ class Context(Trace):
     def checkpoint(self) -> Callable[[], None]:
         """A function that takes back all that is traced from now on, even after an error."""
         count, place = len(self.ops), (self.location, self.progress, self.nesting)
-        spent = self._steps, self._op_count
+        spent, carried = (self._steps, self._op_count), self.carried
 
         def undo() -> None:
             del self.ops[count:]
             self.location, self.progress, self.nesting = place
-            self._steps, self._op_count = spent
+            (self._steps, self._op_count), self.carried = spent, carried
 
         return undo
 

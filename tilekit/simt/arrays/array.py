@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
@@ -141,6 +142,19 @@ class Array(Staged):
     ravel: Callable[..., Any]
     reshape: Callable[..., Any]
     view: Callable[..., Any]
+    flat_copy: Callable[..., Any]
+
+
+class Indexable(Staged):
+    """Something other than an array whose elements a single index finds."""
+
+    # The language's overrides implement these.
+    __getitem__: Callable[..., Any]
+    __setitem__: Callable[..., None]
+
+    @abstractmethod
+    def element(self, index: object) -> Array:
+        """The element at `index`, as an array with no axes."""
 
 
 def product(factors: Sequence[Value]) -> Value:

@@ -5,11 +5,13 @@ Shapes are checked before anything is written, and each operand is read as it wa
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tilekit.frontend.staging import current
+from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.control import If, Yield
 from tilekit.ir.ops.thread_memory import LocalArray
@@ -26,7 +28,7 @@ from tilekit.simt.arrays.records import read, write
 from tilekit.simt.arrays.views import require
 
 # The limit is small, since the driver reserves local memory for every thread that the GPU can hold.
-_BUFFER_BYTES = 1024
+BUFFER_BYTES = 1024
 
 
 def assign(target: Array, source: object) -> None:
@@ -51,16 +53,7 @@ def assign(target: Array, source: object) -> None:
 def assign_each(target: Array, function: Callable[..., object], *operands: object) -> None:
     """Set each element to a function of numbers and arrays, which broadcast."""
     operands = tuple(frozen(x) if isinstance(x, np.ndarray | np.void) else x for x in operands)
-    sources = [_broadcast(x, target) for x in operands if isinstance(x, Array)]
-
-    def compute(result: Array, *arrays: Array) -> None:
-        def compute_element(indices: Indices) -> None:
-            elements = (read(array, indices) for array in arrays)
-            numbers = [next(elements) if isinstance(x, Array) else x for x in operands]
-            write(result, indices, function(*numbers))
-
-        for_each(result.extents, compute_element)
-
+    sources, compute = _sources(target, operands), functools.partial(_compute, function, operands)
     if not target.ndim or not any(overlaps.may_overlap(target, x) for x in sources):
         compute(target, *sources)
         return
@@ -79,23 +72,46 @@ def assign_each(target: Array, function: Callable[..., object], *operands: objec
     trace.add(If(is_tangled, through_buffer, in_place))
 
 
-def _broadcast(source: Array, target: Array) -> Array:
-    """`source` with the shape of `target`. Along an axis that repeats, the stride is zero."""
+def compute_each(new: Array, function: Callable[..., object], *operands: object) -> None:
+    """`assign_each` for an array that overlaps none of the operands."""
+    _compute(function, operands, new, *_sources(new, operands))
+
+
+def _sources(target: Array, operands: Sequence[object]) -> list[Array]:
+    arrays = (x for x in operands if isinstance(x, Array))
+    return [broadcast(x, target.extents, f"`{target.name}`") for x in arrays]
+
+
+def _compute(
+    function: Callable[..., object], operands: Sequence[object], result: Array, *arrays: Array
+) -> None:
+    """Fill `result`. The `arrays` have its shape, and stand for those among the operands."""
+
+    def compute_element(indices: Indices) -> None:
+        elements = (read(array, indices) for array in arrays)
+        numbers = [next(elements) if isinstance(x, Array) else x for x in operands]
+        write(result, indices, function(*numbers))
+
+    for_each(result.extents, compute_element)
+
+
+def broadcast(source: Array, extents: Sequence[Value], purpose: str) -> Array:
+    """`source` with these extents. Along an axis that repeats, the stride is zero."""
     trace, zero, one = current(), literal(0, int64), literal(1, int64)
-    wanted = [one] * (source.ndim - target.ndim) + [*target.extents]
+    wanted = [one] * (source.ndim - len(extents)) + [*extents]
     missing = len(wanted) - source.ndim
     strides = [zero] * missing
     for extent, stride, length in zip(source.extents, source.element_strides, wanted[missing:]):
         matches, is_single = trace.compare("eq", extent, length), trace.compare("eq", extent, 1)
-        problem = f"`{source.name}` cannot be assigned to `{target.name}`: they differ in length"
+        problem = f"`{source.name}` does not broadcast to {purpose}: they differ in length"
         require(trace.binary("or", matches, is_single), problem)
         strides.append(select(matches, stride, zero))
-    strides = strides[len(strides) - target.ndim :]
-    return source.with_axes(target.extents, strides)
+    strides = strides[len(strides) - len(extents) :]
+    return source.with_axes(extents, strides)
 
 
 def _buffer_like(target: Array) -> Array:
-    trace, size, capacity = current(), product(target.extents), _BUFFER_BYTES // target.itemsize
+    trace, size, capacity = current(), product(target.extents), BUFFER_BYTES // target.itemsize
     problem = (
         f"`{target.name}` overlaps what it is assigned, so that no order of copying is right, and "
         f"it has more than the {capacity} elements that a thread sets aside: use a second array"

@@ -25,10 +25,9 @@ from tilekit.language.operands import converted, literal
 from tilekit.language.printing.checks import Shaped, check_in_bounds
 from tilekit.runtime.borrowed import borrow
 from tilekit.signature.elements import RecordDType
-from tilekit.simt.arrays.array import Array
+from tilekit.simt.arrays.array import Array, Indexable
 from tilekit.simt.arrays.assignment import assign
 from tilekit.simt.arrays.memory import frozen
-from tilekit.simt.arrays.pointers import Pointer
 from tilekit.simt.arrays.records import field_view, find_field, get_field, read, write
 from tilekit.simt.numbers.scalars import integer
 
@@ -44,7 +43,7 @@ class Element(NamedTuple):
 def get_item(container: object, index: object) -> Any:
     if isinstance(container, tuple) and container:
         return _tuple_item(container, index)
-    if isinstance(container, Pointer):
+    if isinstance(container, Indexable):
         return read(container.element(index))
     array = as_array(container)
     if field := find_field(array, index):
@@ -56,7 +55,7 @@ def get_item(container: object, index: object) -> Any:
 
 
 def set_item(container: object, index: object, value: object) -> None:
-    if isinstance(container, Pointer):
+    if isinstance(container, Indexable):
         container, index = container.element(index), ()
     array = writable(container)
     if field := find_field(array, index):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 from tilekit.errors import TileTypeError
-from tilekit.frontend.staging import Staged, current
+from tilekit.frontend.staging import current
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import Bitcast
 from tilekit.ir.ops.memory import FromAddress
@@ -14,17 +14,13 @@ from tilekit.ir.types import DType, int64, uint8, uint64
 from tilekit.language.arguments import as_items, describe
 from tilekit.language.methods import method_of
 from tilekit.language.operands import converted, literal
-from tilekit.simt.arrays.array import Array
-from tilekit.simt.arrays.views import require_contiguous_rows
+from tilekit.simt.arrays.array import Array, Indexable
+from tilekit.simt.arrays.views import extents_of, require_contiguous_rows
 from tilekit.simt.numbers.scalars import Scalar, element_dtype, integer, thread_builtin
 
 
-class Pointer(Staged):
+class Pointer(Indexable):
     """The address of an element. As in C, an index has no bounds and may lead backwards."""
-
-    # The language's overrides implement these.
-    __getitem__: Callable[..., Any]
-    __setitem__: Callable[..., None]
 
     def __init__(self, base: Value, dtype: DType):
         self.base, self.dtype = base, dtype
@@ -47,7 +43,6 @@ class Pointer(Staged):
         return Scalar(converted(current().emit(Bitcast(self.base, int64)), uint64))
 
     def element(self, index: object) -> Array:
-        """The element at `index`, as an array with no axes."""
         row = Array.row_major(self.base, [literal(1, int64)], self.dtype, "(a pointer)")
         return row.at([converted(integer(index, "the index into a pointer"), int64)])
 
@@ -78,9 +73,8 @@ def carray(ptr: Any, shape: Any, dtype: Any = None) -> Array:
     """The memory at a pointer as a row-major array, by default of the pointer's dtype."""
     if not isinstance(ptr, Pointer):
         raise TileTypeError(f"an array is made from a pointer, not from {describe(ptr)}")
-    extents = [converted(integer(extent, "an extent"), int64) for extent in as_items(shape)]
     element = ptr.dtype if dtype is None else element_dtype(dtype)
-    return Array.row_major(ptr.base, extents, element, "(at a pointer)")
+    return Array.row_major(ptr.base, extents_of(shape), element, "(at a pointer)")
 
 
 @thread_builtin

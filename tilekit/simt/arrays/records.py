@@ -85,7 +85,7 @@ def get_field(array: Array, field: Field) -> Any:
 def attribute(array: Array, name: str) -> Any:
     """A field is also an attribute, unless an array of records has a NumPy attribute like it."""
     if isinstance(array.dtype, RecordDType) and name in array.dtype.fields:
-        is_own = hasattr(np.ndarray, name) and (hasattr(Array, name) or name == "dtype")
+        is_own = hasattr(np.ndarray, name) and (name == "dtype" or _is_property(name))
         if not (array.ndim and is_own):
             return get_field(array, array.dtype.fields[name])
     if name in ("real", "imag") and isinstance(dtype := array.dtype, RowDType):
@@ -93,7 +93,13 @@ def attribute(array: Array, name: str) -> Any:
             return field_view(
                 array, Field(name, dtype.part, dtype.part.itemsize * (name == "imag"))
             )
+    if name == "flatten":
+        return array.flat_copy
     return array if name == "real" else super(Array, array).attribute(name)
+
+
+def _is_property(name: str) -> bool:
+    return isinstance(getattr(Array, name, None), property)
 
 
 def _fields(record: Any) -> tuple[Array, ...]:

@@ -1,4 +1,4 @@
-"""NumPy's universal functions: on numbers, or on arrays if another array takes the result."""
+"""NumPy's universal functions: on numbers and on arrays, and the operators of arrays."""
 
 from __future__ import annotations
 
@@ -10,19 +10,22 @@ from typing import Any
 import numpy as np
 
 from tilekit.errors import TileTypeError
-from tilekit.frontend.staging import current
+from tilekit.frontend.staging import current, device_only
 from tilekit.ir.core import Value
 from tilekit.ir.modes import KEEPING_NAN, BinaryFunction
 from tilekit.ir.types import DType, bool_, float32, uint64
 from tilekit.language.elementwise import loose, select
+from tilekit.language.methods import method_of
 from tilekit.language.operands import converted
 from tilekit.language.promotion import Operand
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.assignment import assign_each
 from tilekit.simt.arrays.indexing import writable
+from tilekit.simt.arrays.library import as_operand
+from tilekit.simt.arrays.new_arrays import map_elements
 from tilekit.simt.numbers import arithmetic, math_functions
 from tilekit.simt.numbers.arithmetic import Function, as_float, binary, extreme, folding, unary
-from tilekit.simt.numbers.compounds import class_among, dispatching
+from tilekit.simt.numbers.compounds import UFUNCS, class_among, dispatching
 from tilekit.simt.numbers.scalars import (
     Scalar,
     cast,
@@ -57,6 +60,7 @@ _EQUIVALENTS: dict[np.ufunc, Function] = {
     np.remainder: operator.mod,
     np.power: operator.pow,
     np.negative: operator.neg,
+    np.positive: operator.pos,
     np.bitwise_and: operator.and_,
     np.bitwise_or: operator.or_,
     np.bitwise_xor: operator.xor,
@@ -112,8 +116,38 @@ def _truncated_remainder(x: object, y: object) -> Any:
     return Scalar(select(overshoots, trace.binary("sub", floored, y.value), floored))
 
 
+@device_only
+def _gcd(x: Any, y: Any) -> Any:
+    while y:
+        x, y = y, x % y
+    return abs(x)
+
+
+@device_only
+def _log_of_sum(x: Any, y: Any, exp: Any, scale: Any) -> Any:
+    """Infinities of one sign have no difference, so equal operands count as zero apart."""
+    return np.maximum(x, y) + math.log1p(exp(0 if x == y else -abs(x - y))) * scale
+
+
+_WRITTEN_AS_KERNELS: dict[np.ufunc, Function] = {
+    np.reciprocal: lambda x: 1 / x,
+    np.signbit: lambda x: math.copysign(1.0, x) < 0,
+    np.float_power: lambda x, y: x**y,
+    np.heaviside: lambda x, at_zero: at_zero if x == 0 else x > 0 if x == x else x,
+    np.gcd: lambda x, y: _gcd(x, y),
+    np.lcm: lambda x, y: abs(x // _gcd(x, y) * y) if x else x,
+    np.logaddexp: lambda x, y: _log_of_sum(x, y, math.exp, 1),
+    np.logaddexp2: lambda x, y: _log_of_sum(x, y, math.exp2, 1 / math.log(2)),
+}
+
+
+def _inline(function: Function, *numbers: object) -> Any:
+    return current().call(device_only(function), *numbers)
+
+
 _ON_NUMBERS: dict[np.ufunc, Function] = {
     **{ufunc: _PYTHON[function] for ufunc, function in _EQUIVALENTS.items()},
+    **{ufunc: functools.partial(_inline, f) for ufunc, f in _WRITTEN_AS_KERNELS.items()},
     np.ceil: functools.partial(_to_whole, _PYTHON[math.ceil]),
     np.floor: functools.partial(_to_whole, _PYTHON[math.floor]),
     np.trunc: functools.partial(_to_whole, _PYTHON[math.trunc]),
@@ -181,12 +215,36 @@ def _apply(ufunc: np.ufunc, *arguments: object, out: object = None) -> Any:
         message = f"{ufunc.__name__}() takes {ufunc.nin} operands, and then optionally an array"
         raise TileTypeError(message)
     if outputs:
-        assign_each(writable(outputs[0]), functools.partial(_on_numbers, ufunc), *inputs)
+        function = functools.partial(_on_numbers, ufunc)
+        assign_each(writable(outputs[0]), function, *map(as_operand, inputs))
         return outputs[0]
-    if any(isinstance(each, Array) for each in inputs):
-        message = f"{ufunc.__name__}() cannot make a new array in a kernel"
-        raise TileTypeError(message, hint="pass an array for the result as the last argument")
-    return _on_numbers(ufunc, *inputs)
+    return map_elements(functools.partial(_on_numbers, ufunc), *inputs)
+
+
+_OF_OPERATORS: dict[Any, np.ufunc] = {
+    **{f: ufunc for ufunc, f in _EQUIVALENTS.items() if f.__module__ == "_operator"},
+    **UFUNCS,
+}
+
+
+def also_on_arrays(function: Any, on_numbers: Function) -> Function:
+    """The meaning of an operator, which is its ufunc's if an operand is an array."""
+    if (ufunc := _OF_OPERATORS.get(function)) is None:
+        return on_numbers
+
+    def meaning(*operands: object) -> Any:
+        has_arrays = any(isinstance(x, Array | np.ndarray) for x in operands)
+        return _apply(ufunc, *operands) if has_arrays else on_numbers(*operands)
+
+    return meaning
+
+
+@method_of(Array, "updated")
+def _updated(array: Array, function: Function, operand: object) -> Any:
+    """`array += operand` and its kin change the elements, as in NumPy."""
+    if function not in _OF_OPERATORS:
+        return NotImplemented
+    return _apply(_OF_OPERATORS[function], array, operand, out=array)
 
 
 OVERRIDES: dict[Any, Function] = {ufunc: functools.partial(_apply, ufunc) for ufunc in _ON_NUMBERS}

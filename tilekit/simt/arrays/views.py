@@ -9,10 +9,12 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.frontend.staging import current
+from tilekit.frontend.values.objects import Aggregate
 from tilekit.ir.core import Value
 from tilekit.ir.ops.arithmetic import Binary, Bitcast, Cast, constant_of
 from tilekit.ir.ops.memory import Advance
@@ -25,7 +27,7 @@ from tilekit.language.operands import converted, literal
 from tilekit.language.printing.checks import check_view
 from tilekit.simt.arrays.array import Array, product
 from tilekit.simt.numbers.arithmetic import unary
-from tilekit.simt.numbers.scalars import element_dtype, integer
+from tilekit.simt.numbers.scalars import Scalar, element_dtype, integer
 
 
 @method_of(Array)
@@ -69,15 +71,37 @@ def ravel(array: Array) -> Array:
     return array if array.ndim == 1 else _with_extents(array, [product(array.extents)])
 
 
-method_of(Array, "flat")(property(ravel))  # type: ignore[type-var]
+def packed_row(array: Array) -> Array:
+    """What `ravel` gives, with no check that the array is contiguous."""
+    extents = [product(array.extents)]
+    return array.with_axes(extents, _packed_strides(array, extents))
+
+
+def extents_of(shape: object) -> list[Value]:
+    return [converted(integer(extent, "an extent"), int64) for extent in as_items(shape)]
+
+
+@dataclass(eq=False)
+class Flags(Aggregate):
+    """What `array.flags` gives."""
+
+    c_contiguous: Scalar
+    f_contiguous: Scalar
+    contiguous = property(lambda self: self.c_contiguous)
+
+
+def _flags(array: Array) -> Flags:
+    return Flags(Scalar(is_contiguous(array)), Scalar(is_contiguous(array.T)))
+
+
+method_of(Array, "flags")(property(_flags))  # type: ignore[type-var]
 
 
 @method_of(Array)
 def reshape(array: Array, *shape: Any) -> Array:
     """A contiguous array's elements under another shape, in which one extent may be -1."""
     trace, size = current(), product(array.extents)
-    items = as_items(shape[0]) if len(shape) == 1 else shape
-    extents = [converted(integer(item, "an extent"), int64) for item in items]
+    extents = extents_of(shape[0] if len(shape) == 1 else shape)
     unknown = [axis for axis, extent in enumerate(extents) if constant_of(extent) == -1]
     if len(unknown) > 1:
         raise TileValueError("only one extent of a shape can be -1")
@@ -106,7 +130,7 @@ def _with_unknown_filled(extents: list[Value], size: Value) -> list[Value]:
 
 def _with_extents(array: Array, extents: list[Value]) -> Array:
     problem = "it is not contiguous in row-major order"
-    require(_is_contiguous(array), f"`{array.name}` cannot be reshaped: {problem}")
+    require(is_contiguous(array), f"`{array.name}` cannot be reshaped: {problem}")
     return array.with_axes(extents, _packed_strides(array, extents))
 
 
@@ -122,7 +146,7 @@ def _is_multiple(x: Value, factor: Value) -> Value:
     return trace.compare("eq", trace.binary("mul", trace.binary("floordiv", x, factor), factor), x)
 
 
-def _is_contiguous(array: Array) -> Value:
+def is_contiguous(array: Array) -> Value:
     expected = _packed_strides(array, array.extents)
     packed = _all(map(_has_stride, array.extents, array.element_strides, expected))
     return _unless_empty(array, packed)
