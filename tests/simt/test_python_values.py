@@ -99,6 +99,19 @@ def test_a_loop_may_read_what_only_an_earlier_iteration_assigns():
         simt.jit(never_assigned)[1, 1](x)
 
 
+def test_a_variable_that_only_another_branch_assigns_fails_where_it_is_read():
+    @simt.jit(debug=True)
+    def kernel(x, n):
+        if n == 0:
+            value = 1
+        elif n == 1:
+            x[0] = value
+
+    kernel[1, 1](np.zeros(1), 2)
+    with pytest.raises(UnboundLocalError, match="value"):
+        kernel[1, 1](np.zeros(1), 1)
+
+
 def test_a_captured_device_array_is_used_in_place_and_may_be_an_argument_too():
     whole = simt.to_device(np.arange(6, dtype=np.int16))
     backwards = whole[:0:-2]
@@ -123,7 +136,7 @@ def test_cache_hints():
         shared = simt.shared.array(1, np.int8)
         simt.stwt(shared, 0, simt.ldcv(x, (0, -1)))
         simt.stcs(y, 0, simt.ldca(shared, 0) + 0.5)
-        simt.stcg(x, (0, 0), simt.ldlu(y, 1))
+        simt.stcg(x, (0, 0), simt.ldlu(y.ctypes, 1))
 
     x, y = np.array([[0, -3]], np.int8), np.array([0, 7], np.float16)
     kernel[1, 1](x, y)

@@ -109,8 +109,8 @@ class Program(NamedTuple):
         source = re.sub(r"(\w+) = shared\(", r"\1 = shared('\1', ", source)
         scope = {
             "position": lambda: running.position,
-            "shared": lambda name, *form: running.shared.setdefault(name, np.empty(*form)),
-            "local": np.empty,
+            "shared": lambda name, *form: running.shared.setdefault(name, np.zeros(*form)),
+            "local": np.zeros,
             "get": lambda element: element.item(),  # Python's numbers do not overflow.
         }
         return self._run(source, scope, launch)

@@ -110,7 +110,7 @@ from tilekit.simt.numbers.math_functions import brev, cbrt, clz, ffs, fma, popc,
 from tilekit.simt.numbers.vectors import find_vector
 from tilekit.simt.parallel import parallel_for
 from tilekit.simt.positions import blockDim, blockIdx, grid, gridDim, gridsize, threadIdx
-from tilekit.simt.types import from_dtype, typeof, void
+from tilekit.simt.types import CPointer, from_dtype, typeof, void
 from tilekit.simt.whole.guvectorize import guvectorize
 from tilekit.simt.whole.reduce import Reduce
 from tilekit.simt.whole.vectorize import vectorize
@@ -119,6 +119,7 @@ reduce = Reduce
 
 __all__ = [
     "CudaSupportError",
+    "CPointer",
     "CUSource",
     "Cubin",
     "DeviceNDArray",

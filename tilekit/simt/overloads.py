@@ -41,6 +41,12 @@ class Overload:
         return getattr(self.compiled, name)
 
     @property
+    def cooperative(self) -> bool:
+        """Whether all the blocks of a launch run at once."""
+        with device.activated() if (device := current_device()) else nullcontext():
+            return self._executable(device).program.cooperative
+
+    @property
     def regs_per_thread(self) -> int:
         return self._resource("NUM_REGS", r"[Uu]sed (\d+) registers")
 

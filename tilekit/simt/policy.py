@@ -104,9 +104,9 @@ def _is_identical(x: object, y: object) -> Any:
 
 
 def _dividing(function: Function, x: object, y: object) -> Any:
-    """Under `debug`, a division by zero fails, even of floats."""
-    result = arithmetic.OVERRIDES[function](x, y)
-    if current().kernel.options.debug:
+    """Under `debug`, a division by zero fails, even of floats unless `fastmath` is on."""
+    result, options = arithmetic.OVERRIDES[function](x, y), current().kernel.options
+    if options.debug and not (options.fastmath and function is operator.truediv):
         raise_unless(cast(y, bool_), ZeroDivisionError, "division by zero")
     return result
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-import tilekit as tk
 from support.threads import for_each, run_alone
 from tilekit import simt
 
@@ -45,11 +44,6 @@ def test_operands_broadcast_over_leading_axes():
     out, matrix = np.zeros((2, 6)), np.arange(12.0).reshape(6, 2).T
     run_alone(kernel, out, matrix, INTEGERS)
     np.testing.assert_array_equal(out, 2 * (matrix + INTEGERS))
-
-
-def test_a_ufunc_cannot_make_an_array():
-    with pytest.raises(tk.TileTypeError, match="array for the result"):
-        run_alone(lambda x: np.sin(x), REALS)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.float32])

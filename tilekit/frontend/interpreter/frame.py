@@ -318,13 +318,21 @@ class Frame(Machine):
         self.argument_names = []
 
     def load(self, slot: int) -> None:
-        if slot in self.assigned_in_loops and self.state.variables.get(slot, UNBOUND) is UNBOUND:
-            self.early_reads.append((slot, self.trace.location))
-            self.trace.add(Unreachable())
-            raise PathEnded
-        super().load(slot)
+        trace = self.trace
+        if self.state.variables.get(slot, UNBOUND) is not UNBOUND:
+            return super().load(slot)
+        if slot in self.assigned_in_loops:
+            self.early_reads.append((slot, trace.location))
+        elif trace.language.allows_unassigned and trace.nesting and slot in self.ever_assigned:
+            # Another branch assigns the variable, and the kernel may never take this one.
+            trace.language.raise_unless(False, UnboundLocalError, self.names[slot])
+        else:
+            return super().load(slot)
+        trace.add(Unreachable())
+        raise PathEnded
 
     def store(self, slot: int) -> None:
+        self.ever_assigned.add(slot)
         if isinstance(self.state.stack[-1], StaticItems):
             raise TileSyntaxError("static_iter() can be used only as the iterable of a `for`")
         super().store(slot)

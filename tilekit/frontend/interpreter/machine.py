@@ -39,6 +39,7 @@ class Machine(ABC):
         # that reads one ends there, until the loop has learned its type from the other paths.
         self.assigned_in_loops: frozenset[int] = frozenset()
         self.early_reads: list[tuple[int, Location | None]] = []
+        self.ever_assigned: set[int] = set()  # The variables that any path so far has assigned.
 
     @abstractmethod
     def perform(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any: ...
