@@ -34,6 +34,7 @@ nav:
       - language.md
       - python.md
       - threads.md
+      - thread-host.md
       - launching.md
       - debugging.md
       - cpu-target.md

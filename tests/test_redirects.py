@@ -1,6 +1,7 @@
 import builtins
 import importlib
 import sys
+from multiprocessing import spawn
 
 import pytest
 
@@ -26,6 +27,7 @@ def packages(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     monkeypatch.setattr(builtins, "__import__", builtins.__import__)
     monkeypatch.setattr(importlib, "import_module", importlib.import_module)
+    monkeypatch.setattr(spawn, "get_preparation_data", spawn.get_preparation_data)
     yield
     for name in list(sys.modules):
         if name.partition(".")[0] in ("ours", "theirs", "absent", "friend"):

@@ -59,11 +59,24 @@ def run_program(command: str, install: Callable[[], None]) -> None:
         parser.error(f"there is no script {options.program}")
     sys.argv = sys.argv[sys.argv.index(options.program, 1) :]
     install()
+    _install_in_spawned_processes(install)
     if options.is_module:
         runpy.run_module(options.program, run_name="__main__", alter_sys=True)
     else:
         sys.path[0] = str(Path(options.program).resolve().parent)
         runpy.run_path(options.program, run_name="__main__")
+
+
+def _install_in_spawned_processes(install: Callable[[], None]) -> None:
+    """A spawned process imports the program again. Just before, it unpickles what is added here."""
+    from multiprocessing import spawn
+
+    class Call:
+        def __reduce__(self) -> tuple[Any, ...]:
+            return install, ()
+
+    plain = spawn.get_preparation_data
+    spawn.get_preparation_data = lambda name: {**plain(name), "tilekit": Call()}
 
 
 def _is_within(name: str, package: str) -> bool:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 PROGRAM = """
+import multiprocessing
 import numba
 import numpy as np
 from numba import cuda, float32, njit, prange, vectorize
@@ -26,14 +27,20 @@ def halve(x):
 def fill(out):
     out[cuda.grid(1)] = triangle(cuda.grid(1) + 2)
 
-out = cuda.device_array(3, np.float32)
-fill[1, 3](out)
-assert isinstance(out, DeviceNDArray) and numba.typeof(out).ndim == 1
-print(numba.cuda.__name__, triangle(4), halve(out).copy_to_host().tolist())
+def work():
+    out = cuda.device_array(3, np.float32)
+    fill[1, 3](out)
+    assert isinstance(out, DeviceNDArray) and numba.typeof(out).ndim == 1
+    print(numba.cuda.__name__, triangle(4), halve(out).copy_to_host().tolist())
+
+if __name__ == "__main__":
+    child = multiprocessing.get_context("spawn").Process(target=work)
+    child.start()
+    child.join()
 """
 
 
-def test_a_program_runs_without_an_edit(tmp_path):
+def test_a_program_runs_without_an_edit_and_so_do_its_children(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     command = [sys.executable, "-m", "tilekit.simt", tmp_path / "program.py"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

@@ -35,7 +35,8 @@ def compile_ptx(
     arch = f"sm_{cc[0]}{cc[1]}" if cc else str(current_target().arch)
     if device:
         symbol = (abi_info or {}).get("abi_name", function.__name__)
-        return _device_function(function, signature, symbol, abi == "c", arch, options)
+        ptx, result = _device_function(function, signature, symbol, abi == "c", arch, options)
+        return ptx, sig.return_type if signature.result and hasattr(sig, "args") else result
     if signature.result is not None:
         raise UsageTypeError(
             f"a kernel cannot return a {signature.result}", hint="pass device=True"
@@ -85,10 +86,10 @@ def _device_function(
     for each in (*signature.parameters.items, *filter(None, [result])):
         if not isinstance(each, Declared) or each.ndim is not None or not each.dtype.arithmetic:
             raise UsageTypeError(f"a compiled device function passes real numbers, not {each}")
-    call = DeviceFunction(function, (signature,))
+    call: Any = DeviceFunction(function, (signature,))
 
     def storing(out: Any, arguments: Any) -> None:
-        value = call(*arguments)
+        value: Any = call(*arguments)
         if result is not None:
             out[()] = value
 

@@ -86,16 +86,19 @@ class Overload:
 class ByTypes(dict[tuple[Any, ...], Any]):
     """A dict by argument types, in which any spelling of a signature finds its entry."""
 
-    def __missing__(self, signature: Any) -> Any:
-        if (key := _key_of(signature)) not in self.keys():
+    def __getitem__(self, signature: Any) -> Any:
+        if signature not in self:
             raise KeyError(signature)
-        return self[key]
+        return super().__getitem__(_key_of(signature))
+
+    def get(self, signature: Any, default: Any = None) -> Any:
+        return self[signature] if signature in self else default
 
     def __contains__(self, signature: object) -> bool:
         return _key_of(signature) in self.keys()
 
 
-def _key_of(signature: Any) -> tuple[Any, ...] | None:
+def _key_of(signature: Any) -> Any:
     try:
         return parse_signature(signature).parameters.items
     except UsageTypeError:

@@ -49,7 +49,7 @@ def from_cuda_array_interface(desc: Any, owner: Any = None, sync: bool = True) -
     """A view of the memory that a `__cuda_array_interface__` describes. It keeps `owner` alive."""
     if desc.get("mask") is not None:
         raise UsageNotImplementedError("masked device arrays are not supported")
-    return as_cuda_array(SimpleNamespace(__cuda_array_interface__=desc, owner=owner))
+    return as_cuda_array(SimpleNamespace(__cuda_array_interface__=desc, owner=owner), sync)
 
 
 def In(array: Any) -> DeviceNDArray:  # noqa: N802

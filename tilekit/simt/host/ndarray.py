@@ -172,7 +172,7 @@ class DeviceNDArray(DeviceArray):
         source = self._source(ary)
         self._assign(self._with_own_shape(source), stream)
 
-    def copy_to_host(self, ary: Any = None, stream: Any = None) -> np.ndarray:
+    def copy_to_host(self, ary: Any = None, stream: Any = None) -> Any:
         """The elements as a new NumPy array, or in `ary`. Only pinned memory is filled later."""
         if ary is None:
             ary = np.empty(self.shape, self.dtype, order_of(self))
@@ -270,6 +270,8 @@ class _TensorView(DeviceNDArray):
 def uploaded(source: np.ndarray, stream: Any = None) -> DeviceNDArray:
     """A new device array with the elements and the order of a host array."""
     strides = array_layout(source.shape, source.dtype, order=order_of(source)).byte_strides
+    if not source.size and not any(source.strides):
+        strides = source.strides  # As NumPy has them for an empty array.
     array = DeviceNDArray(source.shape, strides, source.dtype, stream)
     array.copy_to_device(source, stream)
     return array
@@ -283,7 +285,10 @@ def is_cuda_array(obj: object) -> bool:
 
 
 def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
-    """A view of another library's device array. On the CPU target, any array will do."""
+    """A view of another library's device array. On the CPU target, any array will do.
+
+    With `sync`, this waits for the stream that the array's `__cuda_array_interface__` names.
+    """
     if isinstance(obj, DeviceNDArray):
         return obj
     view = view_of(obj)
@@ -302,6 +307,8 @@ def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
     array.shape, array.element_strides = view.shape, view.strides
     array.device = None if view.device is None else driver.device(view.device)
     array._use_stream(_stream_of(view))
+    if sync and isinstance(array.stream, Stream):
+        array.stream.synchronize()
     return array
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
@@ -32,7 +31,8 @@ class ArrayFunction(PickledByValue):
         self._function = getattr(function, "py_func", function)
         if not isinstance(self._function, FunctionType):
             raise UsageTypeError(f"expected a Python function to apply, not {function!r}")
-        functools.update_wrapper(self, self._function, ("__name__", "__qualname__", "__doc__"), ())
+        for name in ("__name__", "__qualname__", "__doc__"):
+            setattr(self, name, getattr(self._function, name))
         self._declared, self._options = declared, options
         count = self._function.__code__.co_argcount
         for signature in declared:

@@ -125,14 +125,14 @@ class GUFunc(ArrayFunction):
                 shapes = ", ".join(str(np.shape(x)) for x in inputs + outputs if x is not None)
                 raise UsageValueError(f"the shapes {shapes} do not fit {self.signature}")
             loops.append(shape[:split])
-        loop, shapes = broadcast_shape(loops), []
+        loop, of_outputs = broadcast_shape(loops), []
         for output, core in zip(outputs, self._cores[self.nin :]):
             if unknown := set(core) - set(extents):
                 raise UsageValueError(f"no operand tells the extent `{min(unknown)}` of an output")
-            shapes.append(needed := (*loop, *map(extents.__getitem__, core)))
+            of_outputs.append(needed := (*loop, *map(extents.__getitem__, core)))
             if output is not None and output.size != math.prod(needed):
                 raise UsageValueError(f"an output has the shape {output.shape}, and needs {needed}")
-        return loop, [*map(np.shape, inputs), *shapes]
+        return loop, [*map(np.shape, inputs), *of_outputs]
 
     def _merged(self, loop: Shape, arrays: list[Any], signature: Any) -> tuple[Any, ...]:
         """Views with the same loop axes, and then those that the function sees."""

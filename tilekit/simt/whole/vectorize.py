@@ -156,7 +156,7 @@ def _dtypes_of(types: Sequence[Any]) -> DTypes:
     return tuple(numpy_dtype(type.dtype) for type in types)
 
 
-def _summary(operand: Operand) -> Hashable:
+def _summary(operand: Operand) -> object:
     if isinstance(operand, DeviceNDArray):
         return operand.dtype, operand.shape, operand.element_strides
     return (
@@ -184,7 +184,7 @@ def _argument(operand: Operand, dtype: np.dtype, axes: Axes, target: Any, call: 
     return _seen_as(apart_from(operand, target, call.stream), axes)
 
 
-def _elementwise(function: DeviceFunction, lanes: int) -> Callable[..., None]:
+def _elementwise(function: Any, lanes: int) -> Callable[..., None]:
     """A kernel in which each thread computes `lanes` neighbours along the last axis."""
     offsets = tuple(range(lanes))
 
