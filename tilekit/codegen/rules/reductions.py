@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilekit.codegen.addressing import groups, held_prefix
+from tilekit.codegen.elementwise.floats import compute
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32
 from tilekit.ir.core import Region, Value
 from tilekit.ir.ops.arithmetic import Binary
 from tilekit.ir.ops.hardware import PrependTotals, WarpReduce, WarpScan
+from tilekit.ir.types import float32
 from tilekit.layout.linear import LinearMap, axis_bits
 
 Item = tuple[Reg, ...]  # One element from each input.
 
 _COMMUTATIVE = {"add", "mul", "and", "or", "xor", "min", "max", "min_nan", "max_nan"}
 _CHAINS = 4  # Independent chains of a long fold hide the latency of each step.
+_LEAST_CHAIN = 8
 
 
 def _commutes(combine: Region) -> bool:
@@ -75,12 +78,27 @@ def _is_later(position: int, emit: Emitter, reverse: bool = False) -> Reg:
     return emit.code.icmp("eq" if reverse else "ne", emit.code.and_(emit.thread, 1 << position), 0)
 
 
+def _products(op: WarpReduce, keys: Sequence[int], emit: Emitter) -> list[Item]:
+    """A few partial sums of the products at `keys`, each a chain of fused multiply-adds."""
+    assert op.factor
+    x, y, math = emit.fragments[op.inputs[0]], emit.fragments[op.factor], emit.target.math
+    chains = min(_CHAINS, max(1, len(keys) // _LEAST_CHAIN))
+    sums = compute(math, "mul", float32, [(x[key], y[key]) for key in keys[:chains]], None, False)
+    for start in range(chains, len(keys), chains):
+        terms = [(x[key], y[key], total) for key, total in zip(keys[start:], sums)]
+        sums = compute(math, "fma", float32, terms, None, False)
+    return [(total,) for total in sums]
+
+
 @lowers(WarpReduce)
 def lower_warp_reduce(op: WarpReduce, emit: Emitter) -> list[Fragment]:
     x, combine, items = op.inputs[0], _Combiner(op.combine, emit), _items(op.inputs, emit)
     along = axis_bits(x.shape, op.axis)
     held = [bit for bit in along if bit not in x.layout.threads]
-    partials = [combine.fold([items[key] for key in keys]) for keys in groups(items, held)]
+    partials = [
+        combine.fold(_products(op, keys, emit) if op.factor else [items[key] for key in keys])
+        for keys in groups(items, held)
+    ]
     # Shuffle only across lane bits that move along the axis, so that no replica is counted twice.
     for position in (x.layout.lanes.index(bit) for bit in along if bit in x.layout.lanes):
         is_later = _is_later(position, emit)

@@ -112,12 +112,16 @@ class Barrier(Op):
 
 @op("warp_reduce", pure=True)
 class WarpReduce(Op):
-    """The part of a `Reduce` that stays within warps. `shape` holds each warp's partial result."""
+    """The part of a `Reduce` that stays within warps. `shape` holds each warp's partial result.
+
+    A sum with a `factor` is that of its products with the input, by fused multiply-adds.
+    """
 
     inputs: tuple[Value, ...]
     axis: int
     combine: Region
     shape: Shape
+    factor: Value | None = None
 
     def result_types(self) -> list[TileType]:
         return [x.type.with_shape(self.shape) for x in self.inputs]

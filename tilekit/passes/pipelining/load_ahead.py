@@ -25,7 +25,7 @@ _REGISTER_BYTES = 4
 _REGISTERS_PER_BLOCK = 65536
 _REGISTERS_FOR_ADDRESSES = 12
 _REGISTERS_BESIDE_PRODUCT = 48
-_MOST_SCALARS = 4
+_MOST_SMALL_LOADS = 4
 STREAMING_REGISTERS = 16  # More would cost resident blocks, which hide latency just as well.
 
 
@@ -64,16 +64,19 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
         and op.result.dtype.itemsize << len(op.vector) >= _REGISTER_BYTES
         and op.result.type.size >= threads
     ]
-    if product := next((op for op in ops if isinstance(op, Product)), None):
-        writes = (op for op in ops[: ops.index(product)] if isinstance(op, WriteShared))
+    product = next((op for op in ops if isinstance(op, Product)), None)
+    if loop.body.find(Product):
+        before = ops[: ops.index(product)] if product else []
+        writes = (op for op in before if isinstance(op, WriteShared))
         staged = {tile for write in writes for tile, _ in origins(write.tile)}
         # `cp.async` copies run several iterations ahead, so leave the loads of their addresses.
-        indices = Slice(aliasing.flow, [op for op in ops if isinstance(op, Copy | Fill)]).ops
-        scalars = [op for op in ops if isinstance(op, TileRead) and op.result.type.size == 1]
-        loads = [load for load in loads if load.result in staged] + scalars[:_MOST_SCALARS]
+        copies = [op for op in loop.body.walk() if isinstance(op, Copy | Fill)]
+        indices = Slice(aliasing.flow, copies).ops
+        small = [op for op in ops if isinstance(op, TileRead) and op.result.type.size < threads]
+        loads = [load for load in loads if load.result in staged] + small[:_MOST_SMALL_LOADS]
         loads = [load for load in loads if load not in indices]
         room = _REGISTERS_BESIDE_PRODUCT
-    elif any(isinstance(op, AnyLoop | Product) for op in loop.body.walk()):
+    elif loop.body.find(AnyLoop):
         return None
     else:
         room = min(STREAMING_REGISTERS, _spare_registers(ops, loads, threads))

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
+from tilekit.ir.ops.arithmetic import Binary
 from tilekit.ir.ops.foreign import ForeignOp
 from tilekit.ir.ops.hardware import Convert, PrependTotals, WarpReduce, WarpScan
 from tilekit.ir.ops.rings import Roles
 from tilekit.ir.ops.tiles import Histogram, Reduce, Scan, Take
+from tilekit.ir.types import float32
 from tilekit.layout.linear import LANE_BITS, Layout, LinearMap, axis_bits, powers
 from tilekit.passes.analysis.rewriting import Structure, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
@@ -31,7 +34,7 @@ def expand_exchanges(kernel: Kernel, budget: int) -> None:
         if isinstance(op, Convert):
             return [expander.move(op.x, op.result.layout)]
         if isinstance(op, Reduce):
-            return expander.reduce(op)
+            return expander.reduce(op, _summed_product(op, users))
         if isinstance(op, Scan):
             return expander.scan(op)
         if isinstance(op, Take):
@@ -45,6 +48,20 @@ def expand_exchanges(kernel: Kernel, budget: int) -> None:
         return None
 
     rewrite(kernel.body, expand)
+
+
+def _summed_product(op: Reduce, users: Mapping[Value, list[Op]]) -> Binary | None:
+    """The float32 multiplication whose result `op` adds up, if nothing else uses that."""
+    product, step = op.inputs[0].producer, op.combine.ops[0]
+    if len(op.combine.ops) != 2 or set(step.operands) != set(op.combine.arguments):
+        return None
+    match product, step:
+        case (
+            Binary(function="mul", rounding=None, flush=False),
+            Binary(function="add", rounding=None, flush=False),
+        ) if step.result.dtype is float32 and users[op.inputs[0]] == [op]:
+            return cast(Binary, product)
+    return None
 
 
 def _only_owners_get_result(op: Op) -> bool:
@@ -84,10 +101,13 @@ class _Expander:
             result.layout = layout
         return op.results
 
-    def reduce(self, op: Reduce) -> Sequence[Value]:
+    def reduce(self, op: Reduce, product: Binary | None) -> Sequence[Value]:
         shape, layout = _per_warp(op.inputs[0], op.axis)
         count, final = len(op.inputs), op.results[0]
-        partials = self.add(WarpReduce(op.inputs, op.axis, op.combine, shape), [layout] * count)
+        inputs, factor = ((product.x,), product.y) if product else (op.inputs, None)
+        partials = self.add(
+            WarpReduce(inputs, op.axis, op.combine, shape, factor), [layout] * count
+        )
         if shape == final.shape:
             return partials
 
