@@ -39,3 +39,16 @@ def test_an_elementwise_op_moves_nothing():
           %y: int32[32] <lanes 1,2,4,8,16> = binary %x, %x function=add
     """
     assert_leaves(expand_exchanges, text, BUDGET)
+
+
+def test_a_sum_of_products_takes_both_factors():
+    text = """
+        tile kernel(%x: float32[64] <lanes 1,2,4,8,16>, %y: float32[64] <lanes 1,2,4,8,16>):
+          %product: float32[64] <lanes 1,2,4,8,16> = binary %x, %y function=mul
+          %total = {}
+            combine(%a: float32, %b: float32):
+              %sum = binary %a, %b function=add
+              yield [%sum]
+    """
+    before, after = "reduce [%product] axis=0", "warp_reduce [%x], %y axis=0 shape=(1)"
+    assert_rewrites(expand_exchanges, BUDGET, before=text.format(before), after=text.format(after))

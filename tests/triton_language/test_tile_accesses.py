@@ -1,0 +1,99 @@
+"""Pointers that spell a tile take the fast paths, and those that nearly do keep their meaning."""
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+import tilekit.triton as triton
+import tilekit.triton.language as tl
+import triton_matmul
+from support.architectures import remarks
+from support.matrices import exact, integers
+
+GREATEST = tl.constexpr(2**31 - 1)
+
+
+def for_hopper(kernel, *arguments):
+    return kernel.warmup(*arguments, grid=(1,), arch="sm90")
+
+
+def test_a_matmul_that_wraps_its_rows_and_advances_its_pointers_gets_tma_and_wgmma():
+    a, b, out = np.zeros((3, 16, 16), np.float16).copy(), *np.zeros((2, 1, 16), np.float16)
+    arguments = a, b, out.copy(), 4000, 4096, 1024, (1024, 1), (4096, 1), (4096, 1)
+    compiled = for_hopper(triton_matmul.matmul, *arguments, 128, 256, 64)
+    assert remarks(compiled).count("is pipelined by TMA") == 2
+    assert "wgmma.mma_async" in compiled.ptx and "multicast" in compiled.ptx
+    assert "ld.global" not in compiled.ptx and "st.global" not in compiled.ptx
+
+
+def test_wrapped_rows_that_are_stored_are_read():
+    @triton.jit
+    def kernel(a, b, out, m):
+        rows, inner = tl.arange(0, 64), tl.arange(0, 16)
+        x = tl.load(a + (rows % m)[:, None] * 16 + inner[None, :])
+        y = tl.load(b + inner[:, None] * 16 + inner[None, :])
+        tl.store(out + rows[:, None] * 16 + inner[None, :], tl.dot(x, y))
+
+    a, b = integers((48, 16), np.float16), integers((16, 16), np.float16, seed=1)
+    out = np.zeros((64, 16), np.float32)
+    assert "its index wraps round" in remarks(kernel[(1,)](a, b, out, 48))
+    assert_array_equal(out, exact(a[np.arange(64) % 48], b))
+
+
+def test_a_sequence_that_starts_where_a_table_says_is_loaded_by_tma():
+    @triton.jit
+    def kernel(keys, values, starts, out):
+        start = tl.load(starts + tl.program_id(0)).to(tl.int64)
+        length = tl.load(starts + tl.program_id(0) + 1) - start.to(tl.int32)
+        block = tl.make_block_ptr(
+            values + start * 64, (length, 64), (64, 1), (0, 0), (32, 64), (1, 0)
+        )
+        features, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+        for done in range(0, length, 32):
+            times = done + tl.arange(0, 32).to(tl.int64)
+            k = tl.load(keys + (start + times)[None, :] * 64 + features[:, None], times < length, 0)
+            total += tl.dot(k, tl.load(block, boundary_check=(0,)))
+            block = tl.advance(block, (32, 0))
+        tl.store(out + tl.program_id(0) * 4096 + features[:, None] * 64 + features, total)
+
+    keys, values = (integers((90, 64), np.float16, seed=seed) for seed in range(2))
+    starts, out = np.array([0, 37, 90], np.int32), np.zeros((2, 64, 64), np.float32)
+    kernel[(2,)](keys, values, starts, out)
+    assert_array_equal(out, [exact(keys[part].T, values[part]) for part in np.s_[:37, 37:]])
+    assert remarks(for_hopper(kernel, keys, values, starts, out)).count("pipelined by TMA") == 2
+
+
+def test_a_promise_of_aligned_rows_pipelines_pointers_that_were_loaded():
+    @triton.jit
+    def kernel(table, count):
+        base = tl.load(table).to(tl.pointer_type(tl.float16))
+        tile = base + tl.arange(0, 64)[:, None] * tl.load(table + 1) + tl.arange(0, 64)
+        places, total = tile, tl.zeros((64, 64), tl.float32)
+        for _ in range(count):
+            tl.multiple_of(places, [16, 16])
+            total += tl.dot(x := tl.load(places), x)
+            places += 64
+        tl.store(tile, total)
+
+    compiled = for_hopper(kernel, np.zeros(2, np.int64), 4)
+    assert "is pipelined by cp.async" in remarks(compiled) and "wgmma.mma_async" in compiled.ptx
+
+
+def test_lower_bounds_negative_strides_and_overflow_keep_their_meaning():
+    @triton.jit
+    def kernel(x, out, shift, stride, start):
+        at = tl.arange(0, 8)
+        shifted = at.to(tl.int64) + shift
+        tl.store(out + at, tl.load(x + shifted, (shifted >= 0) & (shifted < 4), -1))
+        tl.store(out + 8 + at, tl.load(x + 7 + at.to(tl.int64) * stride, at <= 5, -1))
+        tl.store(out + 16 + at, tl.load(x + at, start + at < GREATEST, -1))
+        tl.store(out + 24 + at, tl.load(x + 4 + (start + at) * 2 // 2))
+
+    x, out = np.arange(16, dtype=np.int32), np.zeros((4, 8), np.int32)
+    said = remarks(kernel[(1,)](x, out, -3, -1, 2**31 - 3))
+    assert out.tolist() == [
+        [-1, -1, -1, 0, 1, 2, 3, -1],
+        [7, 6, 5, 4, 3, 2, -1, -1],
+        [0, 1, -1, 3, 4, 5, 6, 7],
+        [1, 2, 3, 4, 5, 6, 7, 8],
+    ]
+    assert said.count("load moves a strided tile") == said.count("load is a gather") == 2
