@@ -151,6 +151,7 @@ class Tile(Staged):
     min: Method
     permute: Method
     prod: Method
+    ravel: Method
     reshape: Method
     round: Method
     sort: Method

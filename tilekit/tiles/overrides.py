@@ -17,6 +17,7 @@ from tilekit.signature.dtypes import find_dtype
 from tilekit.tiles.compute import arithmetic, bitwise, comparisons, derived, math_functions
 from tilekit.tiles.compute.casts import astype
 from tilekit.tiles.compute.matrices import matmul
+from tilekit.tiles.compute.shapes import ravel
 from tilekit.tiles.memory.array_list import ArrayList
 
 Function = Callable[..., Any]
@@ -117,6 +118,7 @@ OVERRIDES: dict[Any, Function] = {
     min: arithmetic.minimum,
     max: arithmetic.maximum,
     len: _length,
+    Tile.flatten: ravel,  # In a kernel it has NumPy's meaning, and not that of `Staged`.
     int: _on_constants(int, "convert a tile with astype(int32)"),
     float: _to_float,
     math.isnan: _math(math.isnan, comparisons.isnan),

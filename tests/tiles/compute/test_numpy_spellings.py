@@ -19,6 +19,14 @@ def test_subscripts():
     agrees(cut, random((6, 12)), np.int32(-2))
 
 
+def test_indexing_by_a_tile_and_flattening():
+    def pick(xp, x):
+        odd = xp.arange(7, -5, -2, dtype=np.int32)
+        return odd, x[1:, odd], x[odd.reshape(2, -1) % 3], x.flatten(), x.T.ravel()
+
+    agrees(pick, random((3, 10)))
+
+
 def test_joining_and_reordering():
     def join(xp, x, y, indices):
         return (

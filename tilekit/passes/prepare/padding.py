@@ -42,13 +42,13 @@ class _Shapes(NamedTuple):
 
 @kernel_pass(before={Stage.SIMPLIFIED})
 def pad_tiles(kernel: Kernel) -> None:
+    if not any(map(needs_padding, {x.shape for op in kernel.body.walk() for x in op.results})):
+        return
     shapes = {
         op: _Shapes([x.shape for x in op.operands], [x.shape for x in op.results])
         for op in kernel.body.walk()
         if any(needs_padding(x.shape) for x in (*op.operands, *op.results))
     }
-    if not shapes:
-        return
     zero_filled = zero_fill_loads(kernel.body)
     for op in kernel.body.walk():
         _pad_types(op)

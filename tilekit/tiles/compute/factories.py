@@ -83,8 +83,25 @@ def triu(x: Tile, /, k: Scalar = 0) -> Tile:
 
 
 @builtin
-def arange(size: int, /, *, dtype: Any = int32, start: Scalar = 0, step: Scalar = 1) -> Tile:
-    """The vector `start`, `start + step`, ... of `size` elements, computed in `dtype`."""
+def arange(
+    size: int,
+    stop: int | None = None,
+    /,
+    step: Scalar = 1,
+    *,
+    dtype: Any = int32,
+    start: Scalar = 0,
+) -> Tile:
+    """The vector `start`, `start + step`, ... of `size` elements, computed in `dtype`.
+
+    NumPy's `arange(start, stop, step)` works too, with constant integers.
+    """
+    if stop is not None:
+        if isinstance(start, Tile) or start != 0:
+            raise TileTypeError("arange() takes either `start=` and a size, or two bounds")
+        start, end, by = (constant_int(x, "each of the bounds") for x in (size, stop, step))
+        if by == 0 or (size := -((start - end) // by)) < 1:
+            raise TileTypeError(f"arange({start}, {end}, {by}) has no elements")
     (length,) = checked_shape(constant_int(size, "the size"), "the size")
     target = as_dtype(dtype)
     first = converted(loose_operand(start, "`start`"), target)

@@ -28,8 +28,8 @@ from tilekit.language.operands import converted, literal, operand, typed
 from tilekit.language.padding import padded, refitted
 from tilekit.language.promotion import dtype_of, promote
 from tilekit.language.tile import Tile, TileLike
-from tilekit.tiles.compute.lookups import taken, wrapped_index
-from tilekit.tiles.compute.shapes import expand_dims
+from tilekit.tiles.compute.lookups import take, taken, wrapped_index
+from tilekit.tiles.compute.shapes import expand_dims, ravel
 from tilekit.tiles.compute.subtiles import chosen_part
 from tilekit.tiles.memory.elements import integers
 
@@ -67,8 +67,9 @@ def _at(x: Value, axis: int, key: object) -> Value:
         return chosen_part(x, x.shape, {axis: wrapped_index(index.value, extent)})
     if isinstance(index, bool) or not isinstance(index, int):
         raise TileTypeError(
-            f"a tile is indexed with integers, slices, `None` and `...`, not with {describe(key)}",
-            hint="take() and take_along_axis() take a tile of indices, and where() one of bools",
+            f"a tile cannot be indexed with {describe(key)} here",
+            hint="use integers, slices, `None` and `...`, or one tile of integers among slices; "
+            "see also take_along_axis() and where()",
         )
     if not -extent <= index < extent:
         raise TileTypeError(f"index {index} is out of range for an axis of extent {extent}")
@@ -97,6 +98,8 @@ def subscript(x: Tile, index: object, /) -> Tile:
     at = ellipses[0] if ellipses else len(keys)
     keys[at : at + 1] = [slice(None)] * spare
     value, axes, shape = x.value, iter(range(x.ndim)), []
+    # With two keys that are not slices, NumPy would broadcast them together and move their axes.
+    is_single = sum(key is not None and not isinstance(key, slice) for key in keys) == 1
     for key in keys:
         if key is None:
             shape.append(1)
@@ -104,6 +107,9 @@ def subscript(x: Tile, index: object, /) -> Tile:
             chosen = _range(key, x.shape[axis := next(axes)])
             value = _sliced(value, axis, chosen)
             shape.append(len(chosen))
+        elif is_single and isinstance(key, Tile) and key.shape and key.dtype.is_integer:
+            value = take(Tile(value), ravel(key), next(axes)).value
+            shape += key.shape
         else:
             value = _at(value, next(axes), key)
     return Tile(reshaped(value, tuple(shape)))

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import builtin, current
+from tilekit.ir.core import Value
 from tilekit.ir.modes import SKIPPING_NAN, BinaryFunction
 from tilekit.ir.ops.tiles import Reduce
+from tilekit.ir.shapes import padded_extent
 from tilekit.ir.types import Shape, int32
 from tilekit.language.arguments import as_items, checked_axis, constant_bool
-from tilekit.language.broadcasting import broadcast, positions, reshaped
+from tilekit.language.broadcasting import broadcast, positions, reshaped, row_major_positions
 from tilekit.language.combining import (
     accumulated,
     binary_combiner,
@@ -139,21 +142,27 @@ def _index_of_best(
 ) -> Tile:
     """Find the best value, then its least index: a third of the work of reducing the pairs."""
     trace, value = current(), numbers(x)
+    axes = range(value.type.rank) if axis is None else [checked_axis(axis, value.type.rank)]
+    shape = _result_shape(value.shape, axes, keepdims)
     if axis is None:
-        shape = _result_shape(value.shape, range(value.type.rank), keepdims)
-        value, along = reshaped(value, (value.type.size,)), 0
-    else:
-        along = checked_axis(axis, value.type.rank)
-        shape = _result_shape(value.shape, [along], keepdims)
+        value = flattened(value)
+        axes = range(value.type.rank)[::-1]
+
+    def over_axes(function: BinaryFunction, tile: Value) -> Value:
+        for each in axes:
+            tile = reduced(function, tile, each)
+        return tile
+
     nan_wins = constant_bool(propagate_nan, "`propagate_nan`") and value.dtype.is_float
-    best = reduced(extremum(function, nan_wins), value, along)
+    best = over_axes(extremum(function, nan_wins), value)
     is_best = trace.compare("eq", value, broadcast(best, value.shape))
     if nan_wins:
         is_best = trace.binary("or", is_best, trace.compare("ne", value, value))
-    extent = value.shape[along]
-    candidates = select(is_best, positions(value.shape, along), trace.constant(extent, int32))
-    # If all are NaN, none matches and the minimum is `extent`, which the `mod` turns into 0.
-    first = trace.binary("mod", reduced("min", candidates, along), extent)
+    indices = row_major_positions(value.shape) if axis is None else positions(value.shape, axes[0])
+    beyond = padded_extent(math.prod(value.shape[each] for each in axes))
+    candidates = select(is_best, indices, trace.constant(beyond, int32))
+    # If all are NaN, none matches and the minimum is `beyond`, which the `and` turns into 0.
+    first = trace.binary("and", over_axes("min", candidates), beyond - 1)
     return Tile(reshaped(first, shape))
 
 

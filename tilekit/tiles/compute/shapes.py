@@ -25,9 +25,12 @@ from tilekit.language.tile import Tile, TileLike
 @method_of(Tile)
 @allowed_in_static_eval
 @builtin
-def reshape(x: TileLike, /, shape: Shape) -> Tile:
-    """The same elements, in row-major order, under another shape. One extent may be -1."""
-    value, asked = typed(x), constant_ints(shape, "`shape`")
+def reshape(x: TileLike, /, shape: int | Shape, *more: int) -> Tile:
+    """The same elements, in row-major order, under another shape. One extent may be -1.
+
+    The extents may also be given one by one, as in `x.reshape(4, -1)`.
+    """
+    value, asked = typed(x), constant_ints((shape, *more) if more else shape, "`shape`")
     if asked.count(-1) > 1 or any(extent < -1 or extent == 0 for extent in asked):
         raise TileTypeError(f"`shape` is {asked}, but extents are positive, apart from one -1")
     inferred = value.type.size // abs(math.prod(asked))
@@ -35,6 +38,13 @@ def reshape(x: TileLike, /, shape: Shape) -> Tile:
     if math.prod(extents) != value.type.size:
         raise TileTypeError(f"a tile of shape {value.shape} cannot be reshaped to {asked}")
     return Tile(reshaped(value, extents))
+
+
+@method_of(Tile)
+@builtin
+def ravel(x: TileLike, /) -> Tile:
+    """The elements as a vector, in row-major order."""
+    return reshape(x, (-1,))
 
 
 @method_of(Tile)
