@@ -7,6 +7,7 @@ import tilekit.triton as triton
 import tilekit.triton.language as tl
 import triton_matmul
 from support.architectures import remarks
+from support.devices import runs_on_gpu
 from support.matrices import exact, integers
 
 GREATEST = tl.constexpr(2**31 - 1)
@@ -97,3 +98,17 @@ def test_lower_bounds_negative_strides_and_overflow_keep_their_meaning():
         [1, 2, 3, 4, 5, 6, 7, 8],
     ]
     assert said.count("load moves a strided tile") == said.count("load is a gather") == 2
+
+
+def test_offsets_may_overflow_inside_a_tile_only_in_an_allocation_of_gigabytes():
+    @triton.jit
+    def kernel(x, out, start):
+        tl.store(out + tl.arange(0, 4), tl.load(x + (start + tl.arange(0, 4))))
+
+    huge, out = np.empty(2**32, np.int8), np.zeros(4, np.int8)  # Its pages are never touched.
+    assert "load moves a strided tile" in remarks(for_hopper(kernel, huge[:8].copy(), out, 3))
+    assert "offsets may overflow" in remarks(for_hopper(kernel, huge[2**31 :], out, 3))
+    if not runs_on_gpu():
+        huge[-2:], huge[:2] = [1, 2], [3, 4]
+        kernel[(1,)](huge[2**31 :], out, 2**31 - 2)
+        assert out.tolist() == [1, 2, 3, 4]

@@ -238,6 +238,7 @@ class Parameter:
     minimum: int | None = None
     alias_group: int | None = None  # Pointers in different groups never reach the same bytes.
     magnitude_limit: int | None = None  # A launch refuses a number that is further from zero.
+    is_small: bool = False  # A pointer whose whole allocation is at most `SMALL_ALLOCATION` bytes.
 
 
 class Remark(NamedTuple):

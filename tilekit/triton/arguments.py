@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilekit.frontend.staging import current
 from tilekit.frontend.values.aggregates import map_leaves
+from tilekit.ir.ops.memory import SMALL_ALLOCATION
 from tilekit.ir.types import DType, float32, int32, int64, uint64
 from tilekit.language.operands import reinterpreted
 from tilekit.language.promotion import fits
@@ -22,7 +23,14 @@ from tilekit.runtime.arguments.reading import Arguments, ScalarTyping
 from tilekit.runtime.target import uses_gpu
 from tilekit.signature.annotations import ConstantAnnotation
 from tilekit.signature.parameter_list import Rule
-from tilekit.signature.types import ArgumentType, ArrayType, ConstantType, GroupType, ScalarType
+from tilekit.signature.types import (
+    ArgumentType,
+    ArrayType,
+    ConstantType,
+    GroupType,
+    ScalarType,
+    leaves,
+)
 from tilekit.triton.host_values import (
     BlockFormat,
     MockTensor,
@@ -167,7 +175,8 @@ class TritonArguments(Arguments):
         specializes = self._specialize and not param.do_not_specialize_on_alignment
         is_aligned = specializes and view.address % VECTOR_BYTES == 0
         alignment = VECTOR_BYTES if is_aligned else view.element.itemsize
-        return ArrayType(view.element, int32, alignment, (), ())
+        is_small = self._specialize and view.shape[0] <= SMALL_ALLOCATION
+        return ArrayType(view.element, int32 if is_small else int64, alignment, (), ())
 
     def _read_number(
         self, path: str, param: KernelParam, value: Any, declared: DType | None
@@ -218,6 +227,15 @@ def _constant_type(path: str, value: Any) -> ConstantType:
         message = f"argument {path!r}: a kernel cannot take {type(value).__name__}"
         raise UsageTypeError(message, hint="a constant must be hashable") from None
     return ConstantType.of(constant)
+
+
+def note_small_allocations(fields: Iterable[tuple[str, ArgumentType]]) -> None:
+    """Tell the passes which of the declared pointers `TritonArguments` found to be small."""
+    arrays = {path: type for path, type in leaves(fields) if isinstance(type, ArrayType)}
+    for parameter in current().kernel.parameters:
+        parameter.is_small = (
+            parameter.name in arrays and arrays[parameter.name].index_dtype is int32
+        )
 
 
 def received(param: KernelParam, argument: Any) -> Any:

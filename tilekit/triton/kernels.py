@@ -26,6 +26,7 @@ from tilekit.triton.arguments import (
     KernelParam,
     TritonArguments,
     kernel_params,
+    note_small_allocations,
     received,
     with_bounds,
 )
@@ -91,6 +92,7 @@ class Variant(Dispatcher):
         if self._launch_options.launch_cooperative_grid:
             current().add(JoinGrid())
         declared = super()._declare_arguments(signature)
+        note_small_allocations(zip(self.parameters, signature))
         return {p.name: received(p, declared[p.name]) for p in self._params}
 
     def _select(self, signature: Signature, target: Target) -> Selection:

@@ -13,6 +13,9 @@ from tilekit.ir.modes import AtomicFunction, Order, Scope
 from tilekit.ir.ops.arithmetic import Number, constant_of
 from tilekit.ir.types import DType, Shape, TileType, global_pointer, int64
 
+# In an allocation of at most this many bytes, 32 bits hold the distance between any two elements.
+SMALL_ALLOCATION = 2**31 - 1
+
 
 @op("advance", pure=True)
 class Advance(Op):

@@ -16,9 +16,9 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.arithmetic import Select, constant_of
 from tilekit.ir.ops.memory import Advance, Gather, Load, Scatter, Store, View
-from tilekit.ir.ops.tiles import Mma
 from tilekit.ir.types import DTYPES, global_pointer, int32, int64
 from tilekit.passes.analysis.affine import Affines, Wrap
+from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.bounds import Bound, as_bound, conjuncts
 from tilekit.passes.analysis.coalescing import moved_tile
 from tilekit.passes.analysis.facts import Facts
@@ -65,7 +65,7 @@ class _Recognizer:
         self.kernel, self.flow = kernel, Flow(kernel.body)
         self.facts = Facts(kernel, self.flow)
         self.affines = Affines(self.facts, Ranges(kernel))
-        self.has_products = bool(kernel.body.find(Mma))
+        self.aliasing = Aliasing(kernel, self.flow)
 
     def plan(self, op: Op) -> list[Op]:
         """The ops that take the place of `op`, the last of them the access. None if it stays."""
@@ -83,8 +83,8 @@ class _Recognizer:
         (dtype, shape), offsets = moved_tile(op).type, self.affines[op.offsets]
         if any(size > 1 and axis not in offsets.moving_axes for axis, size in enumerate(shape)):
             raise Refusal("its offsets repeat along an axis")
-        if offsets.may_jump and not self.has_products:
-            raise Refusal("its 32-bit offsets may overflow inside the tile")
+        if offsets.may_jump and not self._is_small(op.base):
+            raise Refusal("its 32-bit offsets may overflow, and its array may be that large")
         starts, extents = self._selected(op, builder)
         first, origin = self.affines.first(op.offsets), []
         for axis, start in enumerate(starts):
@@ -103,6 +103,11 @@ class _Recognizer:
         if (padding := 0 if op.mask is None else constant_of(op.fill)) is None:
             raise Refusal("what it gives for masked elements is not a constant")
         return Load(view, tuple(origin), shape, padding, raw=op.raw)
+
+    def _is_small(self, base: Value) -> bool:
+        """Whether the allocation is too small to hold elements on both sides of a jump of 2**32."""
+        roots = self.aliasing.roots(base)
+        return bool(roots) and all(root.is_small for root in roots)
 
     def _selected(self, op: Gather | Scatter, builder: Builder) -> tuple[list[Value], list[Value]]:
         """The positions in the tile where the access starts and ends, along each axis."""

@@ -21,6 +21,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tilekit.codegen.llvm import FALSE, NULL, TRUE, Module, Reg, i64, integer
+from tilekit.ir.ops.memory import SMALL_ALLOCATION
 from tilekit.ir.ops.thread_memory import SMALL_ARRAY
 from tilekit.layout.shared import VECTOR_BYTES
 from tilekit.runtime.arguments.dlpack import Tensor
@@ -349,7 +350,8 @@ class _ObjectReader(NativeFunction):
     def add_pointer(self, address: Reg, low: Reg, high: Reg) -> None:
         """Add an array of which the kernel gets only the address, in the given allocation."""
         self.add_address(address)
-        is_empty = self.icmp("eq", address, 0)
+        is_empty, span = self.icmp("eq", address, 0), self.binary("sub", high, low)
+        self.add_key(self.resize(self.icmp("ugt", span, SMALL_ALLOCATION), "i64"))
         for bound in (low, high):
             self.add_key(self.resize(self.icmp("ult", address, bound), "i64"))
             _push(self, self.values, self.select(is_empty, i64(0), bound))

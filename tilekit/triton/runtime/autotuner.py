@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import functools
 import inspect
 import marshal
 import math
