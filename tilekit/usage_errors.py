@@ -22,6 +22,10 @@ class UsageOverflowError(TileValueError, OverflowError):
     """A number does not fit the dtype that the kernel receives it in."""
 
 
+class UsageAssertionError(UsageValueError, AssertionError):
+    """A value cannot be used, and a program written for Triton expects an `assert` to say so."""
+
+
 class HostCallError(TileError, RuntimeError):
     """The host called a function that only kernels can call."""
 

@@ -127,3 +127,14 @@ def test_a_scaled_dot_decodes_pairs_of_four_bits():
     values = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()
     x = values[np.stack([codes & 15, codes >> 4], -1)].reshape(16, 32)
     np.testing.assert_array_equal(out, x * 2 ** (scales[:, None] - 127.0) @ y.reshape(32, 16))
+
+
+def test_microscaling_tensors_round_and_pack():
+    torch = pytest.importorskip("torch")
+    from tilekit.triton.tools.mxfp import MXFP4Tensor, MXScaleTensor
+
+    numbers = torch.tensor([[2.5, -0.3, 9.0]])
+    elements = MXFP4Tensor(numbers)
+    assert elements.to(torch.float32).tolist() == [[2, -0.5, 6]]
+    assert elements.to_packed_tensor(1).tolist() == [[0x94, 0x07]]
+    assert MXScaleTensor(numbers).data.tolist() == [[128, 255, 130]]

@@ -9,17 +9,13 @@ from typing import Any, NamedTuple
 
 from tilekit.arch import MOST_THREADS, WARP, Arch
 from tilekit.triton.errors import OutOfResources
-from tilekit.usage_errors import UsageValueError
+from tilekit.usage_errors import UsageAssertionError, UsageValueError
 
 # Accepted, and of no effect.
 _IGNORED = (
     *("enable_fp_fusion", "enable_reflect_ftz", "extern_libs", "instrumentation_mode"),
     *("ptx_options", "ptx_version", "sanitize_overflow", "warp_size"),
 )
-
-
-class _WarpCountError(UsageValueError, AssertionError):
-    """Triton checks `num_warps` with an `assert`."""
 
 
 class LaunchOptions(NamedTuple):
@@ -40,7 +36,7 @@ class LaunchOptions(NamedTuple):
         pairs = zip(LaunchOptions._fields, given)
         options = LaunchOptions(**{name: value for name, value in pairs if value is not None})
         if options.num_warps < 1 or int(options.num_warps).bit_count() != 1:
-            raise _WarpCountError(f"num_warps must be a power of two, not {options.num_warps}")
+            raise UsageAssertionError(f"num_warps must be a power of two, not {options.num_warps}")
         arch = options.arch and re.sub(r"^sm(?=\d)", "sm_", options.arch)
         if arch and options.num_ctas > 1 and Arch.parse(arch).capability < 90:
             raise UsageValueError(f"num_ctas above 1 needs sm_90 or later, not {arch}")

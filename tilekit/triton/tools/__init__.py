@@ -1,4 +1,4 @@
-"""Triton's tools, of which tilekit has tensor descriptors."""
+"""Triton's tools, of which tilekit has tensor descriptors, and `mxfp`, which needs torch."""
 
 from tilekit.triton.tools import tensor_descriptor
 
