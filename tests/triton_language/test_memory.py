@@ -80,6 +80,9 @@ def test_descriptors_skip_what_lies_outside():
     x, out = np.arange(12, dtype=np.int32).reshape(3, 4), np.ones((5, 4), np.int32)
     kernel[(1,)](TensorDescriptor.from_tensor(x, [1, 4]), out)
     assert out.tolist() == [[8, 9, 10, 11], [6, 7, 0, 0], [1, 2, 3, 4], [1] * 4, [1] * 4]
+    too_long = TensorDescriptor(triton.reinterpret(np.ones(8), tl.int32), [4, 8], [8, 1], [1, 4])
+    with pytest.raises(TileIndexError, match="element 16 is out of bounds for the memory of"):
+        kernel[(1,)](too_long, out, debug=True)
 
 
 def test_shapes_and_precisions_of_dot():

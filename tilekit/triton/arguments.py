@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import inspect
 import re
@@ -114,6 +115,10 @@ def with_bounds(value: Any) -> Any:
         return getattr(type(value), "_make", tuple)(map(with_bounds, value))
     if isinstance(value, TensorWrapper):
         return TensorWrapper(with_bounds(value.base), value.dtype)
+    if isinstance(value, TensorDescriptor):
+        value = copy.copy(value)
+        value.base = with_bounds(value.base)
+        return value
     view = read_pointer(value)
     return value if view is None else Bounded(value, view.offset, view.shape[0] - view.offset)
 
@@ -256,7 +261,7 @@ def received(param: KernelParam, argument: Any) -> Any:
 
 def _assembled(argument: Any) -> Any:
     if isinstance(argument, _Described):
-        base, sizes, format = argument.base, argument.sizes, argument.format
+        base, sizes, format = _assembled(argument.base), argument.sizes, argument.format
         rank = len(format.shape)
         array = Strided.of(base, sizes[:rank], sizes[rank:], rank)
         return tensor_descriptor(array, format.shape, format.padding)
