@@ -297,3 +297,18 @@ def test_integer_division_by_zero_fails_under_debug():
     with pytest.raises(tk.TileAssertionError, match="division by zero"):
         run_alone(kernel, x, debug=True)
     assert x[2] == 7
+
+
+def test_a_wide_division_takes_a_short_way_for_small_numbers():
+    @simt.jit
+    def divide(x, y, out):
+        i = simt.grid(1)
+        out[i, 0], out[i, 1] = divmod(x[i], y[i])
+
+    edges = [-(2**63), -(2**32) - 1, -7, -1, 0, 1, 3, 2**32 - 1, 2**32, 2**63 - 1]
+    x, y = (each.ravel() for each in np.meshgrid(edges, edges))
+    out = np.empty((x.size, 2), np.int64)
+    divide[1, x.size](x, y, out)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(out.T, np.divmod(x, y))
+    assert "div.u32" in divide.compile(x, y, out).ptx

@@ -107,7 +107,9 @@ def _divide(code: Function, dtype: DType, x: Reg, y: Reg) -> tuple[Reg, Reg]:
 
     zero, by_zero = integer(x.type, 0), code.icmp("eq", y, 0)
     x, y = code.select(by_zero, zero, x), code.select(by_zero, integer(y.type, 1), y)
-    if dtype.is_signed:
+    if dtype.is_signed and dtype.bitwidth == 64:
+        quotient = _divide_magnitudes(code, x, y)
+    elif dtype.is_signed:
         # x // y equals -x // -y. Negating the least integer overflows, but is right as unsigned.
         flipped = code.icmp("slt", y, 0)
         numerator = code.select(flipped, code.binary("sub", zero, x), x)
@@ -117,6 +119,18 @@ def _divide(code: Function, dtype: DType, x: Reg, y: Reg) -> tuple[Reg, Reg]:
     else:
         quotient = code.binary("udiv", x, y)
     return quotient, code.binary("sub", x, code.mul(quotient, y))
+
+
+def _divide_magnitudes(code: Function, x: Reg, y: Reg) -> Reg:
+    """`x // y` in a form that LLVM does in 32 bits whenever both fit, which is far quicker.
+
+    It would not try that for the complement of a number, which it takes for a hash.
+    """
+    numerator, divisor = (intrinsic(code, "abs", each, FALSE) for each in (x, y))
+    quotient = code.binary("udiv", numerator, divisor)
+    is_exact = code.icmp("eq", code.mul(quotient, divisor), numerator)
+    negated = code.add(code.not_(quotient), code.resize(is_exact, x.type))
+    return code.select(code.icmp("slt", code.binary("xor", x, y), 0), negated, quotient)
 
 
 def _truncating(code: Function, function: str, dtype: DType, x: Reg, y: Reg) -> Reg:
