@@ -14,7 +14,7 @@ import importlib.util
 import runpy
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
@@ -46,6 +46,14 @@ def share_name(name: str, replacement: str, original_for: Sequence[str]) -> None
     router = _Router(name, replacement, original_for, installed)
     builtins.__import__ = router.import_statement  # type: ignore[assignment]
     importlib.import_module = router.import_module
+
+
+def after_import(name: str, action: Callable[[ModuleType], None]) -> None:
+    """Call `action` on a module as soon as it is imported, which may be now or never."""
+    if name in sys.modules:
+        action(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, _Watcher(name, action))
 
 
 def run_program(command: str, install: Callable[[], None]) -> None:
@@ -109,6 +117,20 @@ class _Finder:
         # An import returns whatever `sys.modules` holds once the module has run.
         spec = placeholder.__spec__
         sys.modules[spec.name] = importlib.import_module(spec.loader_state)
+
+
+class _Watcher:
+    """An import hook that lets others find one module, and acts once that has run."""
+
+    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
+        self.name, self.action = name, action
+
+    def find_spec(self, name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
+        spec: Any = PathFinder.find_spec(name, path) if name == self.name else None
+        if spec is not None:
+            run = spec.loader.exec_module
+            spec.loader.exec_module = lambda module: run(module) or self.action(module)
+        return spec
 
 
 class _Router:

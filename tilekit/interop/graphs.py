@@ -50,8 +50,22 @@ class Registry(Generic[T]):
         return self._entries[number]
 
 
-class Tuned(ABC):
+class Choosing(ABC):
     """A kernel that chooses among variants of itself when it is launched."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def dispatch_bound(self, stream: Any, shape: tuple[Any, ...], args: Sequence[Any]) -> None:
+        """Launch on a tuple of arguments."""
+
+    @abstractmethod
+    def dispatch_among(self, grids: Sequence[Any], args: Sequence[Any]) -> None:
+        """Launch on the current stream, with one grid given for each variant."""
+
+
+class Tuned(Choosing):
+    """A choosing kernel whose variants are known beforehand."""
 
     __slots__ = ()
 
@@ -62,14 +76,6 @@ class Tuned(ABC):
     @abstractmethod
     def variants(self, args: Sequence[Any]) -> list[tuple[Dispatcher, dict[str, Any]]]:
         """Each variant with all its arguments by name, given what `bind` gave."""
-
-    @abstractmethod
-    def dispatch_bound(self, stream: Any, shape: tuple[Any, ...], args: Sequence[Any]) -> None:
-        """Launch on what `bind` gave."""
-
-    @abstractmethod
-    def dispatch_among(self, grids: Sequence[Any], args: Sequence[Any]) -> None:
-        """Launch on the current stream, with one grid given for each variant."""
 
 
 def check_kernel(kernel: Any) -> Dispatcher | CompiledKernel:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -13,7 +13,14 @@ import torch
 
 from tilekit.errors import TileError
 from tilekit.interop import stored_calls, templates
-from tilekit.interop.graphs import Registry, Tuned, check_kernel, compile_for_stand_ins, stand_in
+from tilekit.interop.graphs import (
+    Choosing,
+    Registry,
+    Tuned,
+    check_kernel,
+    compile_for_stand_ins,
+    stand_in,
+)
 from tilekit.interop.torch_aliases import Family, declare_aliases, reunited
 from tilekit.ir.types import DTYPES, DType
 from tilekit.runtime.arguments.array_view import ArrayView
@@ -25,14 +32,15 @@ from tilekit.usage_errors import UsageTypeError
 __all__ = ["launch"]
 
 _GUESS_FOR_UNKNOWN_SIZES = 16
-_CARRIED = (torch.Tensor, int, float, str, enum.Enum, DType, torch.dtype, FunctionType)
+_NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
+_CARRIED = (torch.Tensor, *_NUMBERS, str, enum.Enum, DType, torch.dtype, FunctionType)
 # Dynamo puts strings in a graph, but not functions or our dtypes, so those travel by name.
 _PREFIX = "\0constant "
 _named: dict[str, Any] = {_PREFIX + name: dtype for name, dtype in DTYPES.items()}
 
 
 class _Call(NamedTuple):
-    kernel: Launchable | Tuned
+    kernel: Launchable | Choosing
     template: Any
     order: list[int]  # For each slot, the position of its part among the operator's operands.
     boxed: tuple[int, ...]  # The slots of the floats that travel in tensors.
@@ -68,13 +76,13 @@ def launch_in_graph(kernel: Any, grid: Grid, args: Sequence[Any], kwargs: dict[s
         grids = [grid(named) for _, named in kernel.variants(kernel.bind(*args, **kwargs))]
     else:
         grids = [grid(dict(zip(kernel.parameters, kernel.bind(*args, **kwargs))))]
-    keywords = {name: _by_name(value) for name, value in kwargs.items()}
-    _launch_by_id(id(kernel), grids, _by_name(tuple(args)), keywords)
+    keywords = {name: by_name(value) for name, value in kwargs.items()}
+    _launch_by_id(id(kernel), grids, by_name(tuple(args)), keywords)
 
 
-def _by_name(value: Any) -> Any:
+def by_name(value: Any) -> Any:
     if type(value) is tuple:
-        return tuple([_by_name(item) for item in value])
+        return tuple([by_name(item) for item in value])
     if isinstance(value, FunctionType):
         return _name_function(value, id(value))  # `id` makes Dynamo guard this very function.
     return _PREFIX + value.name if isinstance(value, DType) else value
@@ -86,8 +94,8 @@ def _name_function(function: FunctionType, number: int) -> str:
     return name
 
 
-def _admit(leaf: Any) -> Any:
-    """Undo `_by_name`, and refuse arrays that the operator cannot carry."""
+def admit(leaf: Any) -> Any:
+    """Undo `by_name`, and refuse arrays that the operator cannot carry."""
     if isinstance(leaf, str):
         return _named.get(leaf, leaf)
     is_array = hasattr(leaf, "shape") and not isinstance(leaf, type | np.generic | np.dtype)
@@ -111,15 +119,38 @@ def _launch_by_id(
 ) -> None:
     """The launch, hidden from Dynamo, which calls it with fake tensors and symbolic numbers."""
     kernel = by_id[kernel_id]
-    kwargs = {name: templates.map_leaves(_admit, value) for name, value in kwargs.items()}
-    bound = kernel.bind(*templates.map_leaves(_admit, args), **kwargs)
+    kwargs = {name: templates.map_leaves(admit, value) for name, value in kwargs.items()}
+    bound = kernel.bind(*templates.map_leaves(admit, args), **kwargs)
     args = tuple(
-        templates.map_leaves(_specialize, argument) if rule.has_constant else argument
+        templates.map_leaves(specialize, argument) if rule.has_constant else argument
         for argument, rule in zip(bound, kernel.rules)
     )
-    template, parts = templates.take_out(args, lambda leaf: _kind_of(leaf) is not None)
+    template, _ = _taken_apart(args)
+
+    def inspect(parts: Sequence[Any], examples: Sequence[Any]) -> tuple[object, set[ArrayView]]:
+        return _compile_variants(kernel, templates.fill(template, examples))
+
+    record(kernel, grids, args, inspect)
+
+
+def _taken_apart(args: Sequence[Any]) -> tuple[Any, list[Any]]:
+    return templates.take_out(args, lambda leaf: _kind_of(leaf) is not None)
+
+
+def record(
+    kernel: Launchable | Choosing,
+    grids: list[Any],
+    args: Sequence[Any],
+    inspect: Callable[[Sequence[Any], Sequence[Any]], tuple[object, set[ArrayView]]],
+) -> None:
+    """Call the operator for a launch.
+
+    `inspect` gets the tensors and numbers in `args`, and a concrete example of each. It gives a
+    description of the kernel's code, and the examples that the code may write.
+    """
+    template, parts = _taken_apart(args)
     examples = [_example(n, part) for n, part in enumerate(parts)]
-    tile_ir, written_views = _compile_variants(kernel, templates.fill(template, examples))
+    code, written_views = inspect(parts, examples)
     written = {n for n, example in enumerate(examples) if example in written_views}
     families = declare_aliases(parts, written)
     symbolic = [n for n, part in enumerate(parts) if isinstance(part, torch.SymFloat)]
@@ -136,7 +167,7 @@ def _launch_by_id(
     call = _Call(kernel, template, order, tuple(symbolic), families)
     key = kernel, templates.identity(template), tuple(order), call.boxed, families
     _operator(
-        _calls.number(key, call, (tile_ir, *key[1:])),
+        _calls.number(key, call, (code, *key[1:])),
         [extent for grid in grids for extent in _extents(grid)],
         *([parts[n] for n in group] for group in groups.values()),
         stored_calls.store(call) if torch.compiler.is_exporting() else "",
@@ -182,7 +213,7 @@ def _operator(
             stack.enter_context(reunited(parts, family))
         args = templates.fill(call.template, parts)
         choices = [tuple(grids[n : n + 3]) for n in range(0, len(grids), 3)]
-        if isinstance(call.kernel, Tuned) and len(choices) > 1:
+        if isinstance(call.kernel, Choosing) and len(choices) > 1:
             call.kernel.dispatch_among(choices, args)
         else:
             call.kernel.dispatch_bound(None, (choices[0],), args)
@@ -197,22 +228,24 @@ def _kind_of(leaf: Any) -> str | None:
     return "float" if type(leaf) in (float, torch.SymFloat) else None
 
 
-def _specialize(leaf: Any) -> Any:
+def specialize(leaf: Any) -> Any:
     """Specialize the graph on the present value of a symbolic number."""
     if isinstance(leaf, torch.SymInt):
         return int(leaf)
+    if isinstance(leaf, torch.SymBool):
+        return bool(leaf)
     return float(leaf) if isinstance(leaf, torch.SymFloat) else leaf
 
 
 def _example(number: int, part: Any) -> Any:
     """A concrete argument to compile for, in place of the fake or symbolic `part`."""
     if not isinstance(part, torch.Tensor):
-        return _likely_value(part)
-    shape, strides = (tuple(map(_likely_value, sizes)) for sizes in (part.shape, part.stride()))
-    return stand_in(number, part.dtype, shape, strides, _likely_value(part.storage_offset()))
+        return likely_value(part)
+    shape, strides = (tuple(map(likely_value, sizes)) for sizes in (part.shape, part.stride()))
+    return stand_in(number, part.dtype, shape, strides, likely_value(part.storage_offset()))
 
 
-def _likely_value(number: Any) -> Any:
-    if not isinstance(number, torch.SymInt | torch.SymFloat):
+def likely_value(number: Any) -> Any:
+    if not isinstance(number, torch.SymInt | torch.SymFloat | torch.SymBool):
         return number
     return _GUESS_FOR_UNKNOWN_SIZES if number.node.hint is None else number.node.hint

@@ -11,12 +11,12 @@ from collections.abc import Callable
 from typing import Any
 
 
-def join_graphs(cls: type) -> None:
-    """Have Dynamo trace `_subscript` in place of `cls.__getitem__`.
+def join_graphs(cls: type, subscript: Callable[..., Any] | None = None) -> None:
+    """Have Dynamo trace `subscript`, or `_subscript`, in place of `cls.__getitem__`.
 
     Asking `torch.compiler.is_compiling` instead would slow down every launch outside a graph.
     """
-    vars(cls)["__getitem__"]._torchdynamo_inline = _subscript
+    vars(cls)["__getitem__"]._torchdynamo_inline = subscript or _subscript
 
 
 def _subscript(kernel: Any, grid: Any) -> Callable[..., None]:

@@ -3,7 +3,8 @@
 import functools
 from typing import Any
 
-from tilekit.triton import compiler, errors, language, runtime, testing, tools
+from tilekit.interop.torch_subscript import join_graphs
+from tilekit.triton import compiler, errors, language, runtime, testing, tools, torch_hooks
 from tilekit.triton.compiler import compile
 from tilekit.triton.errors import CompilationError, InterpreterError, OutOfResources, TritonError
 from tilekit.triton.host_values import MockTensor, TensorWrapper, reinterpret
@@ -44,13 +45,16 @@ __all__ = [
     "tools",
 ]
 
+join_graphs(KernelInterface, torch_hooks.subscript)
+
 
 @functools.cache
 def install() -> None:
     """From now on `import triton` gives this package. torch keeps the real one for its own use."""
-    from tilekit.redirects import share_name
+    from tilekit.redirects import after_import, share_name
 
     share_name("triton", __name__, original_for=("torch",))
+    after_import("torch.library", torch_hooks.extend_wrap_triton)
 
 
 def cdiv(x: Any, y: Any) -> Any:

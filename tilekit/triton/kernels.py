@@ -7,7 +7,7 @@ import inspect
 import textwrap
 from collections.abc import Callable, Collection, Sequence
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, Self
 
 from tilekit.arch import Arch
 from tilekit.frontend.interpreter.tracing import Traced
@@ -18,7 +18,7 @@ from tilekit.programs.target import Target
 from tilekit.runtime.arguments.reading import Arguments
 from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.dispatcher import Dialect, Dispatcher
-from tilekit.runtime.launchable import Selection
+from tilekit.runtime.launchable import Selection, by_id
 from tilekit.signature.parameter_list import Rule, binder
 from tilekit.signature.types import Signature
 from tilekit.triton.arguments import (
@@ -111,6 +111,11 @@ class KernelInterface:
     """What can be launched as `kernel[grid](...)`: a `jit` function, or a wrapper around one."""
 
     run: Callable[..., Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        kernel = super().__new__(cls)
+        by_id[id(kernel)] = kernel
+        return kernel
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         return functools.partial(self.run, grid=grid, warmup=False)
@@ -205,6 +210,11 @@ class JITFunction(KernelInterface):
         if callable(grid) and not warmup:
             grid = grid(dict(zip(self.arg_names, args)))
         return variant.start(None if warmup else grid, args)
+
+    def variant_for(self, /, **named: Any) -> tuple[Variant, Sequence[Any]]:
+        """What a launch with these arguments and options starts, and on which arguments."""
+        args, options = self._bind(**named)
+        return self._variants.get(options) or self._add_variant(options), args
 
     @functools.cached_property
     def _bind(self) -> Callable[..., tuple[Any, Any]]:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from tilekit.programs import cache as disk
+from tilekit.runtime.dynamo import untraced
 from tilekit.runtime.gpu.driver import current_device
 from tilekit.runtime.target import uses_gpu
 from tilekit.triton import testing
@@ -159,6 +160,7 @@ class Autotuner(KernelInterface):
                 self.nargs, self._timed = None, {}
         return self.cache[key]
 
+    @untraced
     def _choose(self, key: tuple[Any, ...], args: Sequence[Any], kwargs: Named) -> Config:
         configs = self.prune_configs(kwargs)
         stored_as = self.cache_results and self._disk_key(key, configs)
