@@ -53,6 +53,7 @@ nav:
   - Coming from another compiler:
       - from-cutile.md
       - from-numba.md
+      - from-triton.md
   - Working on tilekit:
       - contributing.md
       - architecture.md

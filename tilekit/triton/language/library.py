@@ -33,7 +33,8 @@ def _triton_name(name: str) -> str:
     """A function's name, without the letters that tell its dtype."""
     if rounded := re.fullmatch(r"[fd](add|sub|mul|div|rcp|r?sqrt)(_r.)|(fma)f(_r.)", name):
         return "".join(filter(None, rounded.groups()))
-    stems = name.removesuffix("f"), name.removesuffix("ll"), name.removeprefix("u")
+    signed = name if "_" in name else name.removeprefix("u")  # A conversion keeps its name.
+    stems = name.removesuffix("f"), name.removesuffix("ll"), signed
     known = (stem for stem in stems if stem != name and stem in prototypes())
     return _RENAMED.get(name) or next(known, name)
 
