@@ -112,3 +112,24 @@ def test_offsets_may_overflow_inside_a_tile_only_in_an_allocation_of_gigabytes()
         huge[-2:], huge[:2] = [1, 2], [3, 4]
         kernel[(1,)](huge[2**31 :], out, 2**31 - 2)
         assert out.tolist() == [1, 2, 3, 4]
+
+
+def test_attention_with_advancing_pointers_overlaps_its_products():
+    @triton.jit
+    def kernel(q, k, v, out, length, stride):
+        rows, inner = tl.arange(0, 64), tl.arange(0, 32)
+        queries = tl.load(q + rows[:, None] * stride + inner)
+        keys, values = k + inner[:, None] + inner * stride, v + inner[:, None] * stride + inner
+        total = tl.zeros((64, 32), tl.float32)
+        for done in range(0, length, 32):
+            exists = inner < length - done
+            scores = tl.dot(queries, tl.load(keys, exists[None, :], 0))
+            total = tl.dot(scores.to(tl.float16), tl.load(values, exists[:, None], 0), total)
+            keys, values = keys + 32 * stride, values + 32 * stride
+        tl.store(out + rows[:, None] * stride + inner, total)
+
+    q, k, v = (integers((n, 32), np.float16, seed=seed) for seed, n in enumerate([64, 70, 70]))
+    out = np.zeros((64, 32), np.float32)
+    kernel[(1,)](q, k, v, out, 70, 32)
+    assert_array_equal(out, exact(exact(q, k.T), v))
+    assert "under the next iteration" in remarks(for_hopper(kernel, q, k, v, out, 70, 32))

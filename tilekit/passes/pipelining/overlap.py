@@ -75,7 +75,7 @@ def _operands_can_wait(product: Product, loop: For, structure: Structure) -> boo
         return False
     assert isinstance(slot, Acquire)
     (fill,) = (fill for fill in loop.body.find(Fill) if fill.ring is slot.ring)
-    return fill.view not in local
+    return fill.view not in local or structure.users[fill.view] == [fill]
 
 
 def _sum_can_wait(product: Product, loop: For, structure: Structure) -> bool:
@@ -104,6 +104,9 @@ class _Rotation:
         self.delayed = [
             op for op in ops if op is self.second or isinstance(op, RingOp) and op.ring is self.ring
         ]
+        # A loop cannot carry a view, so one that moves is made late too, from its carried parts.
+        views = [op.array for op in self.delayed if isinstance(op, Fill) and op.array in ops]
+        self.delayed[:0] = views
         self.undelayed = [op for op in ops if op not in self.delayed]
         local = {*loop.body.arguments, *(value for op in self.undelayed for value in op.results)}
         inputs = (value for op in self.delayed for value in op.operands if value in local)

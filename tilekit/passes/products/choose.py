@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from tilekit.arch import Arch
 from tilekit.ir import types
 from tilekit.ir.builder import Builder
-from tilekit.ir.core import Kernel, Op, Value
+from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.control import AnyLoop
 from tilekit.ir.ops.hardware import Allocate, Product, Unit, WriteShared
@@ -24,6 +25,9 @@ from tilekit.units import FMA, MMA_SYNC
 SWIZZLE_ALIGNMENT = 1024
 PORTABLE_UNITS = (MMA_SYNC, FMA)  # Those that every GPU has, the faster first.
 
+# The buffers in which a region has put products' results, for its later products to read too.
+_Staged = dict[tuple[Value, Swizzled, bool], Value]
+
 
 def first_that_fits(units: Sequence[Unit], op: Mma) -> Unit:
     return next(unit for unit in units if unit.fits(op))
@@ -39,12 +43,16 @@ def choose_units(kernel: Kernel, arch: Arch, threads: int, units: Sequence[Unit]
     structure = Structure(kernel.body)
     through_registers = {op for op in products if passes_through_registers(op, -1, structure)}
 
+    staged: defaultdict[Region, _Staged] = defaultdict(dict)
+
     def choose(op: Op, builder: Builder) -> list[Value] | None:
         if not isinstance(op, Mma):
             return None
         unit = first_that_fits(units, op)
         kernel.remark(op, unit.explain(op), is_loss=unit is FMA)
-        lowering = _Lowering(op, unit, builder, arch, threads, whole_rows)
+        lowering = _Lowering(
+            op, unit, builder, arch, threads, whole_rows, staged[structure.region[op]]
+        )
         a_is_loaded = unit.prefers_computed_a_in_registers and op in through_registers
         return [lowering.result(a_is_loaded)]
 
@@ -55,10 +63,17 @@ class _Lowering:
     """Turns one `Mma` into a `Product`, with the casts and shared buffers that its unit needs."""
 
     def __init__(
-        self, op: Mma, unit: Unit, builder: Builder, arch: Arch, threads: int, whole_rows: bool
+        self,
+        op: Mma,
+        unit: Unit,
+        builder: Builder,
+        arch: Arch,
+        threads: int,
+        whole_rows: bool,
+        staged: _Staged,
     ):
         self.op, self.unit, self.builder, self.arch = op, unit, builder, arch
-        self.threads, self.whole_rows = threads, whole_rows
+        self.threads, self.whole_rows, self.staged = threads, whole_rows, staged
         narrow = op.result.dtype.is_float and op.result.dtype.itemsize < 4
         self.accumulator_dtype = types.float32 if narrow else op.result.dtype
 
@@ -113,8 +128,12 @@ class _Lowering:
         transposable = self.unit.can_transpose(x.dtype)
         inner = x.type.rank + (Source(x).inner_axis if transposable else depth_axis)
         swizzled = Swizzled(x.shape, x.dtype.itemsize, inner)
-        buffer = self.builder.emit(Allocate(swizzled.nbytes, SWIZZLE_ALIGNMENT))
         fenced = self.unit.uses_async_proxy
+        if buffer := self.staged.get((x, swizzled, fenced)):
+            return buffer, swizzled
+        buffer = self.builder.emit(Allocate(swizzled.nbytes, SWIZZLE_ALIGNMENT))
+        if follows_product(x):
+            self.staged[x, swizzled, fenced] = buffer
         self.builder.add(WriteShared(buffer, x, swizzled.placement, fenced=fenced))
         return buffer, swizzled
 

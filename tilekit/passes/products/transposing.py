@@ -25,7 +25,8 @@ def better_transposed(kernel: Kernel) -> list[Mma]:
         if op.result.type.rank > 2 or not WGMMA.fits(_transposed(op, Builder())):
             return False
         left, right = (passes_through_registers(op, axis, structure) for axis in (-1, -2))
-        return right and not left
+        # A product's result lies the wrong way round in registers to be a transposed operand.
+        return right and not left and not follows_product(op.b)
 
     products = kernel.body.find(Mma)
     if any(follows_product(op.a) for op in products):
