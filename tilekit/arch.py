@@ -27,6 +27,20 @@ _PTX_VERSIONS = {
 }
 _SHARED_KIB = {80: 163, 87: 163, 90: 227, 100: 227, 110: 227}
 _LEAST_SHARED_KIB = 99
+_RESERVED_BYTES = 1024  # CUDA takes this much shared memory for each block.
+_SHARED_GRANULE = 128
+
+
+def shared_share(shared_limit: int, blocks: int) -> int:
+    """The bytes of shared memory that each of so many resident blocks may use."""
+    share = (shared_limit + _RESERVED_BYTES) // blocks - _RESERVED_BYTES
+    return share if blocks == 1 else share - share % _SHARED_GRANULE
+
+
+def blocks_that_fit(shared_limit: int, shared_bytes: int) -> int:
+    """How many blocks of this size the shared memory of a multiprocessor holds."""
+    rounded = shared_bytes + -shared_bytes % _SHARED_GRANULE
+    return max(1, (shared_limit + _RESERVED_BYTES) // (rounded + _RESERVED_BYTES))
 
 
 class Arch(NamedTuple):

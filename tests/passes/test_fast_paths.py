@@ -128,6 +128,16 @@ def test_four_small_blocks_share_a_multiprocessor(tile):
     assert 228 * 1024 // (shared_bytes + 1024) == 4  # The system takes 1 KiB for each block.
 
 
+@pytest.mark.parametrize("blocks, tile", [(3, (64, 128, 64)), (5, (64, 64, 64))])
+def test_occupancy_is_honoured(blocks, tile):
+    compiled = matmul.matmul.replace_hints(occupancy=blocks).compile(
+        *matrices(), *tile, arch="sm_90"
+    )
+    assert 228 * 1024 // (compiled.shared_bytes + 1024) == blocks
+    assert f".minnctapersm {blocks}" in compiled.ptx and "wgmma.mma_async" in compiled.ptx
+    assert_assembles_cleanly(compiled)
+
+
 @pytest.mark.parametrize("target", ["sm_80", "sm_120"])
 def test_other_gpus_get_cp_async_and_ldmatrix(target):
     compiled = matmul.matmul.compile(*matrices(), 128, 128, 64, arch=target)

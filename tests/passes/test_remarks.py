@@ -50,3 +50,42 @@ def test_forced_float64_is_a_loss(losses):
         x[0] = x[0] * 0.1
 
     assert "makes this arithmetic float64" in losses(scale, np.zeros(4, np.float32))
+
+
+def test_a_narrow_access_in_a_helper_is_named_once_with_its_caller():
+    def first_rows(x):
+        return tk.load(x, (0, 0), (64, 64)) + tk.load(x, (1, 0), (64, 64))
+
+    @tk.kernel
+    def adding(x, out):
+        tk.store(out, (0, 0), first_rows(x))
+
+    x, out = np.zeros((128, 65), np.float16), np.zeros((64, 64), np.float16)
+    line = first_rows.__code__.co_firstlineno
+    assert adding.compile(x, out, arch="sm_90").remarks == [
+        f"{__file__}:{line + 1}: this load is narrow: it moves 2 of 16 bytes at a time, because its"
+        " rows are not known to start and end at multiples of 16 bytes"
+        f" (called from {__file__}:{line + 5})"
+    ]
+
+
+def test_a_spill_is_named():
+    pytest.importorskip("cuda.pathfinder")
+
+    @tk.kernel(max_registers=24, num_worker_warps=4)
+    def centring(x):
+        row = tk.load(x, 0, 4096)
+        tk.store(x, 0, row - tk.sum(row))
+
+    (remark,) = centring.compile(np.zeros(4096, np.float32), arch="sm_90").remarks
+    assert "spills registers" in remark
+
+
+def test_a_call_beside_wgmma_and_too_high_an_occupancy_are_losses(losses):
+    @tk.kernel(occupancy=16)
+    def checked(a, out):
+        assert a.shape[0] == 64
+        matmul(a, out, False)
+
+    said = losses(checked, np.zeros((64, 256), np.float16), np.zeros((64, 64), np.float32))
+    assert "wgmma is serialized" in said and "occupancy=16 is not met" in said

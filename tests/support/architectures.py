@@ -12,4 +12,5 @@ def arch(request, monkeypatch):
 
 
 def remarks(compiled):
-    return "\n".join(map(str, compiled.remarks))
+    """The remarks of the passes. `compiled.remarks` would also run ptxas, which takes time."""
+    return "\n".join(compiled.code.program(compiled.target.backend).remarks)

@@ -251,7 +251,11 @@ class Remark(NamedTuple):
 
     def __str__(self) -> str:
         text = f"{self.message}, because {self.obstacle}" if self.obstacle else self.message
-        return f"{self.location}: {text}" if self.location else text
+        if not self.location:
+            return text
+        *callers, _ = self.location.chain()
+        origin = f" (called from {', from '.join(map(str, callers[::-1]))})" if callers else ""
+        return f"{self.location}: {text}{origin}"
 
 
 class Source(NamedTuple):

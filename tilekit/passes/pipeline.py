@@ -25,6 +25,7 @@ from tilekit.passes.placement.allocation import allocate_shared
 from tilekit.passes.placement.barriers import place_barriers
 from tilekit.passes.placement.exchanges import expand_exchanges
 from tilekit.passes.placement.layouts import assign_layouts
+from tilekit.passes.placement.losses import remark_on_losses
 from tilekit.passes.placement.rederiving import rederive_conversions
 from tilekit.passes.placement.tma_stores import store_by_tma
 from tilekit.passes.prepare.code_size import check_code_size
@@ -42,7 +43,12 @@ from tilekit.passes.prepare.simplify import (
 from tilekit.passes.prepare.strided import recognize_tiles
 from tilekit.passes.prepare.variables import check_constant_accesses, check_constant_size
 from tilekit.passes.prepare.vectors import vectorize
-from tilekit.passes.products.block_size import block_threads, consumer_threads, fills_multiprocessor
+from tilekit.passes.products.block_size import (
+    block_threads,
+    consumer_threads,
+    fills_multiprocessor,
+    wanted_blocks,
+)
 from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units, stage_early
 from tilekit.passes.products.large_tiles import halve_large_tiles
 from tilekit.passes.products.transposing import better_transposed, transpose_products
@@ -96,6 +102,7 @@ def _prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
     place_barriers(kernel)
     promote_in_parts(kernel)
     alternate_warpgroups(kernel)
+    remark_on_losses(kernel, arch)
 
 
 def _schedule(kernel: Kernel, arch: Arch) -> None:
@@ -151,7 +158,8 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
     overlap_products(kernel, consumers)
     start_products_early(kernel)
     defer_side_work(kernel)
-    prefetch(kernel, arch.shared_limit - _EXCHANGE_BYTES_WITH_WGMMA)
+    room = arch.shared_limit - _EXCHANGE_BYTES_WITH_WGMMA
+    prefetch(kernel, room, wanted_blocks(kernel, consumers))
     place_waits(kernel)
     assign_layouts(kernel, consumers)
     rederive_conversions(kernel)
@@ -172,7 +180,7 @@ def _with_prefetch(kernel: Kernel, arch: Arch) -> None:
     stage_early(kernel)
     copy_by_threads(kernel, kernel.threads, arch.shared_limit)
     load_ahead(kernel, kernel.threads)
-    prefetch(kernel, arch.shared_limit)
+    prefetch(kernel, arch.shared_limit, kernel.options.occupancy or 1)
     _distribute(kernel)
 
 

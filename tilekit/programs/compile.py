@@ -52,7 +52,7 @@ class Lowered:
             persistent=kernel.persistent,
             cluster=kernel.cluster,
             written=self.written,
-            remarks=tuple(map(str, kernel.remarks)),
+            remarks=tuple(dict.fromkeys(map(str, kernel.remarks))),
             output=describe_output(kernel),
             llvm_ir=llvm_ir,
             code=code,

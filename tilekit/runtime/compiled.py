@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
+from tilekit.errors import TileError
 from tilekit.frontend.values.dependencies import Dependencies
 from tilekit.ir.printer import format_kernel, list_kernel
 from tilekit.programs.build import Build, Code
@@ -88,8 +90,14 @@ class CompiledKernel(Launchable):
 
     @property
     def remarks(self) -> list[str]:
-        """Which paths the compiler took, and why."""
-        return list(self._program.remarks)
+        """Which paths the compiler took, and why. With ptxas installed, also what spills."""
+        from tilekit.programs.assembler_remarks import assembler_remarks
+
+        said = list(self._program.remarks)
+        with contextlib.suppress(TileError):  # There may be no ptxas, or no code for a GPU.
+            traced = self.code.traced() if isinstance(self.code, Build) else None
+            said += assembler_remarks(self.assembler_log, traced, said)
+        return said
 
     @property
     def threads(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tilekit.arch import blocks_that_fit, shared_share
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.control import For, If, Yield
@@ -19,10 +20,11 @@ _ENOUGH_STAGES = 3  # Take more only if a second block still fits on the multipr
 
 
 @kernel_pass(needs={Stage.COPY_RINGS}, before={Stage.WAITS})
-def prefetch(kernel: Kernel, room: int) -> None:
+def prefetch(kernel: Kernel, room: int, blocks: int = 1) -> None:
     """Size each `cp.async` ring, and start its copies as many iterations early as it allows.
 
-    `room` is the shared memory, in bytes, for all rings and staged operands.
+    `room` is the shared memory, in bytes, for all rings and staged operands. So many `blocks`
+    should share it, if that leaves each of them two stages.
     """
     if not (all_copies := kernel.body.find(Copy)):
         return
@@ -36,7 +38,9 @@ def prefetch(kernel: Kernel, room: int) -> None:
         loads = [op for op in loop.body.walk() if isinstance(op, Copy | Fill)]
         stage_bytes = sum(load.queue.slot_bytes for load in loads)
         taken = staged + sum(fill.queue.slot_bytes for fill in fills if fill not in loads)
-        fitting, sharing = ((size - taken) // stage_bytes for size in (room, room // 2))
+        resident = min(blocks, blocks_that_fit(room, taken + 2 * stage_bytes))
+        rooms = shared_share(room, resident), shared_share(room, max(2, resident))
+        fitting, sharing = ((size - taken) // stage_bytes for size in rooms)
         # A wgmma may outlast its iteration, and then holds one more slot.
         spare = 1 if asynchronous_products(loop) else 0
         stages = max(2, min(_ENOUGH_STAGES + spare, fitting), min(_MOST_STAGES + spare, sharing))

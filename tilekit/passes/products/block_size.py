@@ -7,6 +7,7 @@ from collections import defaultdict
 
 from tilekit.arch import MOST_THREADS, WARP, WARPGROUP
 from tilekit.ir.core import Kernel, Op
+from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.tiles import Mma
 from tilekit.passes.analysis.rewriting import Structure
 from tilekit.passes.prepare.code_size import fits_code_limit
@@ -20,6 +21,8 @@ _ACCUMULATORS_PER_THREAD = 128
 _MOST_HINTED_ELEMENTS = 1024
 _MOST_ACCUMULATORS_PER_THREAD = 160
 _MOST_SUMS_PER_THREAD = 192
+_REGISTERS_BESIDE_SUMS = 40
+_REGISTERS_PER_QUARTER = 16384
 
 
 def _clamp(count: int, least: int, most: int) -> int:
@@ -63,6 +66,19 @@ def sums_fit_registers(kernel: Kernel) -> bool:
         sizes[structure.parent[op]].append(elements * max(1, op.result.dtype.itemsize // 4))
     live = max((sum(sorted(each)[-2:]) for each in sizes.values()), default=0)
     return live <= _MOST_MMA_THREADS * _MOST_SUMS_PER_THREAD
+
+
+def wanted_blocks(kernel: Kernel, consumers: int) -> int:
+    """As many of the blocks that `occupancy` asks for as leave wgmma enough registers."""
+    if consumers > WARPGROUP:
+        return 1
+    products = kernel.body.find(Product)
+    tiles = [op.type for op in products] + [op.a_type for op in products if not op.a_in_shared]
+    tiles += [op.type for op in products if len(products) == 1 and not op.accumulator]
+    needed = sum(tile.nbytes for tile in tiles) // 4 // consumers + _REGISTERS_BESIDE_SUMS
+    # Each of a multiprocessor's four quarters has its own registers, and runs whole warps.
+    warps = _REGISTERS_PER_QUARTER // (WARP * (needed + -needed % 8)) * 4
+    return max(1, min(kernel.options.occupancy or 1, warps // (consumers // WARP + 1)))
 
 
 def consumer_threads(kernel: Kernel) -> int:

@@ -6,7 +6,7 @@ arithmetic that they depend on. So it runs ahead of the consumers as far as the 
 
 from __future__ import annotations
 
-from tilekit.arch import WARP, WARPGROUP
+from tilekit.arch import WARP, WARPGROUP, blocks_that_fit, shared_share
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Region
 from tilekit.ir.ops.control import AwaitPriorGrid, Yield
@@ -18,9 +18,9 @@ from tilekit.passes.analysis.rewriting import Structure, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import resize
 from tilekit.passes.placement.allocation import assign_offsets
+from tilekit.passes.products.block_size import wanted_blocks
 from tilekit.passes.warps.relays import relay_scalars
 
-_RESERVED_BYTES = 512  # CUDA reserves 1 KiB for a second block, and each of the two gives up half.
 _MOST_STAGES = {WARPGROUP: 4, 2 * WARPGROUP: 6}
 _MOST_STORE_SLOTS = 4
 _MOST_PRODUCERS = 4  # On one multiprocessor. With more, TMA loads take up to three times as long.
@@ -55,7 +55,7 @@ def split_roles(kernel: Kernel, consumers: int) -> None:
 @kernel_pass(needs={Stage.OFFSETS})
 def limit_residency(kernel: Kernel, shared_limit: int) -> None:
     """Claim enough shared memory to keep too many small blocks from running at once."""
-    if kernel.body.find(Fill):
+    if kernel.body.find(Fill) and kernel.resident_blocks <= _MOST_PRODUCERS:
         kernel.shared_bytes = max(kernel.shared_bytes, shared_limit // (_MOST_PRODUCERS + 1))
 
 
@@ -89,8 +89,11 @@ def deepen_rings(kernel: Kernel, consumers: int, shared_limit: int) -> None:
     needed = _shrink_to_fit(kernel, depths.keys() - held_twice, shared_limit)
     # A block of one warpgroup gains more from a second resident block than from deeper rings.
     enough = needed + (sum(ring.slot_bytes for ring in inner) if held_twice else 0)
-    half = shared_limit // 2 - _RESERVED_BYTES
-    left = (half if consumers == WARPGROUP and enough <= half else shared_limit) - needed
+    blocks = 2 if consumers == WARPGROUP and enough <= shared_share(shared_limit, 2) else 1
+    if (kernel.options.occupancy or 1) > 1:
+        fitting = blocks_that_fit(shared_limit, needed)
+        kernel.resident_blocks = min(wanted_blocks(kernel, consumers), fitting)
+    left = shared_share(shared_limit, max(blocks, kernel.resident_blocks)) - needed
 
     def deepen(rings: list[Ring], most: int) -> None:
         nonlocal left
