@@ -1,6 +1,7 @@
 """Pointers that spell a tile take the fast paths, and those that nearly do keep their meaning."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import tilekit.triton as triton
@@ -133,3 +134,24 @@ def test_attention_with_advancing_pointers_overlaps_its_products():
     kernel[(1,)](q, k, v, out, 70, 32)
     assert_array_equal(out, exact(exact(q, k.T), v))
     assert "under the next iteration" in remarks(for_hopper(kernel, q, k, v, out, 70, 32))
+
+
+@pytest.mark.parametrize("rows_apart, by_tma", [(64, True), (32, False)])
+def test_two_stores_to_one_array_use_tma_only_if_they_are_disjoint(rows_apart, by_tma):
+    @triton.jit
+    def kernel(x, out, count, APART: tl.constexpr):
+        tile = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+        total = tl.zeros((64, 64), tl.float32)
+        for step in range(count):
+            total = tl.dot(part := tl.load(x + step * 4096 + tile), part, total)
+            tl.store(out + step * 1024 + tile, total)
+            tl.store(out + step * 1024 + APART * 64 + tile, -total)
+
+    x = integers((3, 64, 64), np.float16)
+    out, expected = np.zeros((2, 160, 64), np.float32)
+    for step, total in enumerate(np.cumsum([exact(part, part) for part in x], axis=0)):
+        expected[16 * step :][:64] = total
+        expected[16 * step + rows_apart :][:64] = -total
+    kernel[(1,)](x, out, 3, rows_apart)
+    assert_array_equal(out, expected)
+    assert ("st.global" not in for_hopper(kernel, x, out, 3, rows_apart).ptx) == by_tma

@@ -134,7 +134,7 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
     for number, keys in enumerate(real):
         slot = code.add(own_slots, number % op.slots * boxes.nbytes)
         if number == 0:  # An earlier tile's stores, perhaps to the same addresses, must finish.
-            copies.await_box_stores(0, source_only=False)
+            copies.await_box_stores(op.pending, source_only=False)
             if op.may_overlap:
                 emit.barrier()
         elif number >= op.slots:

@@ -213,6 +213,7 @@ class StoreBoxes(TileAccess):
     """A `Store` by TMA. Each warp sends its own boxes, via `slots` boxes of room in `staging`.
 
     If it `may_overlap` the tile that it stored last, it waits for all warps to finish with that.
+    A warp's latest `pending` boxes are those of other stores, and need not finish first.
     """
 
     staging: Value
@@ -224,6 +225,11 @@ class StoreBoxes(TileAccess):
     slots: int = 1
     may_overlap: bool = False
     unpadded: Shape = ()
+    pending: int = 0
+
+    @property
+    def boxes_per_warp(self) -> int:
+        return 1 << sum(bit not in self.tile.layout.warps for bit in self.boxes.bits)
 
     def accesses(self) -> list[Access]:
         return [Access(self.view, writes=True)]

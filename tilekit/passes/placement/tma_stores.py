@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import takewhile
 
 from tilekit.arch import WARP
 from tilekit.ir.builder import Builder
@@ -15,6 +16,8 @@ from tilekit.layout.linear import Layout, LinearMap, axis_bits, leading, log2, p
 from tilekit.layout.shared import ROW_BYTES, VECTOR_BYTES, Swizzled
 from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.coalescing import can_move, is_on_grid, unit_axis
+from tilekit.passes.analysis.distances import are_disjoint, starts_at_corner
+from tilekit.passes.analysis.early_loads import can_leave
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.refusal import Refusal
@@ -24,6 +27,8 @@ from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
 
 _BOX_BYTES = 2048
+_MOST_PENDING = 32
+_MUST_BE_ORDERED = "other accesses must be ordered with it"
 
 
 @kernel_pass(needs={Stage.LAYOUTS}, before={Stage.EXCHANGES})
@@ -31,17 +36,26 @@ def store_by_tma(kernel: Kernel, consumers: int) -> None:
     """Replace each suitable store of a wgmma accumulator with `StoreBoxes`."""
     planner = _Planner(kernel, consumers)
 
-    def replace(op: Op, builder: Builder) -> tuple[()] | None:
-        if not isinstance(op, Store):
-            return None
+    plans: dict[Op, StoreBoxes] = {}
+    for op in kernel.body.find(Store):
         tile = op.tile.producer.x if isinstance(op.tile.producer, Convert) else op.tile
-        if not planner.is_accumulator(tile.layout):
+        if planner.is_accumulator(tile.layout):
+            try:
+                plans[op] = planner.plan(op, tile)
+            except Refusal as refusal:
+                kernel.remark(op, "this store cannot use TMA", because=refusal)
+    # TMA's stores can wait for one another, but no other access can wait for them.
+    while stuck := [op for op in plans if not plans.keys() >= set(planner.rivals(op))]:
+        for op in stuck:
+            kernel.remark(op, "this store cannot use TMA", because=Refusal(_MUST_BE_ORDERED))
+            del plans[op]
+    for op in plans:
+        planner.order(op, plans)
+
+    def replace(op: Op, builder: Builder) -> tuple[()] | None:
+        if op not in plans:
             return None
-        try:
-            builder.add(planner.plan(op, tile))
-        except Refusal as refusal:
-            kernel.remark(op, "this store cannot use TMA", because=refusal)
-            return None
+        builder.add(plans[op])
         return ()
 
     rewrite(kernel.body, replace)
@@ -88,10 +102,35 @@ class _Planner:
             staging, op.view, op.origin, tile, *how, may_overlap=moves, unpadded=op.unpadded
         )
 
+    def rivals(self, op: Op) -> list[Op]:
+        """The other ops that access the array which `op` writes."""
+        accesses = self.aliasing.overlapping(op.accesses()[0].memory)
+        ops = (other for other in self.aliasing.flow.parent if other is not op)
+        return [other for other in ops if any(access in accesses for access in other.accesses())]
+
+    def order(self, op: Op, plans: dict[Op, StoreBoxes]) -> None:
+        """Let a store leave in flight the boxes that others have sent since it last had to wait."""
+        flow, rivals = self.aliasing.flow, self.rivals(op)
+        ops = flow.region[op].ops
+        # A rival is disjoint only from the same iteration's tile.
+        plans[op].may_overlap |= bool(rivals) and len(flow.loops(op)) > self.kernel.persistent
+        if any(can_leave(other, flow) for other in ops):
+            return
+        before, after = ops[: ops.index(op)], ops[ops.index(op) + 1 :]
+        since = [*before, *takewhile(lambda other: other not in rivals, reversed(after))]
+        sent = [plans[other] for other in since if other in plans]
+        # A tile that is padded, or that may start before its array, may send fewer boxes.
+        sent = [store for store in sent if starts_at_corner(store) and not store.unpadded]
+        plans[op].pending = min(sum(store.boxes_per_warp for store in sent), _MOST_PENDING)
+
     def _check_array(self, op: Store) -> int:
         """Refuse a store that TMA cannot safely do in the background. Gives the contiguous axis."""
-        if self.has_fences or op.is_ordered or len(self.aliasing.overlapping(op.view)) > 1:
-            raise Refusal("other accesses must be ordered with it")
+        if self.has_fences or op.is_ordered:
+            raise Refusal(_MUST_BE_ORDERED)
+        for rival in self.rivals(op):
+            is_beside = self.aliasing.flow.region[rival] is self.aliasing.flow.region[op]
+            if not (is_beside and isinstance(rival, Store) and are_disjoint(op, rival)):
+                raise Refusal(_MUST_BE_ORDERED)
         inner = unit_axis(op.array, op.tile.shape)
         if inner is None or op.tile.dtype.itemsize << len(op.vector) < VECTOR_BYTES:
             raise Refusal("its rows are not aligned")

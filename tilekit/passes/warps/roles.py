@@ -108,8 +108,7 @@ def deepen_rings(kernel: Kernel, consumers: int, shared_limit: int) -> None:
         for store in kernel.body.find(StoreBoxes):
             staging = store.staging.producer
             assert isinstance(staging, Allocate)
-            per_warp = sum(bit not in store.tile.layout.warps for bit in store.boxes.bits)
-            while store.slots < min(most, 1 << per_warp) and left >= staging.size:
+            while store.slots < min(most, store.boxes_per_warp) and left >= staging.size:
                 left -= staging.size
                 store.slots, staging.size = 2 * store.slots, 2 * staging.size
 
