@@ -159,7 +159,8 @@ def _inspect(
             errors.append(error)
         else:
             written = written_parameters(traced.kernel)
-            addresses.update(view.address for path, view in arguments.views() if path in written)
+            views: list[Any] = [view for path, view in arguments.views() if path in written]
+            addresses.update(view.address for view in views)
     if len(errors) == len(variants):
         raise errors[0]
     written_views = {each for each in examples if getattr(each, "pointer", None) in addresses}

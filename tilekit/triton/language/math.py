@@ -108,7 +108,8 @@ def fdiv(x: Any, y: Any, ieee_rounding: bool = False) -> tensor:
 @builtin
 def div_rn(x: Any, y: Any) -> tensor:
     """`x / y` for floats, correctly rounded."""
-    left, right = promoted(*(tensor(_floats(each, "div_rn")) for each in (x, y)), divides=True)
+    dividend, divisor = (tensor(_floats(each, "div_rn")) for each in (x, y))
+    left, right = promoted(dividend, divisor, divides=True)
     return tensor(current().emit(Binary("div", _widened(left), _widened(right))))
 
 

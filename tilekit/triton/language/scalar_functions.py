@@ -129,7 +129,7 @@ def _repeated(op: Op, operands: Sequence[Value]) -> Value:
         problem = "work on whole tensors"
     else:
         given = dict(zip(op.operands, broadcast_together(*operands)))
-        changes = {}
+        changes: dict[str, Any] = {}
         for field in dataclasses.fields(op):  # type: ignore[arg-type]
             old = getattr(op, field.name)
             if isinstance(old, Value):
