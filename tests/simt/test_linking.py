@@ -68,6 +68,13 @@ def test_a_pointer_argument_is_an_address():
     assert z.copy_to_host()[0] == 5 + 3j
 
 
+def test_a_pointer_to_one_of_numbas_types_is_one_of_them():
+    root = type("Type", (), {"__module__": "numba.core.types", "name": "float32"})
+    pointer = simt.CPointer(root())
+    assert isinstance(pointer, root)
+    assert ".entry" in simt.compile_ptx(lambda x: simt.stcs(x, 1, x[0]), (pointer,))[0]
+
+
 def test_cuda_source_takes_arrays_and_complex_numbers():
     source = simt.CUSource("""
         extern "C" __device__ int scaled(double2* out, double re, double im, void*, void*,

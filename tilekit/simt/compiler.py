@@ -42,7 +42,8 @@ def compile_ptx(
             f"a kernel cannot return a {signature.result}", hint="pass device=True"
         )
     arguments = sample_of(signature.parameters)
-    return jit(function, **options).compile(*arguments, arch=arch, specialize=False).ptx, types.void
+    kernel = jit(signature.parameters.items, **options)(function)
+    return kernel.compile(*arguments, arch=arch, specialize=False).ptx, types.void
 
 
 def compile(

@@ -6,6 +6,7 @@ gives a `Signature`. Numba's own type objects have the same attributes, and serv
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -73,6 +74,23 @@ class CPointer(Type):
     """An address of elements."""
 
     dtype: Any
+
+    def __new__(cls, dtype: Any) -> CPointer:
+        """Numba builds signatures only from its own `Type`, so a pointer to one is such a type."""
+        roots = (base for base in type(dtype).__mro__ if base.__name__ == "Type")
+        root = next(roots, Type)
+        return object.__new__(cls if root is Type else _pointer_among(root))
+
+    def __reduce__(self) -> Any:
+        return CPointer, (self.dtype,)
+
+    def __str__(self) -> str:
+        return f"{self.dtype}*"
+
+
+@functools.cache
+def _pointer_among(root: type) -> type[CPointer]:
+    return type("CPointer", (CPointer, root), {"__module__": __name__})
 
 
 @dataclass(frozen=True)

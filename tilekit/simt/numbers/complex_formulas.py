@@ -39,7 +39,8 @@ def exp(z: Any) -> Any:
 def log(z: Any, base: Any = None) -> Any:
     if base is None:
         return complex(_log_of_length(abs(z.real), abs(z.imag)), atan2(z.imag, z.real))
-    return log(z) / log(base)
+    # The quotient can cancel, which would show the rounding of complex64 logarithms.
+    return (z * base).dtype(log(np.complex128(z)) / log(np.complex128(base)))
 
 
 @device_only
