@@ -120,7 +120,7 @@ def test_a_captured_device_array_is_used_in_place_and_may_be_an_argument_too():
     def kernel(x):
         before = x[5]
         backwards[0] += len(backwards)
-        whole[0] = x[5] - before
+        whole[0] = x[5] - before + backwards.sum() - sum(1 * backwards)
         for value in backwards:
             whole[0] += 100 * value
 

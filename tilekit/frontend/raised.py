@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+from typing import Any
 from weakref import WeakValueDictionary
 
 from tilekit.errors import Location, TileAssertionError
@@ -22,7 +23,7 @@ def remember(kind: type[BaseException]) -> str:
 
 def raised_error(name: str, message: str, location: Location) -> TileAssertionError:
     """An error that is also of the class called `name`, if this process knows that class."""
-    kind = _classes.get(name) or getattr(builtins, name.removeprefix("builtins."), Exception)
+    kind: Any = _classes.get(name) or getattr(builtins, name.removeprefix("builtins."), Exception)
     both = _joined_with(kind)
     error = both.__new__(both)  # The `__init__` of the user's class may take anything.
     error.args, error.message, error.location, error.hint = (message,), message, location, None

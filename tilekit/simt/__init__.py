@@ -14,6 +14,7 @@ from tilekit.simt import (
     cudadrv,
     fp16,  # noqa: F401
     libdevice,  # noqa: F401
+    np,  # noqa: F401
     positions,  # noqa: F401
     random,  # noqa: F401
     types,

@@ -166,9 +166,11 @@ class ThreadLanguage(Language):
         return None
 
     def attribute(self, owner: object, name: str) -> object:
-        """A NumPy array that a kernel refers to has the methods of a constant array."""
-        if isinstance(owner, np.ndarray) and (name == "flat" or callable(vars(Array).get(name))):
-            return indexing.as_array(owner).attribute(name)
+        """An array that a kernel refers to has the methods, views and fields of an argument."""
+        if hasattr(type(owner), "__getitem__") and indexing.is_host_array(owner):
+            fields = getattr(getattr(owner, "dtype", None), "names", None) or ()
+            if name in ("flat", *fields) or callable(vars(Array).get(name)):
+                return indexing.as_array(owner).attribute(name)
         return NotImplemented
 
     def wrap(self, value: Value) -> Scalar:

@@ -12,7 +12,15 @@ TABLE = np.array([[4, 1, 3], [1, 5, 9]], np.uint8)
 
 def reductions(m, x, n):
     return (
-        *(m.sum(0), m.var(), np.std(m, axis=-1, ddof=1), m.argmax(), np.argmin(x), np.ptp(n)),
+        *(
+            m.sum(0),
+            m.sum(dtype=np.int8),
+            m.var(),
+            np.std(m, axis=-1, ddof=1),
+            m.argmax(),
+            np.argmin(x),
+            np.ptp(n),
+        ),
         *(np.nansum(x), np.nanprod(x), np.nanmean(x), np.nanstd(x), np.nanmin(x), np.nanmax(x)),
         *(np.count_nonzero(n), np.median(m), np.median(x), np.average(n, weights=n), TABLE.max(1)),
         *(sum(n), sum(m), min(n), max(m.flat), any(n), all(n), 3 in n, 2 in TABLE, (m * 1j).mean()),

@@ -103,14 +103,15 @@ class Recursions:
             body = self._trace_body(function, new, inline)
         finally:
             activation.definitions.pop()
-        call = trace.add(Recursive(new.label, values, body, _types(new.result)))
-        return with_ir_values(new.result, call.results)
+        first_call = trace.add(Recursive(new.label, values, body, _types(new.result)))
+        return with_ir_values(new.result, first_call.results)
 
     def _trace_body(self, function: Closure, definition: _Definition, inline: Inline) -> Region:
         """Trace the body again for as long as that widens the type of its result."""
         trace, name = self._trace, f"{function.__name__}(...)"
         for _ in range(_MOST_ATTEMPTS):
-            undo, assumed, result = trace.checkpoint(), definition.result, UNBOUND
+            undo, assumed = trace.checkpoint(), definition.result
+            result: object = UNBOUND
             with trace.nested() as body, contextlib.suppress(PathEnded):
                 body.arguments = [Value(type) for type in _types(definition.arguments)]
                 result = self._staged(inline(with_ir_values(definition.arguments, body.arguments)))

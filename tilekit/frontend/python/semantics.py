@@ -307,10 +307,8 @@ def _or_loop(function: Function, unrolled: Function) -> Function:
     def meaning(*args: object, **kwargs: object) -> object:
         trace = context()
         if args and (loop := trace.language.loops.get(function)):
-            items = args[-1 if function is syntax.is_in else 0]
-            is_sequence = (
-                isinstance(items, np.ndarray) or isinstance(items, Staged) and items.iterable
-            )
+            items = trace.language.sequence(args[-1 if function is syntax.is_in else 0])
+            is_sequence = isinstance(items, Staged) and items.iterable
             if is_sequence and (len(args) == 1 or function not in (min, max)):
                 return trace.call(loop, *map(trace.language.sequence, args), **kwargs)
         return unrolled(*args, **kwargs)

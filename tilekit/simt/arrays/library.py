@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,13 +29,22 @@ def in_numpy(names: str, *, method: bool = False) -> Callable[[F], F]:
             options = {name: as_operand(value) for name, value in kwargs.items()}
             return current().call(function, *map(as_operand, args), **options)
 
-        meaning.__name__ = meaning.__qualname__ = names.split()[0]
+        name_after(names, meaning, function)
         OVERRIDES.update({getattr(np, name): meaning for name in names.split()})
         if method:
             setattr(Array, meaning.__name__, meaning)
         return function
 
     return register
+
+
+def name_after(names: str, *functions: Any) -> None:
+    """Have errors and tracebacks speak of NumPy's function, and not of a lambda."""
+    name = names.split()[0]
+    for function in map(inspect.unwrap, functions):
+        if isinstance(function, FunctionType):
+            function.__name__ = function.__qualname__ = name
+            function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)
 
 
 def as_operand(x: object) -> Any:

@@ -16,7 +16,7 @@ from tilekit.language.methods import method_of
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.assignment import assign_each, broadcast
 from tilekit.simt.arrays.indexing import get_item, writable
-from tilekit.simt.arrays.library import in_numpy
+from tilekit.simt.arrays.library import in_numpy, name_after
 from tilekit.simt.arrays.new_arrays import dtype_of_result, map_elements
 from tilekit.simt.arrays.reductions import accumulator, checked_axis
 from tilekit.simt.arrays.views import extents_of
@@ -38,6 +38,7 @@ def _on_elements(names: str, method: bool = False) -> Callable[[Any], Any]:
             assign_each(writable(out), apply, *operands, *options.values())
             return out
 
+        name_after(names, function)
         return in_numpy(names, method=method)(meaning)
 
     return register

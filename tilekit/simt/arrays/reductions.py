@@ -20,11 +20,11 @@ from tilekit.language.operands import literal
 from tilekit.signature.elements import CompoundDType
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.elements import for_each
-from tilekit.simt.arrays.library import in_numpy
+from tilekit.simt.arrays.library import in_numpy, name_after
 from tilekit.simt.arrays.new_arrays import allocate, array, dtype_of_result
 from tilekit.simt.arrays.records import write
 from tilekit.simt.numbers.compounds import convert
-from tilekit.simt.numbers.scalars import widened
+from tilekit.simt.numbers.scalars import element_dtype, widened
 
 Function = Callable[..., Any]
 
@@ -39,6 +39,7 @@ def _reduction(names: str, method: bool = False) -> Callable[[Function], Functio
     """Register a function of all elements, and give it NumPy's `axis`."""
 
     def register(whole: Function) -> Function:
+        name_after(names, whole)
         inlined = device_only(whole)
 
         def meaning(a: Any, axis: Any = None, **options: Any) -> Any:
@@ -107,7 +108,7 @@ def _mean(a: Any, passes: Function) -> Any:
 
 
 @device_only
-def _variance(a: Any, passes: Function, ddof: Any) -> Any:
+def _variance(passes: Function, a: Any, ddof: Any = 0) -> Any:
     mean = _mean(a, passes)
 
     def add_square(total: Any, x: Any) -> Any:
@@ -127,16 +128,23 @@ def _position_of(a: Any, beats: Function) -> Any:
     return position
 
 
+def _total(a: Any, dtype: Any = None) -> Any:
+    if dtype is None:
+        return _rounded(_fold(np.add, accumulator(0, a), a), a)
+    number = element_dtype(dtype)
+    return _fold(lambda total, x: number(total + number(x)), number(0), a)
+
+
 def _every(step: Function) -> Function:
     return step
 
 
 _METHODS: dict[str, Function] = {
-    "sum": lambda a: _rounded(_fold(np.add, accumulator(0, a), a), a),
+    "sum": _total,
     "prod": lambda a: _rounded(_fold(np.multiply, accumulator(1, a), a), a),
     "mean": lambda a: _fold(np.add, accumulator(0, a), a) / a.size,
-    "var": lambda a, ddof=0: _variance(a, _every, ddof),
-    "std": lambda a, ddof=0: math.sqrt(_variance(a, _every, ddof)),
+    "var": lambda a, **options: _variance(_every, a, **options),
+    "std": lambda a, **options: math.sqrt(_variance(_every, a, **options)),
     "min amin": lambda a: _fold(np.minimum, _first(a), a),
     "max amax": lambda a: _fold(np.maximum, _first(a), a),
     "argmin": lambda a: _position_of(a, np.less),
@@ -148,8 +156,8 @@ _FUNCTIONS: dict[str, Function] = {
     "nansum": lambda a: _rounded(_fold(_unless_nan(np.add), accumulator(0, a), a), a),
     "nanprod": lambda a: _rounded(_fold(_unless_nan(np.multiply), accumulator(1, a), a), a),
     "nanmean": lambda a: _mean(a, _unless_nan),
-    "nanvar": lambda a, ddof=0: _variance(a, _unless_nan, ddof),
-    "nanstd": lambda a, ddof=0: math.sqrt(_variance(a, _unless_nan, ddof)),
+    "nanvar": lambda a, **options: _variance(_unless_nan, a, **options),
+    "nanstd": lambda a, **options: math.sqrt(_variance(_unless_nan, a, **options)),
     "nanmin": lambda a: _fold(np.fmin, _first(a), a),
     "nanmax": lambda a: _fold(np.fmax, _first(a), a),
     "ptp": lambda a: np.subtract(a.max(), a.min()),

@@ -20,7 +20,7 @@ from tilekit.language.operands import converted
 from tilekit.language.promotion import Operand
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.arrays.assignment import assign_each
-from tilekit.simt.arrays.indexing import writable
+from tilekit.simt.arrays.indexing import is_host_array, writable
 from tilekit.simt.arrays.library import as_operand
 from tilekit.simt.arrays.new_arrays import map_elements
 from tilekit.simt.numbers import arithmetic, math_functions
@@ -233,7 +233,7 @@ def also_on_arrays(function: Any, on_numbers: Function) -> Function:
         return on_numbers
 
     def meaning(*operands: object) -> Any:
-        has_arrays = any(isinstance(x, Array | np.ndarray) for x in operands)
+        has_arrays = any(isinstance(x, Array) or is_host_array(x) for x in operands)
         return _apply(ufunc, *operands) if has_arrays else on_numbers(*operands)
 
     return meaning

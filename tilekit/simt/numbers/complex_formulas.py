@@ -183,7 +183,7 @@ def atanh(z: Any) -> Any:
 
 @device_only
 def rect(radius: Any, angle: Any) -> Any:
-    point = complex(radius, angle)
+    point: Any = complex(radius, angle)
     radius, angle = point.real, point.imag
     if not isfinite(angle) and (radius == 0 or isinf(radius)):
         return point.dtype(inf, nan) if radius else point.dtype(0)

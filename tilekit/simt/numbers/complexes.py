@@ -17,6 +17,7 @@ from tilekit.ir.types import DType, bool_, float64
 from tilekit.language.arguments import unwrap_constant
 from tilekit.language.elementwise import select
 from tilekit.language.operands import converted
+from tilekit.language.tile import Tile
 from tilekit.signature.elements import RowDType, complex64, complex128
 from tilekit.simt.numbers.arithmetic import as_float, unary
 from tilekit.simt.numbers.compounds import UFUNCS, Compound, convert, row_dtype_of
@@ -106,7 +107,7 @@ def in_common_dtype(function: Callable[..., Any]) -> Callable[..., Any]:
     return meaning
 
 
-def _of(real: Scalar, imag: Scalar) -> Complex:
+def _of(real: Tile, imag: Tile) -> Complex:
     return Complex(complex128 if real.dtype is float64 else complex64, [real.value, imag.value])
 
 
@@ -128,7 +129,7 @@ def _divide(x: Complex, y: Complex) -> Complex:
     """Smith's method: scaling by the larger part of `y` keeps its square from overflowing."""
     is_flat = (abs(y.real) >= abs(y.imag)).value
 
-    def pick(if_flat: Scalar, if_steep: Scalar) -> Scalar:
+    def pick(if_flat: Tile, if_steep: Tile) -> Scalar:
         return Scalar(select(is_flat, if_flat.value, if_steep.value))
 
     large, small = pick(y.real, y.imag), pick(y.imag, y.real)
@@ -140,7 +141,7 @@ def _divide(x: Complex, y: Complex) -> Complex:
     return _of((first + second * ratio) / divisor, imag / divisor)
 
 
-def _equal(x: Complex, y: Complex) -> Scalar:
+def _equal(x: Complex, y: Complex) -> Tile:
     return (x.real == y.real) & (x.imag == y.imag)
 
 

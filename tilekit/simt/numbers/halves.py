@@ -20,13 +20,23 @@ from tilekit.simt.numbers.scalars import Scalar, cast, emitted, thread_builtin
 Function = Callable[..., Any]
 
 # To nearest, toward zero, down and up.
-_TO_WHOLE = {"rn": np.rint, "rz": math.trunc, "rd": math.floor, "ru": math.ceil}
+_TO_WHOLE: dict[str, Function] = {
+    "rn": np.rint,
+    "rz": math.trunc,
+    "rd": math.floor,
+    "ru": math.ceil,
+}
 _DROPPED_BITS = 0x7FF  # Those of a 64-bit integer that a float64 may have no room for.
 
 
 def _unfused(function: ExactFunction, x: Scalar, y: Scalar) -> Scalar:
     """An op with an explicit rounding never becomes part of a fused multiply-add."""
     return emitted(Binary(function, x.value, y.value, "rn"))
+
+
+@device_only
+def _rectified(x: Any) -> Any:
+    return np.maximum(x, x.dtype(0))
 
 
 @device_only
@@ -58,7 +68,7 @@ _INLINED: dict[str, Function] = {
     "hsub_sat": lambda x, y: _saturated(x - y),
     "hmul_sat": lambda x, y: _saturated(x * y),
     "hfma_sat": lambda x, y, z: _saturated(fma(x, y, z)),
-    "hfma_relu": lambda x, y, z: np.maximum(fma(x, y, z), x.dtype(0)),
+    "hfma_relu": lambda x, y, z: _rectified(fma(x, y, z)),
     "hrcp": lambda x: x.dtype(1) / x,
     "hrsqrt": lambda x: x.dtype(float32(1) / math.sqrt(float32(x))),
     "hexp10": lambda x: x.dtype(float32(10) ** float32(x)),

@@ -71,7 +71,8 @@ def _emulate(math: Math, words: list[str], operands: tuple[Reg, ...]) -> Reg:
         case ["convert", "from", "fp16", _]:
             return math.widen([code.bitcast(x, "half")], types.float16)[0]
         case [name, *_] if rounding and "2" in name:
-            return _convert(math, x, *(_DTYPES[each] for each in name.split("2")), rounding)
+            source, target = (_DTYPES[each] for each in name.split("2"))
+            return _convert(math, x, source, target, rounding)
         case ["select_equal"]:
             return code.select(math.compare("ueq", x, operands[1]), *operands[2:])
     return _on_bits(code, words, operands)
