@@ -233,7 +233,7 @@ def test_a_scalar_views_its_bits():
         (lambda x: x[0] & 1, "takes integers and bools"),
         (lambda x: x[0] @ x[1], "has no `@`"),
         (lambda x: math.sqrt(x[0], 2), r"^sqrt\(\) cannot be called with 2 arguments"),
-        (lambda x: np.sum(x, axis=0), r"^sum\(\) has no keyword argument `keepdims`"),
+        (lambda x: np.sum(x, keepdims=True), r"^sum\(\) has no keyword argument `keepdims`"),
         (lambda x: x[0, 0], "has 1 axes, but got 2"),
         (lambda x: x[0][0], "is not an array"),
         (lambda x: print(tk.arange(4, dtype=tk.int32)), "computes with scalars"),
