@@ -59,16 +59,18 @@ class Field(NamedTuple):
 class RecordDType(CompoundDType):
     """Named fields at any offsets. A thread holds such an element by its address."""
 
-    def __init__(self, fields: tuple[Field, ...], itemsize: int):
+    def __init__(self, fields: tuple[Field, ...], itemsize: int, aligned: bool):
+        """`aligned` is NumPy's mark for a layout that `align=True` made. It changes no offset."""
         layout: Any = {
             "names": [field.name for field in fields],
             "formats": [(as_numpy(field.dtype), field.shape) for field in fields],
             "offsets": [field.offset for field in fields],
             "itemsize": itemsize,
+            "aligned": aligned,
         }
         # NumPy aligns packed records to one byte. Asking for more lets a kernel read whole fields.
         alignment = math.gcd(itemsize, max(field.dtype.alignment for field in fields))
-        name = f"record({', '.join(map(str, fields))}; {itemsize} bytes)"
+        name = f"record({', '.join(map(str, fields))}; {itemsize} bytes{', aligned' * aligned})"
         super().__init__(name, "record", np.dtype(layout), alignment)
         self.fields = {field.name: field for field in fields}
 
@@ -90,6 +92,13 @@ def find_element(spelling: object) -> DType | None:
         return _from_numpy(np.dtype(spelling))  # type: ignore[call-overload]
     except (TypeError, ValueError, SyntaxError):  # NumPy evaluates parts of a dtype string.
         return None
+
+
+def are_alike(first: DType | None, second: DType) -> bool:
+    """Whether the dtypes are one, or are records that differ only in NumPy's mark `aligned`."""
+    if isinstance(first, RecordDType) and isinstance(second, RecordDType):
+        return first.numpy == second.numpy
+    return first is second
 
 
 def as_numpy(dtype: DType) -> np.dtype:
@@ -114,7 +123,7 @@ def description_of(dtype: DType) -> Any:
     if not isinstance(dtype, RecordDType):
         return dtype.name
     fields = [[f.name, description_of(f.dtype), f.offset, f.shape] for f in dtype.fields.values()]
-    return {"itemsize": dtype.itemsize, "fields": fields}
+    return {"itemsize": dtype.itemsize, "fields": fields, "aligned": dtype.numpy.isalignedstruct}
 
 
 def from_description(description: Any) -> DType:
@@ -130,7 +139,7 @@ def from_description(description: Any) -> DType:
         Field(name, from_description(dtype), offset, tuple(shape))
         for name, dtype, offset, shape in description["fields"]
     )
-    return _record(fields, description["itemsize"])
+    return _record(fields, description["itemsize"], description["aligned"])
 
 
 def _from_numba(type: Any) -> DType | None:
@@ -150,7 +159,7 @@ def _from_numpy(numpy: np.dtype, depth: int = 0) -> DType | None:
     fields = list(_fields_of(numpy, depth))
     if not fields or None in fields:
         return None
-    return _record(tuple(fields), numpy.itemsize)
+    return _record(tuple(fields), numpy.itemsize, numpy.isalignedstruct)
 
 
 def _fields_of(numpy: Any, depth: int) -> Iterator[Field | None]:

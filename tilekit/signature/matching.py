@@ -11,6 +11,7 @@ from tilekit.signature.annotations import (
     ConstantAnnotation,
     ListAnnotation,
 )
+from tilekit.signature.elements import are_alike
 from tilekit.signature.facts import as_bounds
 from tilekit.signature.fingerprints import Fingerprint
 from tilekit.signature.parameter_list import Rule
@@ -106,7 +107,7 @@ def _has_same_fields(wanted: GroupType, given: GroupType) -> bool:
 
 
 def _array_mismatches(path: str, wanted: ArrayType, given: ArrayType) -> Iterator[str]:
-    if wanted.dtype != given.dtype:
+    if not are_alike(wanted.dtype, given.dtype):
         yield f"{path!r} must have dtype {wanted.dtype}, not {given.dtype}"
     elif len(wanted.extents) != len(given.extents):
         yield f"{path!r} must have rank {len(wanted.extents)}, not {len(given.extents)}"

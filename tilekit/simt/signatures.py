@@ -14,7 +14,7 @@ from tilekit.errors import TileTypeError
 from tilekit.ir.numerics import FORMATS
 from tilekit.ir.types import DType, float64
 from tilekit.language.arguments import describe
-from tilekit.signature.elements import RecordDType
+from tilekit.signature.elements import RecordDType, are_alike
 from tilekit.signature.types import ArrayType, GroupType, ScalarType
 from tilekit.simt import types
 from tilekit.simt.arrays.array import Array
@@ -43,11 +43,8 @@ class Declared(NamedTuple):
 
     def accepts(self, value: object) -> bool:
         if isinstance(value, Array):
-            return (
-                self == (value.dtype, value.ndim)
-                or is_record(value)
-                and self == (value.dtype, None)
-            )
+            has_rank = self.ndim == value.ndim or self.ndim is None and is_record(value)
+            return has_rank and are_alike(self.dtype, value.dtype)
         if self.ndim is not None or isinstance(value, tuple | Pointer):
             return False
         given = row_dtype_of(value)
@@ -68,7 +65,7 @@ class DeclaredPointer:
 
     def accepts(self, value: object) -> bool:
         if isinstance(value, Array | Pointer):
-            return self.dtype in (None, value.dtype)
+            return self.dtype is None or are_alike(self.dtype, value.dtype)
         return is_real(value) and dtype_of(without_ops(value)).is_integer
 
     def convert(self, value: object) -> Pointer:

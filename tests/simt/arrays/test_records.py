@@ -103,3 +103,18 @@ def test_mistakes_are_named(body, problem):
 def test_a_tile_kernel_refuses_records():
     with pytest.raises(TypeError, match=r"'x': record\(.* is not supported in a tile kernel"):
         tk.kernel(lambda x: None).compile(ORIGIN)
+
+
+def test_numpys_mark_of_alignment_is_kept_and_fits_any_signature():
+    marked = np.dtype(POINT.descr, align=True)
+    assert simt.types.as_dtype(simt.from_dtype(marked)).isalignedstruct
+
+    @simt.jit((simt.from_dtype(POINT)[:],) * 2)
+    def grow(first, second):
+        first[0].size += 1
+        second[0].size += 1
+
+    first, second = ORIGIN.copy(), np.array(ORIGIN.tolist(), marked)
+    grow.compile(first, first.copy())[1, 1](first, second)
+    grow[1, 1](first, second)
+    assert first["size"] == second["size"] == 6

@@ -80,8 +80,13 @@ def _direct_reader(cls: type) -> Callable[[Any], ArrayView] | None:
     return None
 
 
-@functools.lru_cache(maxsize=256)
 def _element_dtype(spelling: Any) -> DType:
+    # NumPy's dtypes compare equal whether or not they are marked as aligned.
+    return _find_element_dtype(spelling, getattr(spelling, "isalignedstruct", False))
+
+
+@functools.lru_cache(maxsize=256)
+def _find_element_dtype(spelling: Any, is_aligned: bool) -> DType:
     dtype = find_element(spelling)
     if dtype is None:
         raise UsageTypeError(f"arrays of dtype {spelling} are not supported")
