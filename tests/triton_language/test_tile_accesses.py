@@ -22,7 +22,7 @@ def test_a_matmul_that_wraps_its_rows_and_advances_its_pointers_gets_tma_and_wgm
     a, b, out = np.zeros((3, 16, 16), np.float16).copy(), *np.zeros((2, 1, 16), np.float16)
     arguments = a, b, out.copy(), 4000, 4096, 1024, (1024, 1), (4096, 1), (4096, 1)
     compiled = for_hopper(triton_matmul.matmul, *arguments, 128, 256, 64)
-    assert remarks(compiled).count("is pipelined by TMA") == 2
+    assert "is pipelined by TMA" in remarks(compiled) and "cp.async.cg" not in compiled.ptx
     assert "wgmma.mma_async" in compiled.ptx and "multicast" in compiled.ptx
     assert "ld.global" not in compiled.ptx and "st.global" not in compiled.ptx
 
@@ -155,3 +155,16 @@ def test_two_stores_to_one_array_use_tma_only_if_they_are_disjoint(rows_apart, b
     kernel[(1,)](x, out, 3, rows_apart)
     assert_array_equal(out, expected)
     assert ("st.global" not in for_hopper(kernel, x, out, 3, rows_apart).ptx) == by_tma
+
+
+def test_a_block_pointer_may_have_a_negative_extent_or_leave_an_unchecked_axis():
+    @triton.jit
+    def kernel(x, out, rows):
+        block = tl.make_block_ptr(x + 8, (rows, 4), (4, 1), (-1, 0), (2, 4), (1, 0))
+        places = out + tl.arange(0, 2)[:, None] * 4 + tl.arange(0, 4)
+        tl.store(places, tl.load(block, boundary_check=(0, 1)))
+        tl.store(places + 8, tl.load(block, boundary_check=(1,)))
+
+    x, out = np.arange(16, dtype=np.int32), np.ones(16, np.int32)
+    kernel[(1,)](x, out, -2)
+    assert out.tolist() == [0] * 8 + list(range(4, 12))

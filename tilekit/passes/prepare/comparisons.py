@@ -44,6 +44,10 @@ def settle_comparisons(kernel: Kernel) -> None:
             least, greatest = ranges.of(op.result)
             if least == greatest:
                 return [builder.constant(bool(least), bool_, op.result.shape)]
+        if isinstance(op, Binary) and op.function == "max" and op in ranges.operands:
+            x, y = ranges.operands[op]
+            if op.x.dtype.is_integer and x.low >= y.high:
+                return [op.x]
         if isinstance(op, Binary) and op.function in FLOORING and op in ranges.operands:
             if all(least >= 0 for least, _ in ranges.operands[op]):
                 return [builder.binary(FLOORING[op.function], op.x, op.y)]

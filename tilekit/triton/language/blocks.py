@@ -80,7 +80,8 @@ class Strided:
         order: Order = "weak",
     ) -> tensor:
         check_padding(padding, self.start)
-        view, fill = self._view(origin, shape, checked), math.nan if padding == "nan" else 0
+        view, origin = self._place(origin, shape, checked)
+        fill = math.nan if padding == "nan" else 0
         block = current().emit(Load(view, origin, shape, fill, bool(checked), order=order))
         return loaded_as(block, self.start.dtype.element_ty)
 
@@ -89,17 +90,27 @@ class Strided:
     ) -> None:
         element = checked_pointer(self.start, writes=True).dtype.element_ty
         block = broadcast(stored_as(value, element), shape, "the stored value")
-        current().add(Store(self._view(origin, shape, checked), origin, block, bool(checked)))
+        current().add(Store(*self._place(origin, shape, checked), block, bool(checked)))
 
-    def _view(self, origin: Sequence[Value], shape: Shape, checked: Collection[int]) -> Value:
+    def _place(
+        self, origin: tuple[Value, ...], shape: Shape, checked: Collection[int]
+    ) -> tuple[Value, tuple[Value, ...]]:
+        """A view, and the block's origin in it."""
         if self.start.bounds:
             watch_bounds(*self.pointers(block_coordinates(origin, shape), checked))
-        # Along an axis that is not checked, a block may reach past the extent that it was given.
-        extents = tuple(
-            extent if axis in checked else literal(at.dtype.bounds[1], at.dtype)
-            for axis, (extent, at) in enumerate(zip(self.extents, origin))
-        )
-        return current().emit(View(self.start.base, extents, self.strides, self.start.element))
+        trace, start, starts, extents = current(), self.start, list(origin), []
+        for axis, (at, extent, stride) in enumerate(zip(origin, self.extents, self.strides)):
+            if axis in checked:
+                extents.append(trace.binary("max", extent, 0))
+                continue
+            # Along an axis that is not checked, a block may leave its array at either end.
+            start = start.advanced(
+                trace.binary("mul", converted(at, int64), converted(stride, int64))
+            )
+            starts[axis] = literal(0, int32)
+            extents.append(literal(shape[axis], int32))
+        view = trace.emit(View(start.base, tuple(extents), self.strides, start.element))
+        return view, tuple(starts)
 
 
 def block_coordinates(origin: Sequence[Value], shape: Shape) -> list[Value]:
