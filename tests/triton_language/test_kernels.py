@@ -8,6 +8,7 @@ import pytest
 import tilekit.triton as triton
 import tilekit.triton.language as tl
 from tilekit.errors import TileError
+from tilekit.triton.backends.compiler import GPUTarget
 from tilekit.triton.host_values import TensorDescriptor
 
 
@@ -47,6 +48,17 @@ def test_a_kernel_names_its_code_and_may_need_all_its_blocks_at_once():
     handle = kernel[(3,)](count, 1, 2**63, launch_cooperative_grid=True)
     assert count == 3 and handle.name == "wait_u64_1"
     assert "sm_80" in kernel.warmup(count, 1, 0, grid=(1,), arch="sm80").asm["ptx"]
+
+
+def test_a_kernel_compiles_for_a_signature_that_is_spelled_out():
+    types = {"out": "*i32", "stride": "i32", "seed": "i64"}
+    source = triton.compiler.ASTSource(fill, types, {"VALUE": 5})
+    assert ".target sm_80" in triton.compile(source, GPUTarget("cuda", 80, 32)).asm["ptx"]
+    out = np.zeros(4, np.int32)
+    triton.compile(source)[(1, 1, 1)](out, 3, 1, 0, 5)
+    assert out.tolist() == [0, 0, 0, 6]
+    with pytest.raises(TileError, match="`seed` needs a type"):
+        triton.compile(triton.compiler.ASTSource(fill, {"out": "*i32", "stride": "i32"}))
 
 
 class Call(NamedTuple):

@@ -139,3 +139,44 @@ def test_errors_name_the_cause_and_the_line(expression, message):
     with pytest.raises(TileError, match=message) as caught:
         trace(kernel, expression)
     assert caught.value.location.line == expression.__code__.co_firstlineno
+
+
+def test_and_and_or_of_blocks_nest_in_any_way():
+    @triton.jit
+    def kernel(out, n, NO: tl.constexpr):
+        at = tl.arange(0, 16)
+        a, b, c, d = at & 1 > 0, at & 2 > 0, at & 4 > 0, at & 8 > 0
+        results = (
+            *(a and b or c, (a or b) and c, a and b or c and d, (a or b) and c or d),
+            *(a and b and c or d, a and (b or c) or d, a and NO or b, (a or NO) and not b),
+            *(NO and a or b, 0 < n < 2 or a),
+        )
+        for row in tl.static_range(len(results)):
+            tl.store(out + 16 * row + at, results[row])
+
+    out = np.zeros((10, 16), bool)
+    kernel[(1,)](out, 3, False)
+    a, b, c, d = (np.arange(16) >> bit & 1 > 0 for bit in range(4))
+    expected = [a & b | c, (a | b) & c, a & b | c & d, (a | b) & c | d, a & b & c | d]
+    np.testing.assert_array_equal(out, [*expected, a & (b | c) | d, b, a & ~b, b, a])
+
+
+@triton.jit
+def sign_unless_zero(x):
+    if x < 0:
+        return -1
+    elif x > 0:
+        return 1
+
+
+def test_the_types_of_results_and_of_loop_variables():
+    @triton.jit
+    def kernel(out, n):
+        known = -5
+        tl.static_assert(sign_unless_zero(known).type == tl.int32)
+        for i in range(n.to(tl.uint32)):
+            tl.store(out + i, (i - 1) * sign_unless_zero(n).to(tl.uint32))
+
+    out = np.zeros(2, np.int64)
+    kernel[(1,)](out, 2)
+    assert out.tolist() == [2**32 - 1, 0]

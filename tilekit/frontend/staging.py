@@ -119,6 +119,9 @@ class Language(ABC):
     # Whether paths may give a variable None and something else, which makes it a `Maybe`.
     merges_none = False
 
+    # Whether a function may return a value on only some paths. On the others it is arbitrary.
+    allows_missing_results = False
+
     # Whether operators treat a list as a tuple of the same items.
     lists_are_tuples = False
 
@@ -141,6 +144,10 @@ class Language(ABC):
     @abstractmethod
     def range_bounds(self, start: object, stop: object, step: object) -> tuple[Value, Value, Value]:
         """The bounds of a run-time loop, as integer scalars of one dtype."""
+
+    def range_item(self, index: Staged, bounds: Sequence[object]) -> object:
+        """The variable of a loop over `range(*bounds)`, whose index has the loop's own dtype."""
+        return index
 
     @abstractmethod
     def stage(self, number: object) -> Staged:

@@ -70,7 +70,7 @@ class KernelParam:
         text = annotation if isinstance(annotation, str) else ""
         self.is_constexpr = annotation is constexpr or "constexpr" in text
         self.is_const = annotation is const or bool(re.search(r"\bconst\b", text))
-        self.dtype = _annotated_dtype(annotation)
+        self.dtype = annotated_dtype(annotation)
 
     @property
     def rule(self) -> Rule:
@@ -88,13 +88,13 @@ def kernel_params(
     return [KernelParam(num, each, unspecialized, unaligned) for num, each in enumerate(declared)]
 
 
-def _annotated_dtype(annotation: Any) -> dtypes.dtype | None:
+def annotated_dtype(annotation: Any) -> dtypes.dtype | None:
     """The type that an annotation such as `tl.int64`, "i64" or "*fp16" names, if any."""
     if isinstance(annotation, dtypes.dtype):
         return annotation
     text = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
     if pointer := re.fullmatch(r"\*(.+)|(.+)\*|.*pointer_type\((.+)\)", text):
-        element = _annotated_dtype(pointer[pointer.lastindex or 0])
+        element = annotated_dtype(pointer[pointer.lastindex or 0])
         return element and dtypes.pointer_type(element)
     name = text.rpartition(".")[2]
     name = re.sub(r"^(?:i|(u))(?=\d)", r"\1int", _ALIASES.get(name, name))
@@ -119,6 +119,8 @@ def with_bounds(value: Any) -> Any:
         value = copy.copy(value)
         value.base = with_bounds(value.base)
         return value
+    if isinstance(value, MockTensor):
+        return Bounded(value, 0, 0)
     view = read_pointer(value)
     return value if view is None else Bounded(value, view.offset, view.shape[0] - view.offset)
 
@@ -162,8 +164,8 @@ class TritonArguments(Arguments):
         if isinstance(value, tuple) and not hasattr(value, "_fields"):
             value = tuple(value)  # Such as a `torch.Size`.
         if isinstance(value, MockTensor):
-            self.arrays[path] = self._views_by_id[id(value)] = PointerView(0, int32, (0,), (1,))
-            return ArrayType(triton_dtype(value.dtype).ir, int32, VECTOR_BYTES, (), ())
+            view = PointerView(0, int32, (0,), (1,), element=triton_dtype(value.dtype).ir)
+            return self._read_pointer(path, value, view)
         return super()._read(path, rule, value)
 
     def _read_leaf(self, path: str, rule: Rule, value: Any) -> ArgumentType:
@@ -176,6 +178,10 @@ class TritonArguments(Arguments):
                 raise UsageTypeError("a kernel cannot take a list", hint="pass a tuple")
             return _constant_type(path, value)
         _check_pointer(view)
+        return self._read_pointer(path, value, view)
+
+    def _read_pointer(self, path: str, value: Any, view: PointerView) -> ArrayType:
+        param = self._params[path.partition(".")[0]]
         self.arrays[path] = self._views_by_id[id(value)] = view
         specializes = self._specialize and not param.do_not_specialize_on_alignment
         is_aligned = specializes and view.address % VECTOR_BYTES == 0

@@ -178,6 +178,10 @@ class JITFunction(KernelInterface):
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.fn, follow_wrapped=False)
 
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return self.signature
+
     @functools.cached_property
     def params(self) -> list[KernelParam]:
         return kernel_params(self.fn, self.do_not_specialize, self.do_not_specialize_on_alignment)

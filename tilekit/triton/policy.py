@@ -26,6 +26,7 @@ from tilekit.triton.language.aggregates import UserAggregate, constexpr_type, tu
 from tilekit.triton.language.casts import stored_as
 from tilekit.triton.language.constants import unwrapped
 from tilekit.triton.language.dtypes import FROM_IR, pointer_type
+from tilekit.triton.language.promotion import common_integer
 from tilekit.triton.language.shapes import full
 from tilekit.triton.language.tensors import Pointer, integer_scalar, numbers_of, tensor, to_tensor
 
@@ -126,7 +127,7 @@ class TritonLanguage(Language):
     model = "tile"
     array_type = staticmethod(_array)
     overrides = _OVERRIDES | printing.OVERRIDES
-    has_eager_logic = lists_are_tuples = True
+    allows_missing_results = has_eager_logic = lists_are_tuples = True
 
     def __init__(self, num_warps: int = 4):
         self.num_warps = num_warps  # What the launch asked for, which a kernel can read.
@@ -183,6 +184,10 @@ class TritonLanguage(Language):
         is_narrow = all(x.dtype is int32 or x.dtype.bitwidth < 32 for x in bounds)
         first, last, stride = (converted(x, int32 if is_narrow else int64) for x in bounds)
         return first, last, stride
+
+    def range_item(self, index: Staged, bounds: Sequence[object]) -> object:
+        dtype = functools.reduce(common_integer, [numbers_of(each).dtype for each in bounds])
+        return tensor(converted(numbers_of(index), dtype))
 
     def common(self, name: str, values: Sequence[object]) -> Callable[[object], Staged]:
         staged = [value for value in values if isinstance(value, Staged)]

@@ -17,21 +17,28 @@ from tilekit.frontend.bytecode.blocks import BasicBlock, reverse_postorder
 from tilekit.frontend.bytecode.decoding import decode
 from tilekit.frontend.bytecode.instructions import CONTROL, Instruction, Opcode
 from tilekit.frontend.bytecode.pytest_asserts import PYTEST_MODULE, restore_assertions
-from tilekit.frontend.bytecode.short_circuits import gather_conditions, mark_logic_joins
+from tilekit.frontend.bytecode.short_circuits import (
+    gather_conditions,
+    mark_logic_joins,
+    unthread_logic,
+)
 
 
-def entry_block(code: CodeType) -> BasicBlock:
+def entry_block(code: CodeType, eager_logic: bool = False) -> BasicBlock:
+    """With `eager_logic`, each `and` and `or` hands its value to the one around it."""
     # Code objects from different files can be equal, and each holds its nested functions' code.
-    return _build_graph(code, code.co_filename)
+    return _build_graph(code, code.co_filename, eager_logic)
 
 
 @functools.lru_cache(maxsize=256)
-def _build_graph(code: CodeType, file: str) -> BasicBlock:
+def _build_graph(code: CodeType, file: str, eager_logic: bool) -> BasicBlock:
     first = decode(code)
     if PYTEST_MODULE in code.co_names:
         restore_assertions(first)
     for instruction in reverse_postorder(first):
         instruction.successors = [_past_jumps(each) for each in instruction.successors]
+    if eager_logic:
+        unthread_logic(first)
     # Under `-X no_debug_ranges`, copies cannot be told from look-alikes on one line.
     has_columns = any(column is not None for _, _, column, _ in code.co_positions())
     entry = _split_into_blocks(_merge_copies(first) if has_columns else first)

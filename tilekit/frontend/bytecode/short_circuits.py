@@ -7,6 +7,7 @@ need: X flows into the shared block, so the tests simply nest.
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 
 from tilekit.frontend.bytecode.blocks import BasicBlock, reverse_postorder
@@ -36,6 +37,56 @@ def mark_logic_joins(blocks: list[BasicBlock]) -> None:
                 for successor in operand.successors
                 if block.offset < successor.offset < join.offset and successor not in operands
             ]
+
+
+def unthread_logic(first: Instruction) -> None:
+    """In `a and b or c`, send a false `a` to the test of the `or`, and not straight on to `c`.
+
+    Some CPython releases take that shortcut, which hides that `a` is an operand.
+    """
+    instructions = sorted(reverse_postorder(first), key=lambda each: each.offset)
+    copies = {each.successors[0]: each for each in instructions if _begins_test(each)}
+    # Where an operand of an `and` or `or` begins, with the side that leads there: that one's test.
+    tests: dict[tuple[Instruction, int], Instruction] = {}
+    for branch in reversed([each for each in instructions if each.opcode is Opcode.BRANCH]):
+        for side in range(2):
+            if (test := tests.get((branch.successors[side], side))) is None:
+                continue
+            branch.successors[side] = test
+            if branch not in copies:
+                # The instruction itself becomes the copy, since others lead to it.
+                copy, branch = branch, dataclasses.replace(branch)
+                copy.opcode, copy.argument, copy.successors = Opcode.COPY, 1, [branch]
+                copies[branch], rest = copy, [branch.successors[1 - side]]
+                pop = Instruction(Opcode.POP, None, branch.span, branch.offset, rest)
+                branch.successors[1 - side] = pop
+        if branch in copies:
+            side = 1 - _skipping_side(branch)
+            if (pop := branch.successors[side]).opcode is Opcode.POP:
+                tests[pop, side] = tests[pop.successors[0], side] = copies[branch]
+    _nest_skips(sorted(copies, key=lambda branch: branch.offset))
+
+
+def _nest_skips(branches: list[Instruction]) -> None:
+    """In `a and (b or c) or d`, keep a true `b` from skipping past the end of the `and`."""
+    ends: list[Instruction] = []  # Of the `and`s and `or`s around a branch, the innermost last.
+    for branch in branches:
+        ends = [end for end in ends if end.offset > branch.offset and end.successors != [branch]]
+        side = _skipping_side(branch)
+        if ends and _begins_test(ends[-1]) and ends[-1].offset < branch.successors[side].offset:
+            branch.successors[side] = ends[-1]
+        ends.append(branch.successors[side])
+
+
+def _skipping_side(branch: Instruction) -> int:
+    first, second = ((to.opcode is not Opcode.POP, to.offset) for to in branch.successors)
+    return int(second > first)
+
+
+def _begins_test(instruction: Instruction) -> bool:
+    """Whether this copies the left operand of an `and` or `or` for the branch that follows."""
+    is_copy = instruction.opcode is Opcode.COPY and instruction.argument == 1
+    return is_copy and instruction.successors[0].opcode is Opcode.BRANCH
 
 
 def _is_test(block: BasicBlock) -> bool:

@@ -157,7 +157,7 @@ class Tracer(Context):
         return kind(self, function, State(variables, []), self.location if self.frames else None)
 
     def run_to_end(self, frame: Frame) -> object:
-        end = self.run(frame, entry_block(frame.function.code))
+        end = self.run(frame, entry_block(frame.function.code, self.language.has_eager_logic))
         outer = self.outer_cells()
         for key, contents in end.variables.items():
             if isinstance(key, Cell) and key not in outer:

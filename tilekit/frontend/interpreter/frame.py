@@ -14,6 +14,7 @@ from tilekit.frontend.bytecode.structure import SourceLoop, structure_from
 from tilekit.frontend.interpreter.exits import Label
 from tilekit.frontend.interpreter.loops import LoopTracer
 from tilekit.frontend.interpreter.machine import Machine
+from tilekit.frontend.interpreter.merging import CALL_SUFFIX
 from tilekit.frontend.interpreter.static_evaluation import evaluate_static_call
 from tilekit.frontend.limits import MAX_UNROLLED_ITEMS
 from tilekit.frontend.python.iteration import Counted, counted, is_counted, items_of
@@ -43,6 +44,12 @@ def _side_that_passes(block: BasicBlock) -> int | None:
         if loads_error and arm.ends_with(Opcode.RAISE):
             return 1 - side
     return None
+
+
+def _begins_logic(block: BasicBlock) -> bool:
+    """A chain such as `a < b < c` also keeps its condition, but then swaps it with `b`."""
+    is_chain = any(arm.first.opcode is Opcode.SWAP for arm in block.successors)
+    return block.keeps_condition and not is_chain
 
 
 def _as_counted(iterable: object) -> Counted | None:
@@ -82,7 +89,7 @@ class Frame(Machine):
         self.structure = structure_from(entry)
         self.end = Label(self.trace)
         self.trace_from(entry)
-        return self.end.close(self.name_of, f"{self.function.__name__}(...)")
+        return self.end.close(self.name_of, self.function.__name__ + CALL_SUFFIX)
 
     def trace_from(self, start: BasicBlock | None, is_body: bool = False) -> None:
         """Trace `start` and the blocks that it dominates.
@@ -193,9 +200,9 @@ class Frame(Machine):
         if self.trace.language.has_eager_logic:
             if (side := _side_that_passes(block)) is not None:
                 return self.trace_assertion(block, side)
-            if block.keeps_condition and isinstance(self.state.stack[-1], Staged):
+            if _begins_logic(block) and isinstance(self.state.stack[-1], Staged):
                 return self.begin_logic(block)
-        condition = truth(self.pop())
+        condition = self.branch_condition(block)
         if isinstance(condition, bool):
             return self.go_to(block, 0 if condition else 1)
 
@@ -215,6 +222,14 @@ class Frame(Machine):
         self.trace.add(Unreachable())
         return None
 
+    def branch_condition(self, block: BasicBlock) -> bool | Value:
+        value, language = self.pop(), self.trace.language
+        # Even a `return` that a known scalar rules out may be the one to give the result its type.
+        if language.allows_missing_results and self.caller and isinstance(value, Staged):
+            if any(arm.ends_with(Opcode.RETURN) for arm in block.successors):
+                return language.condition(value)
+        return truth(value)
+
     def trace_assertion(self, block: BasicBlock, passing: int) -> BasicBlock | None:
         def message() -> object:
             self.run_instructions(block.successors[1 - passing])
@@ -227,7 +242,8 @@ class Frame(Machine):
     def begin_logic(self, block: BasicBlock) -> BasicBlock | None:
         """Go on to the right operand of an `and` or `or`, with the left one waiting beneath it."""
         left, _ = self.pop_many(2)
-        join = max(block.successors, key=lambda successor: successor.offset)
+        # The right operand begins by dropping the left one.
+        join = max(block.successors, key=lambda to: (to.first.opcode is not Opcode.POP, to.offset))
         decisive = join is block.successors[0]
         self.state.stack += [_LeftOperand(left, decisive, join), None]  # The next step pops one.
         return self.go_to(block, int(decisive))

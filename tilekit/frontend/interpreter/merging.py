@@ -25,6 +25,8 @@ from tilekit.frontend.values.progress import Identity
 from tilekit.ir.core import Op, Value
 from tilekit.ir.ops.arithmetic import Constant, constant_of
 
+CALL_SUFFIX = "(...)"  # Messages call the result of `f` "f(...)".
+
 
 def align(
     trace: Context, name: str, values: Sequence[object], paths: Sequence[list[Op]]
@@ -152,7 +154,7 @@ class Join:
                 for state, conversions in zip(states, self.conversions):
                     with self.trace.appending_to(conversions):
                         state.stack[-1] = convert(state.stack[-1])
-        stack = [self._value(operand, column) for column in zip(*(s.stack for s in states))]
+        stack = [self._operand(operand, column) for column in zip(*(s.stack for s in states))]
         variables = {}
         for key in dict.fromkeys(key for state in states for key in state.variables):
             values = [state.variables.get(key, UNBOUND) for state in states]
@@ -165,16 +167,25 @@ class Join:
     def operands(self, path: int) -> tuple[Value, ...]:
         return tuple(column[path] for column in self.results)
 
+    def _operand(self, name: str, values: Sequence[object]) -> object:
+        is_result = name.endswith(CALL_SUFFIX) and self.trace.language.allows_missing_results
+        return self._value(name, self._filled(values, None) if is_result else values)
+
     def _variable(self, name: str, values: list[object]) -> object:
-        assigned = [value for value in values if value is not UNBOUND]
-        if 0 < len(assigned) < len(values):
-            if not self.trace.language.allows_unassigned:
-                return unassigned(name)
-            for path, conversions in enumerate(self.conversions):
-                if values[path] is UNBOUND:
-                    with self.trace.appending_to(conversions):
-                        values[path] = zeros_like(self.trace, assigned[0])
-        return self._value(name, values)
+        is_partial = 0 < sum(value is UNBOUND for value in values) < len(values)
+        if is_partial and not self.trace.language.allows_unassigned:
+            return unassigned(name)
+        return self._value(name, self._filled(values, UNBOUND))
+
+    def _filled(self, values: Sequence[object], missing: object) -> list[object]:
+        """`values`, with zeros like another path's value in the place of each that is `missing`."""
+        filled = list(values)
+        model = next((value for value in values if value is not missing), missing)
+        for path, conversions in enumerate(self.conversions):
+            if values[path] is missing:
+                with self.trace.appending_to(conversions):
+                    filled[path] = zeros_like(self.trace, model)
+        return filled
 
     def _value(self, name: str, values: Sequence[object]) -> object:
         if all(value is values[0] for value in values):

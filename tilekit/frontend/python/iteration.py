@@ -45,7 +45,7 @@ class Range(Counted):
         return context().language.range_bounds(self.start, self.stop, self.step)
 
     def loop_variable(self, index: Staged) -> object:
-        return index
+        return context().language.range_item(index, (self.start, self.stop, self.step))
 
     def length(self) -> object:
         trace = context()

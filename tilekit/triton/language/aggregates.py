@@ -43,5 +43,8 @@ class tuple_type:
 
     types: tuple[Any, ...]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "types", tuple(self.types))
+
     def __getitem__(self, index: int) -> Any:
         return self.types[index]
