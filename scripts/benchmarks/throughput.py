@@ -16,7 +16,7 @@ from benchmarks.problems import Problem
 from benchmarks.results import COPY, OURS, PADDED, Row
 from benchmarks.workloads import WORKLOADS
 
-_PER_UNIT = {"GB/s": 1e9, "TFLOP/s": 1e12}
+_PER_UNIT = {"GB/s": 1e9, "TFLOP/s": 1e12, "G numbers/s": 1e9}
 _MOST_WORKERS = 16  # Each has a CUDA context.
 _TURN_SECONDS = 0.025
 _TUNING_TURNS, _TUNING_TURN_SECONDS = 2, 0.004
