@@ -171,6 +171,8 @@ class _Generator(SpellingWriter):
             a = self.load(None, (self.matrix_extent(), self.matrix_extent()))
         dtype = a.dtype if a.dtype in ACCUMULATORS else self.choice(list(ACCUMULATORS))
         (rows, depth), columns, wide = a.shape, self.matrix_extent(), ACCUMULATORS[dtype]
+        if dtype == "float64":  # Two operands of 128 x 128 would not fit in shared memory.
+            columns = min(columns, 64)
         a = self.tame(self.cast(a, dtype), 100)
         b = self.tame(self.like(dtype, (depth, columns)), 100)
         start, bound = f"tk.zeros({(rows, columns)}, tk.{wide})", a.bound * b.bound * depth

@@ -92,6 +92,9 @@ class TileAddresses:
             pointer = self.code.advance(pointer, self.code.mul(axis.stride, axis.coordinate(key)))
         return pointer
 
+    def is_padding(self, key: int) -> bool:
+        return self.padding.covers(key)
+
     def inside(self, key: int, wanted: Reg = TRUE) -> Reg:
         """Whether the element is inside the array and not padding, and `wanted` holds."""
         code, checked = self.code, (axis for axis in self.axes if axis.checked)
@@ -111,6 +114,9 @@ class IndexedAddresses:
     def pointer(self, key: int) -> Reg:
         code, offset = self.emit.code, self.emit.fragments[self.op.offsets][key]
         return code.advance(self.emit.scalar(self.op.base), code.mul(offset, self.itemsize))
+
+    def is_padding(self, key: int) -> bool:
+        return False  # The mask leaves it out.
 
     def inside(self, key: int, wanted: Reg = TRUE) -> Reg:
         mask = self.emit.fragments[self.op.mask][key] if self.op.mask else TRUE

@@ -103,7 +103,7 @@ def _copy_vectors(op: Copy, sources: TileAddresses | IndexedAddresses, emit: Emi
     wanted = emit.scalar(op.wanted) if op.wanted else TRUE
     with code.when(emit.is_owner(layout)):
         for key, *_ in groups(layout.registers.table(), op.vector):
-            if isinstance(sources, TileAddresses) and sources.padding.covers(key):
+            if sources.is_padding(key):
                 continue
             mask = sources.inside(key, wanted)
             emit.target.copies.copy(targets[key], sources.pointer(key), size, mask)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tilekit.codegen.addressing import IndexedAddresses, TileAddresses, groups, held_prefix
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
-from tilekit.codegen.llvm import FALSE, TRUE, Reg, register_type
+from tilekit.codegen.llvm import TRUE, Reg, register_type
 from tilekit.codegen.rules.casts import literal
 from tilekit.codegen.target import Memory
 from tilekit.ir.core import Value
@@ -67,7 +67,7 @@ def _read(
     for keys in groups(emit.keys(op.result), held_prefix(op.vector, layout)):
         pointer, mask = places.pointer(keys[0]), code.and_(active, places.inside(keys[0]))
         words = code.pack([fill(key) for key in keys])
-        if mask != FALSE:
+        if not places.is_padding(keys[0]):
             words = _memory(op, emit).load(pointer, mask, words, op.order, op.scope)
         result.update(zip(keys, code.unpack(words, register_type(op.result.dtype))))
     return result
@@ -90,7 +90,7 @@ def _write(
     for keys in groups(emit.keys(tile), held_prefix(op.vector, tile.layout)):
         pointer, mask = places.pointer(keys[0]), code.and_(owner, places.inside(keys[0]))
         words = code.pack([fragment[key] for key in keys])
-        if mask != FALSE:
+        if not places.is_padding(keys[0]):
             _memory(op, emit).store(pointer, mask, words, op.order, op.scope)
 
 
