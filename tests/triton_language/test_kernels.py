@@ -89,7 +89,6 @@ def test_bad_launches():
 
     out = np.zeros(4, np.int32)
     for launch, message in [
-        (lambda: fill[(1,)](out, 2), "missing 1 required positional argument: 'seed'"),
         (lambda: fill[(1,)](out, 2, 0, num_warp=2), "unexpected keyword argument 'num_warp'"),
         (lambda: fill[(1,)](out, 2, 0, num_warps=3), "power of two"),
         (lambda: fill[(1,)](out, 2, 2**64), "'seed': .* does not fit 64 bits"),
@@ -99,6 +98,24 @@ def test_bad_launches():
     ]:
         with pytest.raises(TileError, match=message):
             launch()
+    with pytest.raises(TypeError, match=r"fill\(\) missing 1 required positional argument: 'seed'"):
+        fill[(1,)](out, 2)
+
+
+def test_a_program_can_watch_launches(monkeypatch):
+    @triton.jit
+    def kernel(out, callable, num_warps: tl.constexpr):
+        tl.store(out, callable + tl.extra.cuda.num_warps())
+
+    out, seen = np.zeros(1, np.int32), []
+    kernel[lambda named: (named["callable"] - 1,)](out, 2, 8, extern_libs={})
+    assert out == 10
+    monkeypatch.setattr(kernel, "run", lambda *args, grid, warmup: seen.append(grid))
+    kernel[(5,)](out, 2, 8)
+    monkeypatch.undo()
+    kernel.add_pre_run_hook(lambda out, number, warps: seen.append(number))
+    kernel[(1,)](out, 3, 8)
+    assert seen == [(5,), 3] and out == 11
 
 
 @pytest.mark.gpu

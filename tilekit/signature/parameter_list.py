@@ -82,10 +82,16 @@ class ParameterList:
         return binder(self.kernel_name, self.declared, self.names)
 
 
-def binder(name: str, declared: Sequence[inspect.Parameter], result: Any) -> Callable[..., Any]:
+def binder(
+    name: str,
+    declared: Sequence[inspect.Parameter],
+    result: Any,
+    scope: dict[str, Any] | None = None,
+) -> Callable[..., Any]:
     """A function with these parameters, which binds far quicker than `inspect` does.
 
-    It returns nested tuples that have an argument wherever `result` has a parameter's name.
+    It returns nested tuples that have an argument wherever `result` has a parameter's name. In
+    the place of a name there may be any expression, whose globals are in `scope`.
     """
 
     def expression(part: Any) -> str:
@@ -93,7 +99,7 @@ def binder(name: str, declared: Sequence[inspect.Parameter], result: Any) -> Cal
 
     empty = inspect.Parameter.empty
     bare = inspect.Signature([p.replace(default=empty, annotation=empty) for p in declared])
-    function = eval(f"lambda {str(bare)[1:-1]}: {expression(result)}", {})
+    function = eval(f"lambda {str(bare)[1:-1]}: {expression(result)}", scope or {})
     optional = [parameter for parameter in declared if parameter.default is not empty]
     function.__defaults__ = tuple(p.default for p in optional if p.kind != p.KEYWORD_ONLY)
     function.__kwdefaults__ = {p.name: p.default for p in optional if p.kind == p.KEYWORD_ONLY}

@@ -46,6 +46,7 @@ __all__ = [
 ]
 
 join_graphs(KernelInterface, torch_hooks.subscript)
+join_graphs(JITFunction, torch_hooks.subscript)
 
 
 @functools.cache

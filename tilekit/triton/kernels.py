@@ -19,7 +19,7 @@ from tilekit.runtime.arguments.reading import Arguments
 from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.dispatcher import Dialect, Dispatcher
 from tilekit.runtime.launchable import Selection, by_id
-from tilekit.signature.parameter_list import Rule, binder
+from tilekit.signature.parameter_list import Rule
 from tilekit.signature.types import Signature
 from tilekit.triton.arguments import (
     TYPING,
@@ -32,7 +32,8 @@ from tilekit.triton.arguments import (
 )
 from tilekit.triton.handles import KernelHandle, Specialization, specialization
 from tilekit.triton.host_values import MockTensor
-from tilekit.triton.launch_options import DEFAULT_OPTIONS, LAUNCH_OPTIONS, LaunchOptions
+from tilekit.triton.launch_options import DEFAULT_OPTIONS, LaunchOptions
+from tilekit.triton.launchers import Given, launcher, selector
 from tilekit.triton.policy import TritonLanguage
 from tilekit.triton.resources import check_stages, reporting_resources
 from tilekit.usage_errors import HostCallError, UsageTypeError
@@ -56,8 +57,8 @@ class Variant(Dispatcher):
     ):
         super().__init__(function, **launch.of_compiler() | options)
         self._params, self._launch_options = params or kernel_params(function), launch
-        self._naming = naming
-        self._rest_of_shape = launch.launch_pdl, None, 0, False, True  # See `Configuration.parse`.
+        self._naming, self.is_debug = naming, launch.debug
+        self.rest_of_shape = launch.launch_pdl, None, 0, False, True  # See `Configuration.parse`.
         self.dialect = Dialect(TritonLanguage(launch.num_warps), TYPING)  # type: ignore[misc]
 
     def share_code_with(self, other: Variant) -> None:
@@ -75,11 +76,11 @@ class Variant(Dispatcher):
 
     def start(self, grid: Any, args: Sequence[Any], stream: Any = None) -> KernelHandle:
         """Launch on `grid`. With None, only compile."""
-        if self._launch_options.debug:
+        if self.is_debug:
             args = with_bounds(tuple(args))
         if grid is None:
             return self._handle(self.compile_bound(args, self._launch_options.arch))
-        return self._launch_bound(stream, (grid, *self._rest_of_shape), *args)
+        return self._launch_bound(stream, (grid, *self.rest_of_shape), *args)
 
     def trace(self, signature: Signature, arch: Arch, **overrides: Any) -> Traced:
         traced = super().trace(signature, arch, **overrides)
@@ -151,10 +152,16 @@ class JITFunction(KernelInterface):
         self.do_not_specialize_on_alignment = do_not_specialize_on_alignment or ()
         self.arg_names = list(self.signature.parameters)
         self.pre_run_hooks: list[Callable[..., object]] = []
-        self._variants: dict[tuple[Any, ...], Variant] = {}
+        self._variants = _Variants(self)
 
     def __repr__(self) -> str:
         return f"JITFunction({self.fn.__module__}:{self.fn.__qualname__})"
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        # Programs may replace `run`, to watch launches. Otherwise it is quicker to go round it.
+        if getattr(self.run, "__func__", None) is not _PLAIN_RUN or self.pre_run_hooks:
+            return super().__getitem__(grid)
+        return functools.partial(self._launch, grid)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if (trace := active_trace.get()) is not None:
@@ -205,34 +212,36 @@ class JITFunction(KernelInterface):
         """Launch on `grid`, or with `warmup` only compile."""
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
-        try:
-            args, options = self._bind(*args, **kwargs)
-        except TypeError as error:
-            hint = f"the kernel's parameters are ({', '.join(self.arg_names)})"
-            raise UsageTypeError(str(error), hint=hint) from None
-        variant = self._variants.get(options) or self._add_variant(options)
-        if callable(grid) and not warmup:
-            grid = grid(dict(zip(self.arg_names, args)))
-        return variant.start(None if warmup else grid, args)
-
-    def variant_for(self, /, **named: Any) -> tuple[Variant, Sequence[Any]]:
-        """What a launch with these arguments and options starts, and on which arguments."""
-        args, options = self._bind(**named)
-        return self._variants.get(options) or self._add_variant(options), args
+        if not warmup:
+            return self._launch(grid, *args, **kwargs)
+        variant, bound = self.variant_for(*args, **kwargs)
+        return variant.start(None, bound)
 
     @functools.cached_property
-    def _bind(self) -> Callable[..., tuple[Any, Any]]:
-        """Gives the arguments of a launch and its options. A parameter may also be an option."""
-        keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
-        options = [keyword(n, default=None) for n in LAUNCH_OPTIONS if n not in self.arg_names]
-        declared = [*self.signature.parameters.values(), *options]
-        return binder(self.fn.__name__, declared, (self.arg_names, LaunchOptions._fields))
+    def variant_for(self) -> Callable[..., tuple[Variant, Sequence[Any]]]:
+        """Gives what a launch with some arguments and options starts, and on which arguments."""
+        return selector(self.fn.__name__, self.signature, self._variants)
 
-    def _add_variant(self, given: tuple[Any, ...]) -> Variant:
-        options = LaunchOptions.of(given, debug=bool(self.debug))
-        variant = Variant(self.fn, self.params, options, self._repr)
-        variant.share_code_with(next(iter(self._variants.values()), variant))
-        return self._variants.setdefault(given, variant)
+    @functools.cached_property
+    def _launch(self) -> Callable[..., KernelHandle]:
+        return launcher(self.fn.__name__, self.signature, self._variants)
+
+
+_PLAIN_RUN = JITFunction.run
+
+
+class _Variants(dict[Given, Variant]):
+    """A kernel's variants, by the options that a launch gives. Each is made when first needed."""
+
+    def __init__(self, kernel: JITFunction):
+        self._kernel = kernel
+
+    def __missing__(self, given: Given) -> Variant:
+        kernel = self._kernel
+        options = LaunchOptions.of(dict(given), debug=bool(kernel.debug))
+        variant = Variant(kernel.fn, kernel.params, options, kernel._repr)
+        variant.share_code_with(next(iter(self.values()), variant))
+        return self.setdefault(given, variant)
 
 
 def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tilekit.arch import MOST_THREADS, WARP, Arch
 from tilekit.triton.errors import OutOfResources
-from tilekit.usage_errors import UsageAssertionError, UsageValueError
+from tilekit.usage_errors import UsageAssertionError, UsageTypeError, UsageValueError
 
 # Accepted, and of no effect.
 _IGNORED = (
@@ -31,10 +31,12 @@ class LaunchOptions(NamedTuple):
     arch: str | None = None  # What `warmup` compiles for, such as "sm90".
 
     @staticmethod
-    def of(given: Sequence[Any], debug: bool) -> LaunchOptions:
-        """`given` has a value for each field, or None for its default."""
-        pairs = zip(LaunchOptions._fields, given)
-        options = LaunchOptions(**{name: value for name, value in pairs if value is not None})
+    def of(given: Mapping[str, Any], debug: bool) -> LaunchOptions:
+        """The options for some keywords. None stands for the default."""
+        kept = {name: x for name, x in given.items() if name not in _IGNORED and x is not None}
+        for name in given.keys() - {*LaunchOptions._fields, *_IGNORED}:
+            raise UsageTypeError(f"the launch got an unexpected keyword argument {name!r}")
+        options = LaunchOptions(**kept)
         if options.num_warps < 1 or int(options.num_warps).bit_count() != 1:
             raise UsageAssertionError(f"num_warps must be a power of two, not {options.num_warps}")
         arch = options.arch and re.sub(r"^sm(?=\d)", "sm_", options.arch)
@@ -51,4 +53,3 @@ class LaunchOptions(NamedTuple):
 
 
 DEFAULT_OPTIONS = LaunchOptions()
-LAUNCH_OPTIONS = (*LaunchOptions._fields, *_IGNORED)

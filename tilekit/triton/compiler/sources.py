@@ -63,5 +63,5 @@ def compile(
             param.dtype = dtype
             args.append(MockTensor(dtype.element_ty) if isinstance(dtype, pointer_type) else 0)
     given = {"arch": target and f"sm_{target.arch}", **(options or {})}
-    launch = LaunchOptions.of([*map(given.get, LaunchOptions._fields)], debug=bool(src.fn.debug))
+    launch = LaunchOptions.of(given, debug=bool(src.fn.debug))
     return Variant(src.fn.fn, params, launch).start(None, args)
