@@ -12,7 +12,7 @@ from tilekit.arch import Arch
 from tilekit.ir.parser import parse_kernel
 from tilekit.ir.printer import format_kernel
 from tilekit.passes import contracts
-from tilekit.passes.pipeline import run_passes
+from tilekit.passes.running import run_passes
 
 matrix, vector = np.zeros((256, 256), np.float16), np.zeros(256, np.float16)
 floats, float_vector = matrix.astype(np.float32), vector.astype(np.float32)

@@ -198,3 +198,16 @@ def test_the_signature_that_loses_least_is_chosen(lossy, fitting, value):
     out = np.zeros(1)
     store[1, 1](out, value)
     assert out == value
+
+
+def test_each_branch_keeps_its_own_store():
+    @simt.jit
+    def smooth(x, out):
+        i = simt.grid(1)
+        if 0 < i < x.size - 1:
+            out[i] = x[i - 1] + x[i + 1]
+        elif i < x.size:
+            out[i] = x[i] * x[i]
+
+    x = np.ones(100, np.float32)
+    assert smooth.compile(x, x.copy(), arch="sm_90").ptx.count("st.global") == 2

@@ -1,4 +1,4 @@
-"""The order of the passes."""
+"""The order of a tile kernel's passes."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ from tilekit.ir.core import Kernel
 from tilekit.ir.ops.hardware import Allocate
 from tilekit.ir.ops.rings import Ring
 from tilekit.ir.ops.tiles import Mma
-from tilekit.ir.verifier import verify
 from tilekit.passes.analysis.refusal import Refusal
-from tilekit.passes.contracts import DECLARED_PASSES
 from tilekit.passes.pipelining.batching import batch_loads
 from tilekit.passes.pipelining.copy_rings import copy_by_threads
 from tilekit.passes.pipelining.early_products import start_products_early
@@ -31,17 +29,11 @@ from tilekit.passes.placement.tma_stores import store_by_tma
 from tilekit.passes.prepare.code_size import check_code_size
 from tilekit.passes.prepare.comparisons import settle_comparisons
 from tilekit.passes.prepare.counters import solve_counters
-from tilekit.passes.prepare.failures import stop_after_failures
 from tilekit.passes.prepare.masks import guard_masks
-from tilekit.passes.prepare.padding import pad_tiles
 from tilekit.passes.prepare.simplify import (
-    accumulate_in_products,
-    fuse_multiply_adds,
     hoist_invariants,
-    simplify,
 )
 from tilekit.passes.prepare.strided import recognize_tiles
-from tilekit.passes.prepare.variables import check_constant_accesses, check_constant_size
 from tilekit.passes.prepare.vectors import vectorize
 from tilekit.passes.products.block_size import (
     block_threads,
@@ -52,7 +44,6 @@ from tilekit.passes.products.block_size import (
 from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units, stage_early
 from tilekit.passes.products.large_tiles import halve_large_tiles
 from tilekit.passes.products.transposing import better_transposed, transpose_products
-from tilekit.passes.threads.kernels import prepare_thread_kernel
 from tilekit.passes.warps.multicast import pair_blocks
 from tilekit.passes.warps.promotion import promote_in_parts
 from tilekit.passes.warps.roles import deepen_rings, limit_residency, split_roles
@@ -64,30 +55,7 @@ _EXCHANGE_BYTES = 32 * 1024
 _EXCHANGE_BYTES_WITH_WGMMA = 16 * 1024
 
 
-def pass_names() -> list[str]:
-    return sorted(DECLARED_PASSES)
-
-
-def run_passes(kernel: Kernel, arch: Arch) -> None:
-    """Rewrite what the front end emitted, in place, until it is ready to be lowered."""
-    verify(kernel, "the front end")
-    kernel.stages = frozenset()
-    pad_tiles(kernel)
-    stop_after_failures(kernel)
-    simplify(kernel)
-    if kernel.variables:
-        check_constant_accesses(kernel)
-    check_constant_size(kernel)
-    accumulate_in_products(kernel)
-    fuse_multiply_adds(kernel)
-    if kernel.model == "thread":
-        prepare_thread_kernel(kernel, arch)
-    else:
-        _prepare_tile_kernel(kernel, arch)
-    verify(kernel, "the passes")
-
-
-def _prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
+def prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
     settle_comparisons(kernel)
     halve_large_tiles(kernel)
     check_code_size(kernel, block_threads(kernel))

@@ -11,7 +11,7 @@ from tilekit.ir.ops.variables import VariableAddress
 from tilekit.ir.printer import format_kernel
 from tilekit.passes import contracts
 from tilekit.passes.analysis.aliasing import written_parameters
-from tilekit.passes.pipeline import run_passes
+from tilekit.passes.running import run_passes
 from tilekit.programs import dump
 from tilekit.programs.description import describe_output
 from tilekit.programs.linking import link_for_gpu, link_for_host

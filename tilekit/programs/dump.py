@@ -34,7 +34,7 @@ def _parse(setting: str) -> frozenset[str]:
 
 
 def _check_pass_names(names: frozenset[str]) -> None:
-    from tilekit.passes.pipeline import pass_names  # Slow to import, and a cache hit needs no pass.
+    from tilekit.passes.running import pass_names  # Slow to import, and a cache hit needs no pass.
 
     if unknown := names.difference(pass_names()):
         message = f"TILEKIT_DUMP names {min(unknown)!r}, which cannot be dumped"

@@ -51,6 +51,7 @@ def _machine(processor: str, ptx_version: int) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     _avoid_quadratic_passes()
+    _keep_branches_apart()
     target = llvm.Target.from_triple(TRIPLE)
     return target.create_target_machine(cpu=processor, features=f"+ptx{ptx_version}", opt=2)
 
@@ -61,6 +62,13 @@ def _avoid_quadratic_passes() -> None:
     llvm.set_option("tilekit", "-enable-poison-reuse-guard=0")
     # Up to this many basic blocks, CodeGenPrepare starts again from the top after many changes.
     llvm.set_option("tilekit", "-cgpp-huge-func=200")
+
+
+@functools.cache
+def _keep_branches_apart() -> None:
+    # LLVM would move the stores that end two branches to where they join. ptxas then computes the
+    # address only after the warp has reconverged, and no longer while the loads are in flight.
+    llvm.set_option("tilekit", "-sink-common-insts=false")
 
 
 def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine, *, fully: bool) -> None:
