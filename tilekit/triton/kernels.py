@@ -111,22 +111,46 @@ class Variant(Dispatcher):
 class KernelInterface:
     """What can be launched as `kernel[grid](...)`: a `jit` function, or a wrapper around one."""
 
-    run: Callable[..., Any]
-
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         kernel = super().__new__(cls)
         by_id[id(kernel)] = kernel
         return kernel
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return functools.partial(self.run, grid=grid, warmup=False)
+        return functools.partial(_launch, self, grid)
 
     def __class_getitem__(cls, item: object) -> type:
         return cls
 
+    def run(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Launch on the keyword `grid`, or if the keyword `warmup` is true only compile."""
+        return self._run(args, kwargs)
+
+    def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """What `run` does. It may change `kwargs`."""
+        raise NotImplementedError
+
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
         """Compile without launching. A torch dtype may stand for a tensor."""
         return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
+
+
+_PLAIN_RUN = KernelInterface.run
+
+
+def run(kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """`kernel.run(*args, **kwargs)`, which may change `kwargs`.
+
+    Unpacking keywords is slow, so it is done only where a program has replaced `run`.
+    """
+    if getattr(kernel.run, "__func__", None) is _PLAIN_RUN:
+        return kernel._run(args, kwargs)
+    return kernel.run(*args, **kwargs)
+
+
+def _launch(kernel: KernelInterface, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+    kwargs["grid"], kwargs["warmup"] = grid, False
+    return run(kernel, args, kwargs)
 
 
 class JITFunction(KernelInterface):
@@ -158,7 +182,6 @@ class JITFunction(KernelInterface):
         return f"JITFunction({self.fn.__module__}:{self.fn.__qualname__})"
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        # Programs may replace `run`, to watch launches. Otherwise it is quicker to go round it.
         if getattr(self.run, "__func__", None) is not _PLAIN_RUN or self.pre_run_hooks:
             return super().__getitem__(grid)
         return functools.partial(self._launch, grid)
@@ -208,8 +231,8 @@ class JITFunction(KernelInterface):
         """Call `hook` with the arguments of each launch, before it starts."""
         self.pre_run_hooks.append(hook)
 
-    def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> KernelHandle:
-        """Launch on `grid`, or with `warmup` only compile."""
+    def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> KernelHandle:
+        grid, warmup = kwargs.pop("grid"), kwargs.pop("warmup", False)
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
         if not warmup:
@@ -225,9 +248,6 @@ class JITFunction(KernelInterface):
     @functools.cached_property
     def _launch(self) -> Callable[..., KernelHandle]:
         return launcher(self.fn.__name__, self.signature, self._variants)
-
-
-_PLAIN_RUN = JITFunction.run
 
 
 class _Variants(dict[Given, Variant]):

@@ -24,7 +24,7 @@ from tilekit.triton.errors import (
     PTXASError,
 )
 from tilekit.triton.host_values import TensorWrapper
-from tilekit.triton.kernels import KernelInterface
+from tilekit.triton.kernels import KernelInterface, run
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
 Hook = Callable[..., Any]
@@ -110,12 +110,16 @@ class Autotuner(KernelInterface):
         """What times a launch. Programs replace it, on one autotuner or on the class."""
         return self._do_bench or self._time
 
-    def run(self, *args: Any, **kwargs: Any) -> Any:
+    def _run(self, args: Sequence[Any], kwargs: Named) -> Any:
         config = self.best_config = self._config_for(args, kwargs)
         settings = config.all_kwargs()
+        if not kwargs.keys().isdisjoint(settings):
+            twice = sorted(kwargs.keys() & settings.keys())
+            raise UsageTypeError(f"both the launch and its configurations set {twice}")
+        kwargs |= settings
         if config.pre_hook:
-            config.pre_hook(dict(zip(self.arg_names, args)) | kwargs | settings)
-        return self.fn.run(*args, **kwargs, **settings)
+            config.pre_hook(dict(zip(self.arg_names, args)) | kwargs)
+        return run(self.fn, args, kwargs)
 
     def warmup(self, *args: Any, **kwargs: Any) -> list[Any]:
         """Compile each configuration that pruning leaves."""
@@ -152,13 +156,13 @@ class Autotuner(KernelInterface):
         named = dict(zip(self.arg_names, args), **kwargs)
         values = [named[name] for name in self.keys if name in named]
         key = *values, *[_dtype_name(x.dtype) for x in named.values() if hasattr(x, "dtype")]
-        if key not in self.cache:
+        if (config := self.cache.get(key)) is None:
             self.nargs = dict(zip(self.arg_names, args))
             try:
-                self.cache[key] = self._choose(key, args, kwargs)
+                config = self.cache[key] = self._choose(key, args, kwargs)
             finally:
                 self.nargs, self._timed = None, {}
-        return self.cache[key]
+        return config
 
     @untraced
     def _choose(self, key: tuple[Any, ...], args: Sequence[Any], kwargs: Named) -> Config:
@@ -249,11 +253,11 @@ class Heuristics(KernelInterface):
     def __init__(self, fn: Any, arg_names: Sequence[str], values: Mapping[str, Hook]):
         self.fn, self.arg_names, self.values = fn, arg_names, values
 
-    def run(self, *args: Any, **kwargs: Any) -> Any:
+    def _run(self, args: Sequence[Any], kwargs: Named) -> Any:
         named = dict(zip(self.arg_names, args), **kwargs)
         for name, function in self.values.items():
             named[name] = kwargs[name] = function(named)
-        return self.fn.run(*args, **kwargs)
+        return run(self.fn, args, kwargs)
 
 
 def _arg_names(fn: Any, decorator: str) -> Sequence[str]:
