@@ -166,9 +166,13 @@ class Writer:
             self.arrays[name] = Array(dtype, "table")
             self.places.append(Place(f"{name}[{{}}, {{}}]", (self.threads, COLUMNS), dtype, False))
         self.steps(self.random.randint(3, 7))
-        for variable in self.complexes[-2:]:
-            self.line(f"{self.element(self.places[3])} += {variable}")
+        self.keep_results()
         return Program(self.lines, self.arrays, self.dtypes, self.blocks, self.threads)
+
+    def keep_results(self):
+        """Store the variables that are about to go out of sight, so that none is dead code."""
+        for variable in self.reals[-1:] + self.complexes[-2:]:
+            self.line(f"{self.element(self.places[3])} += {variable}")
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -189,6 +193,7 @@ class Writer:
         visible = self.places[:], self.reals[:], self.complexes[:]
         self.depth += 1
         yield
+        self.keep_results()
         self.depth -= 1
         self.places, self.reals, self.complexes = visible
 

@@ -12,6 +12,7 @@ from tilekit.errors import TileCompilerExecutionError
 from tilekit.options import Options
 from tilekit.targets.llvm_context import Context
 from tilekit.targets.nvptx.assembly import TRIPLE
+from tilekit.targets.nvptx.narrow_stores import protect_narrow_stores
 from tilekit.targets.nvptx.target import INLINE_PTX_MARK
 
 # Instructions that need a later PTX version than their architecture does, and that version.
@@ -43,7 +44,7 @@ def compile_ptx(text: str, arch: Arch, options: Options, least_version: int = 0)
         # A thread kernel is scalar code as its author wrote it. A tile kernel is already optimized.
         has_tile_kernel = '"nvvm.maxntid"' in text  # Only a tile kernel fixes its block size.
         _optimize(module, machine, fully=options.opt_level > 0 and not has_tile_kernel)
-        return str(module), machine.emit_assembly(module)
+        return str(module), protect_narrow_stores(machine.emit_assembly(module))
 
 
 @functools.cache
