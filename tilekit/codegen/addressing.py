@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tilekit.codegen.emitter import Emitter
-from tilekit.codegen.llvm import FALSE, TRUE, Reg, bit_width, i64
+from tilekit.codegen.llvm import FALSE, TRUE, Reg, bit_width, i32, i64
 from tilekit.ir.core import Value
 from tilekit.ir.ops.memory import IndexedAccess, TileAccess
 from tilekit.ir.ops.rings import ROAMING_EXTENT, ROAMING_STRIDES, CopyGathered, Fill, StoreBoxes
@@ -139,7 +139,7 @@ def map_coordinates(op: Fill | StoreBoxes, emit: Emitter) -> list[Reg]:
         address, start = (code.bitcast(emit.scalar(x), "i64") for x in (array.base, home))
         for axis in boxes.clipped:
             origin = coordinates[axis]
-            extent, size = wide(array.extents[axis]), op.tile_type.shape[axis]
+            extent, size = emit.scalar(array.extents[axis]), op.tile_type.shape[axis]
             coordinates[axis] = _elements_outside(origin, extent, size, emit)
             stride = code.mul(wide(array.strides[axis]), array.dtype.itemsize)
             shift = code.binary("sub", origin, coordinates[axis])
@@ -153,6 +153,11 @@ def map_coordinates(op: Fill | StoreBoxes, emit: Emitter) -> list[Reg]:
 def _elements_outside(origin: Reg, extent: Reg, size: int, emit: Emitter) -> Reg:
     """How many of `size` elements lie outside an axis, for a tile that is on the grid."""
     code = emit.code
+    if origin.literal == 0 and extent.type == "i32":  # A producer's time is short: keep to 32 bits.
+        inside = code.call("i32", "llvm.smax.i32", extent, i32(0), pure=True)
+        inside = code.call("i32", "llvm.smin.i32", inside, i32(size), pure=True)
+        return code.resize(code.binary("sub", i32(size), inside), "i64", signed=True)
+    extent = code.resize(extent, "i64", signed=True)
     left = code.binary("sub", extent, origin)
     partly = code.select(code.icmp("sge", left, size), i64(0), code.binary("sub", i64(size), left))
     starts_inside = code.and_(code.icmp("sge", origin, 0), code.icmp("slt", origin, extent))

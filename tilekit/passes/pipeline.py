@@ -39,6 +39,7 @@ from tilekit.passes.products.block_size import (
     block_threads,
     consumer_threads,
     fills_multiprocessor,
+    has_brief_products,
     wanted_blocks,
 )
 from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units, stage_early
@@ -79,6 +80,8 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
     suits_wgmma = any(map(WGMMA.fits, products)) or products and better_transposed(kernel)
     schedules = {"wgmma": _with_wgmma} if arch.has_wgmma and suits_wgmma else {}
     schedules |= {"pipelining": _with_prefetch} if products else {}
+    if is_brief := has_brief_products(kernel):
+        schedules = {}
     for name, schedule in schedules.items():
         attempt = kernel.copy()
         try:
@@ -93,9 +96,8 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
             return
     kernel.threads = block_threads(kernel)
     choose_units(kernel, arch, kernel.threads, PORTABLE_UNITS)
-    # A kernel with products gets here only if pipelining failed, as a rule for lack of room, so it
-    # can spare none for early loads.
-    if not products:
+    # Where pipelining failed, as a rule for lack of room, none can be spared for early loads.
+    if is_brief or not products:
         batch_loads(kernel, kernel.threads)
         load_ahead(kernel, kernel.threads)
     # ptxas saves registers for a second resident block by issuing loads one at a time. Tell it when

@@ -36,6 +36,7 @@ from tilekit.triton.launch_options import DEFAULT_OPTIONS, LaunchOptions
 from tilekit.triton.launchers import Given, launcher, selector
 from tilekit.triton.policy import TritonLanguage
 from tilekit.triton.resources import check_stages, reporting_resources
+from tilekit.triton.warps import follow_num_warps
 from tilekit.usage_errors import HostCallError, UsageTypeError
 
 Naming = Callable[[Specialization], str]
@@ -85,6 +86,7 @@ class Variant(Dispatcher):
     def trace(self, signature: Signature, arch: Arch, **overrides: Any) -> Traced:
         traced = super().trace(signature, arch, **overrides)
         check_stages(traced.kernel, arch)
+        follow_num_warps(traced.kernel, self._launch_options.num_warps)
         if self._naming:
             traced.kernel.name = self._naming(specialization(self.parameters, signature))
         return traced

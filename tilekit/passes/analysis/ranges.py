@@ -14,7 +14,17 @@ from typing import NamedTuple
 from tilekit.arch import BLOCK_LIMITS, GRID_LIMITS, WARP
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.modes import FLOORING, Predicate
-from tilekit.ir.ops.arithmetic import Assume, Binary, Cast, Compare, Constant, Iota, Select, Unary
+from tilekit.ir.ops.arithmetic import (
+    Assume,
+    Binary,
+    Cast,
+    Compare,
+    Constant,
+    Iota,
+    Select,
+    Unary,
+    constant_of,
+)
 from tilekit.ir.ops.control import AnyLoop, Block, BlockCount, BlockId, Exit, For, If, Loop, Yield
 from tilekit.ir.ops.recursion import Recursive
 from tilekit.ir.ops.thread_memory import SMALL_ARRAY
@@ -49,6 +59,7 @@ _ANYTHING = Range(-(2**64), 2**64)  # The range of a float, a pointer or an unkn
 # How many terms of its condition a branch looks at, and how many ranges it inherits from outer
 # branches. Knowing less is always safe, and the limits keep the time linear.
 _MOST_TERMS, _MOST_FACTS = 64, 128
+_MOST_BRIEF_TRIPS = 4
 # Widening: a carried value's bound that grows jumps to the next of these, so a loop settles fast.
 _LOWS = (0, -(2**31), -(2**62), _ANYTHING.low)
 _HIGHS = (2**31 - 1, 2**62, _ANYTHING.high)
@@ -208,6 +219,14 @@ class Ranges:
         if x.low + gap <= y.high:  # Otherwise the branch is never taken.
             known[lesser] = Range(x.low, min(x.high, y.high - gap))
             known[greater] = Range(max(y.low, x.low + gap), y.high)
+
+
+def is_brief(loop: Op, ranges: Ranges) -> bool:
+    """Whether a loop runs too few times for a pipeline to fill."""
+    if not isinstance(loop, For):
+        return False
+    (low, high), step = ranges.of(loop.index), abs(constant_of(loop.step) or 1)
+    return high - low < _MOST_BRIEF_TRIPS * step
 
 
 def _widened(value: Value, before: Range, after: Range) -> Range:

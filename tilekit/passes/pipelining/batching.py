@@ -11,11 +11,13 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.control import AnyLoop, For, Yield
+from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.types import int32, int64
 from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.early_loads import can_prefetch, repeat_for
 from tilekit.passes.analysis.liveness import remove_dead_code
+from tilekit.passes.analysis.ranges import Ranges
 from tilekit.passes.analysis.rewriting import rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.load_ahead import STREAMING_REGISTERS, registers_per_thread
@@ -24,6 +26,7 @@ from tilekit.passes.prepare.code_size import thread_operations
 _BATCH_SIZES = (8, 4)
 _MOST_OPERATIONS = 1024  # For one thread in one batch.
 _MOST_LOOPS = 16
+_GREATEST_INDEX = 2**62 - 1  # The distance between two such fits an int64.
 
 
 @kernel_pass(before={Stage.LAYOUTS})
@@ -31,8 +34,8 @@ def batch_loads(kernel: Kernel, threads: int) -> None:
     """Put an unrolled copy before each suitable loop, which is left to run the remainder."""
     if not 0 < len(loops := kernel.body.find(For)) <= _MOST_LOOPS:
         return
-    aliasing = Aliasing(kernel)
-    plans = {loop: _plan(loop, aliasing, threads) for loop in loops}
+    aliasing, ranges = Aliasing(kernel), Ranges(kernel)
+    plans = {loop: _plan(loop, aliasing, ranges, threads) for loop in loops}
 
     def unroll(loop: Op, builder: Builder) -> Sequence[Value] | None:
         if not isinstance(loop, For) or not (plan := plans[loop]):
@@ -48,12 +51,20 @@ def batch_loads(kernel: Kernel, threads: int) -> None:
     remove_dead_code(kernel)
 
 
-def _plan(loop: For, aliasing: Aliasing, threads: int) -> tuple[list[Op], int] | None:
+def _plan(
+    loop: For, aliasing: Aliasing, ranges: Ranges, threads: int
+) -> tuple[list[Op], int] | None:
     """The loads to issue together, and for how many iterations."""
     step = constant_of(loop.step) or 0
-    if loop.index.dtype is not int32 or not 0 < step <= int32.bounds[1] // max(_BATCH_SIZES):
+    if loop.index.dtype not in (int32, int64) or not 0 < step <= int32.bounds[1] // max(
+        _BATCH_SIZES
+    ):
         return None
-    if any(isinstance(op, AnyLoop) or op.foreign or op.is_ordered for op in loop.body.walk()):
+    if any(abs(bound) > _GREATEST_INDEX for x in (loop.start, loop.stop) for bound in ranges.of(x)):
+        return None
+    if any(
+        isinstance(op, AnyLoop | Product) or op.foreign or op.is_ordered for op in loop.body.walk()
+    ):
         return None
     work = thread_operations(loop.body, threads).total()
     if not (sizes := [size for size in _BATCH_SIZES if size * work <= _MOST_OPERATIONS]):
@@ -71,7 +82,7 @@ def _batches(loop: For, loads: list[Op], size: int, builder: Builder) -> For:
     start, stop, span = (builder.cast(x, int64) for x in (loop.start, loop.stop, stride))
     count = builder.binary("floordiv", builder.binary("sub", stop, start), span)
     distance = builder.binary("mul", builder.binary("max", count, 0), span)
-    last = builder.cast(builder.binary("add", start, distance), int32)
+    last = builder.cast(builder.binary("add", start, distance), loop.index.dtype)
 
     with builder.region(*(argument.type for argument in loop.body.arguments)) as body:
         first, *carried = body.arguments

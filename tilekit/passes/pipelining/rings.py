@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
-from tilekit.ir.ops.control import For
+from tilekit.ir.ops.control import AnyLoop, For
 from tilekit.ir.ops.hardware import Allocate, Product, ReadShared, WriteShared
 from tilekit.ir.ops.memory import Gather, TileRead
 from tilekit.ir.ops.rings import (
@@ -35,13 +35,14 @@ from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.coalescing import contiguous_axis
 from tilekit.passes.analysis.liveness import Flow, Slice
 from tilekit.passes.analysis.operands import origins, rounds_as_tma_does
+from tilekit.passes.analysis.ranges import Ranges, is_brief
 from tilekit.passes.analysis.refusal import Refusal
 from tilekit.passes.analysis.rewriting import replace_uses
 from tilekit.passes.products.choose import SWIZZLE_ALIGNMENT
 
 MOST_STAGES = 8
 _ROOMY_STAGES = 3  # A load that feeds no product gets a ring only if this many stages still fit.
-_MOST_SIDE_LOADS = 4
+_MOST_SIDE_LOADS = 8
 _LEAST_SIDE_BYTES = 64  # A smaller load is not worth a slot.
 _MOST_RINGS = 64  # Bounds the compile time, since planning a ring scans the whole kernel.
 _DETOUR = ", but passes through registers on its way to mma"
@@ -155,6 +156,11 @@ class RingMaker(ABC):
         These matter little to speed, so a refusal gets no remark.
         """
         looped = {self.flow.parent[load] for load in chosen if self.is_in_innermost_loop(load)}
+        # Around brief loops, the work on a tile is soon done, and it is the outer loop that streams.
+        ranges = Ranges(self.kernel)
+        for outer in {loop for load in chosen for loop in self.flow.loops(load)} - looped:
+            if all(is_brief(loop, ranges) for loop in outer.regions[0].find(AnyLoop)):
+                looped.add(outer)
         beside = [op for op in self.loads() if self.flow.parent[op] in looped and op not in feeding]
         large = [op for op in beside if op.result.type.nbytes >= _LEAST_SIDE_BYTES]
         for load in list(filter(self.applies_to, large))[:_MOST_SIDE_LOADS]:

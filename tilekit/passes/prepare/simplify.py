@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.arithmetic import Binary, Cast, Fma, Unary, constant_of
-from tilekit.ir.ops.control import AnyLoop, Block, For, If
+from tilekit.ir.ops.control import AnyLoop, Block, For, If, Yield
 from tilekit.ir.ops.tiles import Mma
 from tilekit.ir.types import TileType, float64
 from tilekit.passes.analysis.liveness import remove_dead_code
-from tilekit.passes.analysis.rewriting import Structure, rewrite, split_invariants
+from tilekit.passes.analysis.rewriting import Structure, replace_uses, rewrite, split_invariants
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.prepare.while_loops import count_while_loops
 
@@ -26,7 +26,21 @@ _ROUNDED_PRODUCT = (
 def simplify(kernel: Kernel) -> None:
     """Give loops their plainest form, compute each pure value once, and drop what nothing needs."""
     count_while_loops(kernel)
+    rewrite(kernel.body, _inline_single_trip)
     merge_duplicates(kernel)
+
+
+def _inline_single_trip(op: Op, builder: Builder) -> Sequence[Value] | None:
+    """A loop over the tiles of one tile would get the buffers of a pipeline that never fills."""
+    if not isinstance(op, For) or not isinstance(op.body.ops[-1], Yield):
+        return None
+    start, stop, step = map(constant_of, (op.start, op.stop, op.step))
+    if start is None or stop is None or step is None or not start < stop <= start + step:
+        return None
+    replace_uses(op.body, dict(zip(op.body.arguments, [op.start, *op.initial])))
+    *ops, last = op.body.ops
+    builder.ops += ops
+    return last.operands
 
 
 def merge_duplicates(kernel: Kernel) -> None:
@@ -106,7 +120,7 @@ def _is_rounded_product(value: Value) -> bool:
 
 @kernel_pass(needs={Stage.SIMPLIFIED}, before={Stage.UNITS})
 def accumulate_in_products(kernel: Kernel) -> None:
-    """Turn a loop's `total + mma(a, b, 0)` into `mma(a, b, total)`: half the registers."""
+    """Turn a running `total + mma(a, b, 0)` into `mma(a, b, total)`: half the registers."""
     structure = Structure(kernel.body)
     yields = [[loop.body.ops[-1]] for loop in kernel.body.find(For)]
 
@@ -119,10 +133,11 @@ def accumulate_in_products(kernel: Kernel) -> None:
     def absorb(op: Op, builder: Builder) -> list[Value] | None:
         if not isinstance(op, Binary) or op.function != "add" or op.rounding or op.flush:
             return None
-        if structure.users[op.result] not in yields:
-            return None
         for term, addend in ((op.y, op.x), (op.x, op.y)):
             product = term.producer
+            is_total = isinstance(addend.producer, Mma | For) or constant_of(addend) == 0
+            if not is_total and structure.users[op.result] not in yields:
+                continue
             if isinstance(product, Mma) and can_absorb(product, op):
                 builder.location = product.location
                 return [builder.emit(replace(product, accumulator=addend))]

@@ -8,7 +8,9 @@ from collections import defaultdict
 from tilekit.arch import MOST_THREADS, WARP, WARPGROUP
 from tilekit.ir.core import Kernel, Op
 from tilekit.ir.ops.hardware import Product
+from tilekit.ir.ops.control import Yield
 from tilekit.ir.ops.tiles import Mma
+from tilekit.passes.analysis.ranges import Ranges, is_brief
 from tilekit.passes.analysis.rewriting import Structure
 from tilekit.passes.prepare.code_size import fits_code_limit
 from tilekit.passes.products.choose import PORTABLE_UNITS, first_that_fits
@@ -19,6 +21,7 @@ _ELEMENTS_PER_THREAD = 16
 _LEAST_ELEMENTS_PER_THREAD = 4
 _ACCUMULATORS_PER_THREAD = 128
 _MOST_HINTED_ELEMENTS = 1024
+_MOST_BRIEF_ELEMENTS = 1024
 _MOST_ACCUMULATORS_PER_THREAD = 160
 _MOST_SUMS_PER_THREAD = 192
 _REGISTERS_BESIDE_SUMS = 40
@@ -39,6 +42,8 @@ def block_threads(kernel: Kernel) -> int:
         return hinted
     least = _clamp(largest // _LEAST_ELEMENTS_PER_THREAD, WARP, WARPGROUP)
     products = kernel.body.find(Mma)
+    if has_brief_products(kernel):
+        return _clamp(largest // _ELEMENTS_PER_THREAD, WARP, WARPGROUP)
     if not products:
         return _clamp(largest // _ELEMENTS_PER_THREAD, least, MOST_THREADS)
     sizes = [
@@ -47,6 +52,18 @@ def block_threads(kernel: Kernel) -> int:
     ]
     live = sum(sorted(sizes)[-2:])
     return _clamp(live // _ACCUMULATORS_PER_THREAD, least, _MOST_MMA_THREADS)
+
+
+def has_brief_products(kernel: Kernel) -> bool:
+    """Whether there are products, all of them small and none in a loop of more than a few trips.
+
+    No pipeline would fill. Many blocks of a warp or two hide the latency, and need few barriers.
+    """
+    products = kernel.body.find(Mma)
+    if not products or any(op.result.type.size > _MOST_BRIEF_ELEMENTS for op in products):
+        return False
+    ranges, structure = Ranges(kernel), Structure(kernel.body)
+    return all(is_brief(loop, ranges) for op in products for loop in structure.loops(op))
 
 
 def fills_multiprocessor(kernel: Kernel) -> bool:
@@ -81,11 +98,25 @@ def wanted_blocks(kernel: Kernel, consumers: int) -> int:
     return max(1, min(kernel.options.occupancy or 1, warps // (consumers // WARP + 1)))
 
 
+def _most_live_sums(kernel: Kernel) -> int:
+    """The most elements of products' results that wait for their users at any one time."""
+    structure = Structure(kernel.body)
+    position, lives = {op: n for n, op in enumerate(structure.parent)}, []
+    for op in kernel.body.find(Mma):
+        first: Op = op
+        users = structure.users[op.result]
+        if users and isinstance(users[-1], Yield) and (outer := structure.parent[users[-1]]):
+            first, users = outer, structure.users[outer.results[users[-1].values.index(op.result)]]
+        last = max(map(position.__getitem__, users), default=position[op])
+        lives.append((range(position[first], last), op.result.type.size))
+    return max((sum(n for life, n in lives if at.start in life) for at, _ in lives), default=0)
+
+
 def consumer_threads(kernel: Kernel) -> int:
     """The threads that run wgmma: two warpgroups if both get rows, or if one lacks registers."""
     products = [op for op in kernel.body.find(Mma) if WGMMA.fits(op)]
     sizes = [op.result.type.size * (2 if WGMMA.adds_outside(op) else 1) for op in products]
-    live = sum(sorted(sizes)[-2:]) // WARPGROUP
+    live = max(sum(sorted(sizes)[-2:]), _most_live_sums(kernel)) // WARPGROUP
     wants_second_block = (kernel.options.occupancy or 1) > 1
     if wants_second_block and len(products) == 1 and live <= _ACCUMULATORS_PER_THREAD:
         return WARPGROUP  # Leaves room for the second block that `occupancy` asks for.

@@ -6,6 +6,8 @@ arithmetic that they depend on. So it runs ahead of the consumers as far as the 
 
 from __future__ import annotations
 
+from collections import Counter
+
 from tilekit.arch import WARP, WARPGROUP, blocks_that_fit, shared_share
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Region
@@ -113,6 +115,10 @@ def deepen_rings(kernel: Kernel, consumers: int, shared_limit: int) -> None:
                 store.slots, staging.size = 2 * store.slots, 2 * staging.size
 
     deepen(inner, 4)
+    # Where not every ring can have a second slot, those that are filled most often get one.
+    fills = Counter(fill.queue for fill in kernel.body.find(Fill))
+    for ring in sorted(inner, key=lambda ring: -fills[ring]):
+        deepen([ring], 2)
     widen_stores(2)
     deepen(outer, 2)
     deepen(inner, _MOST_STAGES[consumers])

@@ -12,7 +12,7 @@ from tilekit.ir.modes import Rounding, UnaryFunction
 from tilekit.ir.ops.arithmetic import Binary, Fma, Unary
 from tilekit.ir.types import float32, float64
 from tilekit.language.methods import method_of
-from tilekit.language.operands import converted, reinterpreted
+from tilekit.language.operands import converted, literal, reinterpreted
 from tilekit.signature.dtypes import unsigned_like
 from tilekit.triton.language import arithmetic
 from tilekit.triton.language.casts import cast
@@ -91,11 +91,15 @@ def sigmoid(x: Any) -> tensor:
     given = _floats(x, "sigmoid")
     trace, negated = current(), current().emit(Unary("neg", _widened(given)))
     if negated.dtype is float32:  # Adding 1 loses a subnormal power anyway.
-        power = trace.emit(Unary("exp", negated, "approx", True))
+        divisor = trace.binary("add", trace.emit(Unary("exp", negated, "approx", True)), 1.0)
+        # It is at least 1, so its reciprocal needs none of the scaling of a full division.
+        quotient = trace.emit(
+            Binary("div", literal(1, float32, given.shape), divisor, "approx", True)
+        )
     else:
-        power = trace.emit(Unary("exp", negated))
-    quotient = arithmetic.true_divide(1.0, tensor(trace.binary("add", power, 1.0)))
-    return tensor(converted(quotient.value, given.dtype))
+        divisor = trace.binary("add", trace.emit(Unary("exp", negated)), 1.0)
+        quotient = arithmetic.true_divide(1.0, tensor(divisor)).value
+    return tensor(converted(quotient, given.dtype))
 
 
 @builtin
