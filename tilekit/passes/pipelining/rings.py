@@ -156,7 +156,7 @@ class RingMaker(ABC):
         These matter little to speed, so a refusal gets no remark.
         """
         looped = {self.flow.parent[load] for load in chosen if self.is_in_innermost_loop(load)}
-        # Around brief loops, the work on a tile is soon done, and it is the outer loop that streams.
+        # Around brief loops a tile is soon done, and it is the outer loop that streams.
         ranges = Ranges(self.kernel)
         for outer in {loop for load in chosen for loop in self.flow.loops(load)} - looped:
             if all(is_brief(loop, ranges) for loop in outer.regions[0].find(AnyLoop)):

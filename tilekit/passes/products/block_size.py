@@ -7,8 +7,8 @@ from collections import defaultdict
 
 from tilekit.arch import MOST_THREADS, WARP, WARPGROUP
 from tilekit.ir.core import Kernel, Op
-from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.control import Yield
+from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.tiles import Mma
 from tilekit.passes.analysis.ranges import Ranges, is_brief
 from tilekit.passes.analysis.rewriting import Structure
