@@ -92,11 +92,15 @@ def test_a_tuned_launch_stays_in_a_compiled_graph():
     torch = pytest.importorskip("torch")
     kernel = tuned([triton.Config({"BLOCK": block}) for block in (16, 32)])
 
+    class Layer:
+        kernel = accumulate
+
     def step(x, total):
         before = total + 1
         kernel[grid](x + 1, total, len(x), DTYPE=tl.float16)
+        Layer().kernel[(1,)](x, total, len(x), 64, TWICE=False)
         return before, total + 1
 
     x = torch.arange(40.0, device="cuda" if runs_on_gpu() else "cpu")
     before, after = torch.compile(step, fullgraph=True, backend="aot_eager")(x, x * 0)
-    assert (before == 1).all() and torch.equal(after, 2 * x + 3)
+    assert (before == 1).all() and torch.equal(after, 3 * x + 3)

@@ -45,7 +45,9 @@ __all__ = [
     "tools",
 ]
 
-join_graphs(KernelInterface, torch_hooks.subscript)
+for _kind in (KernelInterface, *KernelInterface.__subclasses__()):
+    if "__getitem__" in vars(_kind):
+        join_graphs(_kind, torch_hooks.subscript)
 join_graphs(JITFunction, torch_hooks.subscript)
 
 

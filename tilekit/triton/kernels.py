@@ -6,7 +6,7 @@ import functools
 import inspect
 import textwrap
 from collections.abc import Callable, Collection, Sequence
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any, Self
 
 from tilekit.arch import Arch
@@ -195,9 +195,6 @@ class JITFunction(KernelInterface):
         raise HostCallError(
             f"only a kernel can call {name}()", hint=f"launch it as {name}[grid](...)"
         )
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
 
     def __deepcopy__(self, memo: object) -> JITFunction:
         return self

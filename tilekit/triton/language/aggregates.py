@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+from types import MethodType
 from typing import Any
 
 from tilekit.errors import TileTypeError
@@ -20,12 +21,27 @@ class UserAggregate(Aggregate):
         object.__setattr__(self, name, unwrapped(value))
 
 
+class _Method:
+    """Binds a `jit` function to instances. In any other class it stays a kernel to launch."""
+
+    def __init__(self, function: Any):
+        self._function = function
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self._function if instance is None else MethodType(self._function, instance)
+
+
 def _aggregate(cls: type) -> type:
     """Let kernels make and carry instances of a class, whose annotations name its fields.
 
     Its `__init__` runs as plain Python while the kernel compiles.
     """
-    namespace = {"__annotations__": inspect.get_annotations(cls), "__module__": cls.__module__}
+    namespace: dict[str, Any] = {
+        "__annotations__": inspect.get_annotations(cls),
+        "__module__": cls.__module__,
+    }
+    members = inspect.getmembers_static(cls, lambda member: hasattr(member, "py_func"))
+    namespace |= {name: _Method(function) for name, function in members}
     derived = type(cls.__name__, (UserAggregate, cls), namespace)
     return dataclasses.dataclass(derived, init="__init__" not in vars(cls), repr=False, eq=False)
 
