@@ -168,3 +168,40 @@ def test_a_block_pointer_may_have_a_negative_extent_or_leave_an_unchecked_axis()
     x, out = np.arange(16, dtype=np.int32), np.ones(16, np.int32)
     kernel[(1,)](x, out, -2)
     assert out.tolist() == [0] * 8 + list(range(4, 12))
+
+
+def test_an_int64_loop_loads_in_batches_and_num_warps_has_two_outcomes():
+    @triton.jit
+    def kernel(x, out, rows, COLUMNS: tl.constexpr):
+        columns, total = tl.arange(0, COLUMNS), tl.zeros((COLUMNS,), tl.int32)
+        for row in range(tl.program_id(0).to(tl.int64), rows):
+            total = 3 * total + tl.load(x + row * COLUMNS + columns)
+        tl.store(out + columns, total)
+
+    x, out = integers((11, 64), np.int32), np.zeros(64, np.int32)
+    assert "iterations at a time" in remarks(kernel[(1,)](x, out, 11, 64))
+    assert_array_equal(out, 3 ** np.arange(11)[::-1] @ x)
+    compiled = [
+        kernel.warmup(x, out, 2, 4096, grid=(1,), num_warps=n).compiled for n in (1, 4, 8, 32)
+    ]
+    assert compiled[0] is compiled[1] and compiled[2] is compiled[3]
+    assert ["threads=128" in each.lowered_ir for each in compiled] == [True, True, False, False]
+
+
+def test_a_chunk_at_a_time_has_all_of_its_loads_under_way_early():
+    @triton.jit
+    def kernel(x, gates, residual, out):
+        rows = tl.program_id(0) * 64 + tl.arange(0, 64)
+        tile, total = rows[:, None] * 128 + tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+        for part in range(2):
+            total += tl.dot(block := tl.load(x + tile + part * 64), tl.trans(block))
+        gate = tl.load(gates + rows * 3)
+        tl.store(out + tile, total * gate[:, None] + tl.load(residual + tile))
+
+    x, residual = (integers((192, 128), np.float16, seed=seed) for seed in range(2))
+    gates, out = integers((192, 3), np.float32), np.zeros((192, 128), np.float32)
+    kernel[(3,)](x, gates, residual, out)
+    squares = np.concatenate([exact(chunk, chunk.T) for chunk in np.split(x, 3)])
+    assert_array_equal(out[:, :64], squares * gates[:, :1] + residual[:, :64])
+    said = remarks(for_hopper(kernel, x, gates, residual, out))
+    assert said.count("pipelined by TMA") == 2 and "one iteration ahead" in said

@@ -22,3 +22,32 @@ def test_two_warpgroups_need_rows_for_both_and_no_second_block(rows, occupancy, 
           %d = mma %a, %b, %c
     """
     assert consumer_threads(parse(text)) == threads
+
+
+@pytest.mark.parametrize("trips, threads", [(4, 32), (5, 64)])
+def test_small_products_in_a_brief_loop_get_one_warp(trips, threads):
+    text = f"""
+        tile kernel(%a: float16[16,32], %b: float16[32,16], %c: float32[16,16]):
+          %0: int32 = constant value=0
+          %1: int32 = constant value=1
+          %trips: int32 = constant value={trips}
+          %total = for %0, %trips, %1, [%c]
+            body(%i: int32, %sum: float32[16,16]):
+              %next = mma %a, %b, %sum
+              yield [%next]
+    """
+    assert block_threads(parse(text)) == threads
+
+
+@pytest.mark.parametrize("late, threads", [("%first, %second", 256), ("%partial, %c", 128)])
+def test_sums_that_are_live_together_get_a_second_warpgroup(late, threads):
+    text = f"""
+        tile kernel(%a: float16[64,16], %b: float16[16,128], %c: float32[64,128]):
+          %first = mma %a, %b, %c
+          %second = mma %a, %b, %c
+          %partial = binary %first, %second function=add
+          %third = mma %a, %b, %c
+          %rest = binary {late} function=add
+          %total = binary %rest, %third function=add
+    """
+    assert consumer_threads(parse(text)) == threads
