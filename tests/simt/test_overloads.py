@@ -23,6 +23,13 @@ def test_any_spelling_of_a_signature_finds_its_overload():
     assert (float32[:], float32) not in kernel.overloads
 
 
+def test_a_launch_that_converts_its_numbers_counts_as_the_declared_overload():
+    kernel = simt.jit("void(float32[:], int32)")(fill)
+    kernel[1, 4](np.ones(16, np.float32), 1)
+    assert len(kernel.overloads) == len(kernel.signatures) == 1
+    assert ".entry" in kernel.inspect_asm()[kernel.signatures[0]]
+
+
 def test_a_kernel_compiles_to_ptx():
     ptx, result = simt.compile_ptx(fill, (float32[:], int32), cc=(8, 0))
     assert ".entry fill(" in ptx and ".target sm_80" in ptx and result == simt.void

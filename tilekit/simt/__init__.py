@@ -11,6 +11,7 @@ from tilekit.simt import (
     atomic,  # noqa: F401
     bf16,  # noqa: F401
     cg,  # noqa: F401
+    config,
     cudadrv,
     fp16,  # noqa: F401
     libdevice,  # noqa: F401
@@ -53,7 +54,7 @@ from tilekit.simt.compiler import (
     compile_ptx,
     compile_ptx_for_current_device,
 )
-from tilekit.simt.cudadrv import devicearray
+from tilekit.simt.cudadrv import devicearray, devices, driver, runtime
 from tilekit.simt.cudadrv.error import CudaSupportError
 from tilekit.simt.host.device_arrays import (
     In,
@@ -112,6 +113,7 @@ from tilekit.simt.numbers.vectors import find_vector
 from tilekit.simt.parallel import parallel_for
 from tilekit.simt.positions import blockDim, blockIdx, grid, gridDim, gridsize, threadIdx
 from tilekit.simt.types import CPointer, from_dtype, typeof, void
+from tilekit.simt.unsupported import open_ipc_array, set_memory_manager
 from tilekit.simt.whole.guvectorize import guvectorize
 from tilekit.simt.whole.reduce import Reduce
 from tilekit.simt.whole.vectorize import vectorize
@@ -151,6 +153,7 @@ __all__ = [
     "compile_ptx_for_current_device",
     "complex64",
     "complex128",
+    "config",
     "const",
     "cuda_error",
     "cudadrv",
@@ -162,6 +165,8 @@ __all__ = [
     "device_array",
     "device_array_like",
     "devicearray",
+    "devices",
+    "driver",
     "eq_sync",
     "event",
     "event_elapsed_time",
@@ -204,6 +209,7 @@ __all__ = [
     "match_all_sync",
     "match_any_sync",
     "nanosleep",
+    "open_ipc_array",
     "parallel_for",
     "per_thread_default_stream",
     "pinned",
@@ -217,8 +223,10 @@ __all__ = [
     "random",
     "reduce",
     "require_context",
+    "runtime",
     "select_device",
     "selp",
+    "set_memory_manager",
     "shared",
     "shfl_down_sync",
     "shfl_sync",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tilekit.language.methods import method_of
 from tilekit.runtime.target import current_target
 from tilekit.simt import types
 from tilekit.simt.kernels import DeviceFunction, jit, result_dtype
@@ -68,6 +69,12 @@ def compile_all(pyfunc: Any, sig: Any, **options: Any) -> tuple[list[str], Any]:
 
 
 compile_for_current_device, compile_ptx_for_current_device = compile, compile_ptx
+
+
+@method_of(DeviceFunction)
+def inspect_asm(function: DeviceFunction, signature: Any) -> str:
+    """The PTX of a device function on its own. In a kernel it is inlined."""
+    return compile_ptx(function, signature, device=True)[0]
 
 
 def _device_function(

@@ -12,17 +12,20 @@ from tilekit.simt import types
 from tilekit.simt.host.ndarray import DeviceNDArray
 from tilekit.simt.whole.guvectorize import guvectorize
 from tilekit.simt.whole.vectorize import vectorize
+from tilekit.usage_errors import UsageTypeError
 
 _STAND_IN = "tilekit.simt.numba_names"
 _CUDA_MODULES = {
     "numba.cuda": "tilekit.simt",
-    "numba.cuda.config": f"{_STAND_IN}.config",
     "numba.cuda.core": _STAND_IN,
     "numba.cuda.errors": f"{_STAND_IN}.errors",
+    "numba.cuda.core.config": "tilekit.simt.config",
+    "numba.cuda.extending": f"{_STAND_IN}.extending",
 }
 _OTHER_MODULES = {
     **dict.fromkeys(("numba", "numba.core", "numba.np"), _STAND_IN),
     **dict.fromkeys(("numba.types", "numba.core.types"), types.__name__),
+    **dict.fromkeys(("numba.config", "numba.core.config"), "tilekit.simt.config"),
     "numba.np.numpy_support": types.__name__,
 }
 
@@ -67,6 +70,8 @@ class _UFuncBuilder:
         self._signatures: list[Any] = []
         self._function, self._layout, self._options = function, layout, given["targetoptions"]
         self._decorator = decorator
+        if given.get("writable_args"):
+            raise UsageTypeError("writable_args is not supported for the target 'cuda'")
 
     def add(self, signature: Any) -> None:
         self._signatures.append(signature)

@@ -108,6 +108,10 @@ class ThreadKernel(Overloaded):
         return super()._declare_arguments(signature)
 
 
+class _NotAKernelError(UsageTypeError, RuntimeError):
+    """A device function was launched, for which Numba raises a `RuntimeError`."""
+
+
 class DeviceFunction:
     """A function that only thread kernels can call."""
 
@@ -127,7 +131,7 @@ class DeviceFunction:
 
     def __getitem__(self, configuration: Any) -> NoReturn:
         message = f"{self.py_func.__name__}() is a device function, so it cannot be launched"
-        raise UsageTypeError(message, hint="leave out device=True to make it a kernel")
+        raise _NotAKernelError(message, hint="leave out device=True to make it a kernel")
 
     def inline(self, *args: Any, **kwargs: Any) -> Any:
         """What a call from a kernel means."""

@@ -26,6 +26,7 @@ from tilekit.simt.signatures import (
 from tilekit.usage_errors import UsageTypeError
 
 Declarations = tuple[DeclaredSignature, ...]
+Types = tuple[Any, ...]
 
 REGISTER_FILE, REGISTER_STEP = 65536, 8
 SCHEDULERS = 4  # Each of a multiprocessor's schedulers has its own part of the registers.
@@ -45,6 +46,15 @@ class Overload:
         """Whether all the blocks of a launch run at once."""
         with device.activated() if (device := current_device()) else nullcontext():
             return self._executable(device).program.cooperative
+
+    def inspect_asm(self) -> str:
+        return self.compiled.ptx
+
+    def inspect_llvm(self) -> str:
+        return self.compiled.llvm_ir
+
+    def inspect_sass(self) -> str:
+        return self.compiled.sass
 
     @property
     def regs_per_thread(self) -> int:
@@ -83,26 +93,35 @@ class Overload:
             return driver.call("cuFuncGetAttribute", name, self._executable(device).function)
 
 
-class ByTypes(dict[tuple[Any, ...], Any]):
+class ByTypes(dict[Types, Any]):
     """A dict by argument types, in which any spelling of a signature finds its entry."""
+
+    def __init__(self, chosen: dict[Types, Types], entries: dict[Types, Any]):
+        """`chosen` gives the declared types to which those of a launch were converted."""
+        super().__init__(entries)
+        self._chosen = chosen
 
     def __getitem__(self, signature: Any) -> Any:
         if signature not in self:
             raise KeyError(signature)
-        return super().__getitem__(_key_of(signature))
+        return super().__getitem__(self._key_of(signature))
 
     def get(self, signature: Any, default: Any = None) -> Any:
         return self[signature] if signature in self else default
 
     def __contains__(self, signature: object) -> bool:
-        return _key_of(signature) in self.keys()
+        return self._key_of(signature) in self.keys()
+
+    def _key_of(self, signature: Any) -> Any:
+        try:
+            return parse_signature(signature).parameters.items
+        except UsageTypeError:  # It may be an item of a kernel's `signatures`.
+            types = _types_of(signature) if isinstance(signature, tuple) else ()
+            return self._chosen.get(types, types or None)
 
 
-def _key_of(signature: Any) -> Any:
-    try:
-        return parse_signature(signature).parameters.items
-    except UsageTypeError:
-        return tuple(map(declared_for, signature)) if isinstance(signature, tuple) else None
+def _types_of(signature: Signature) -> Types:
+    return tuple(map(declared_for, signature))
 
 
 class Overloaded(Dispatcher):
@@ -116,14 +135,15 @@ class Overloaded(Dispatcher):
     def __init__(self, function: Any, /, declared: Declarations = (), **options: Any):
         super().__init__(function, **options)
         self.declared, self.__name__ = declared, function.__name__
-        self._chosen: dict[Signature, DeclaredSignature] = {}
+        self._chosen: dict[Types, Types] = {}
 
     def _declare_arguments(self, signature: Signature) -> dict[str, Any]:
         arguments = super()._declare_arguments(signature)
         if not self.declared:
             return arguments
         given = tuple(arguments.values())
-        declared = self._chosen[signature] = choose(self.declared, self.__name__, given)
+        declared = choose(self.declared, self.__name__, given)
+        self._chosen[_types_of(signature)] = declared.parameters.items
         return dict(zip(arguments, declared.parameters.convert(given)))
 
     @property
@@ -135,14 +155,13 @@ class Overloaded(Dispatcher):
     def overloads(self) -> ByTypes:
         """The latest code for each combination of types, which is compiled if it is declared."""
         for declared in self.declared:
-            if declared not in map(self._chosen.get, self.signatures):
+            if declared.parameters.items not in self._compiled_overloads():
                 self.compile_bound(sample_of(declared.parameters))
-        overloads = ByTypes()
-        for signature, compiled in self._by_signature().items():
-            chosen = self._chosen.get(signature)
-            key = chosen.parameters.items if chosen else tuple(map(declared_for, signature))
-            overloads[key] = Overload(compiled)
-        return overloads
+        return ByTypes(self._chosen, self._compiled_overloads())
+
+    def _compiled_overloads(self) -> dict[Types, Overload]:
+        pairs = ((_types_of(key), compiled) for key, compiled in self._by_signature().items())
+        return {self._chosen.get(types, types): Overload(compiled) for types, compiled in pairs}
 
     def inspect_asm(self, signature: Any = None) -> Any:
         """The PTX."""
@@ -187,7 +206,8 @@ class Overloaded(Dispatcher):
             return getattr(Overload(self._by_signature()[signature]), attribute)
         if signature is not None:
             return getattr(self.overloads[signature], attribute)
-        return ByTypes({types: getattr(each, attribute) for types, each in self.overloads.items()})
+        answers = {types: getattr(each, attribute) for types, each in self.overloads.items()}
+        return ByTypes(self._chosen, answers)
 
     def _amount(self, attribute: str, signature: Any) -> Any:
         """As in Numba, a specialized kernel gives its one number, and no dict."""

@@ -160,3 +160,16 @@ def test_a_captured_array_cannot_be_written():
 
     with pytest.raises(tk.TileTypeError, match="pass it as an argument"):
         run_alone(kernel, np.ones(1))
+
+
+def test_a_declared_array_has_the_alignment_that_it_asks_for():
+    @simt.jit
+    def addresses(out):
+        out[0] = simt.shared.array(3, np.uint8).ctypes.data
+        out[1] = simt.shared.array(3, np.uint8, alignment=256).ctypes.data
+        out[2] = simt.shared.array(0, np.uint8, alignment=256).ctypes.data
+        out[3] = simt.local.array(3, np.uint8, alignment=256).ctypes.data
+
+    out = np.zeros(4, np.uint64)
+    addresses[1, 1, 0, 8](out)
+    assert not (out % 256).any() and len(set(out)) == 4

@@ -22,6 +22,11 @@ def test_devices_and_contexts():
         simt.select_device(len(simt.gpus))
 
 
+def test_a_feature_that_stays_out_is_named():
+    with pytest.raises(NotImplementedError, match="IPC handle is not supported"):
+        simt.device_array(1).get_ipc_handle()
+
+
 @pytest.mark.parametrize("make", [simt.mapped_array, simt.managed_array])
 def test_kernels_use_mapped_and_managed_arrays_in_place(make):
     x = make(8, np.int32)

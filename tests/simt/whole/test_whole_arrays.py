@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tilekit as tk
 from tilekit import simt
 from tilekit.simt import broadcasting
+from tilekit.simt.whole.operands import Axes, merge_axes
 
 RANDOM = np.random.default_rng(0)
 
@@ -44,6 +45,12 @@ def test_wide_accesses_leave_no_element_out(wide):
     assert_allclose(out.copy_to_host(), 2 * x + x[0], rtol=1e-6)
 
 
+def test_axes_follow_the_output_through_memory():
+    column_major, row = Axes((4, 6), (1, 4)), Axes((6,), (1,))
+    assert merge_axes((4, 6), [column_major] * 2) == [Axes((24,), (1,))] * 2
+    assert merge_axes((4, 6), [row, column_major]) == [Axes((6, 1), (1, 1)), Axes((6, 4), (4, 1))]
+
+
 def test_neighbours_are_read_and_written_together(wide):
     root = simt.vectorize(lambda x: math.sqrt(x))
     assert_array_equal(root(np.full(256, 4, np.float32)), 2)
@@ -64,6 +71,16 @@ def test_a_gufunc_loops_over_the_outer_axes():
     shifted, totals = shift(rows, offsets)
     assert_allclose(shifted, rows + offsets[:, None])
     assert_allclose(totals, rows.sum(-1))
+
+
+def test_a_gufunc_reads_its_input_as_it_was_before_the_call():
+    @simt.guvectorize(["void(float64[:], float64[:])"], "(n)->(n)")
+    def reverse(row, out):
+        for i in range(row.size):
+            out[i] = row[-1 - i]
+
+    x = simt.to_device(np.arange(4.0))
+    assert_array_equal(reverse(x, out=x).copy_to_host(), [3, 2, 1, 0])
 
 
 @pytest.mark.parametrize(

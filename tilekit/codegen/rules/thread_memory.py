@@ -39,7 +39,7 @@ def lower_dynamic_shared_bytes(op: DynamicSharedBytes, emit: Emitter) -> Fragmen
 
 @lowers(LocalArray)
 def lower_local_array(op: LocalArray, emit: Emitter) -> Fragment:
-    return {0: emit.code.alloca(f"[{op.size} x i8]", ARRAY_ALIGNMENT)}
+    return {0: emit.code.alloca(f"[{op.size} x i8]", op.alignment)}
 
 
 @lowers(ConstantArray)

@@ -28,6 +28,7 @@ class SharedArray(Op):
 
     size: int
     offset: int | None = None  # A pass chooses it.
+    alignment: int = ARRAY_ALIGNMENT
 
     def result_types(self) -> list[TileType]:
         return [TileType(shared_pointer)]
@@ -46,6 +47,7 @@ class LocalArray(Op):
     """`size` bytes of local memory, which is private to the thread."""
 
     size: int
+    alignment: int = ARRAY_ALIGNMENT
 
     def result_types(self) -> list[TileType]:
         return [TileType(generic_pointer)]

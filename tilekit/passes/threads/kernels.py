@@ -6,7 +6,6 @@ from tilekit.arch import Arch
 from tilekit.errors import TileTypeError, TileValueError
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.thread_memory import (
-    ARRAY_ALIGNMENT,
     LocalArray,
     Promise,
     ReadElement,
@@ -47,7 +46,7 @@ def place_shared_arrays(kernel: Kernel, arch: Arch) -> None:
     """Give each shared array its own bytes. Arrays of dynamic size all start after the others."""
     arrays = kernel.body.find(SharedArray)
     for array in arrays:
-        array.offset = _padded(kernel.shared_bytes)
+        array.offset = _padded(kernel.shared_bytes, array.alignment)
         kernel.shared_bytes = array.offset + array.size
         if kernel.shared_bytes > arch.shared_limit:
             raise TileValueError(
@@ -55,15 +54,17 @@ def place_shared_arrays(kernel: Kernel, arch: Arch) -> None:
                 f"but a block on {arch} has only {arch.shared_limit:,}",
                 array.location,
             )
-    for array in arrays:
-        if not array.size:
-            array.offset = kernel.shared_bytes = _padded(kernel.shared_bytes)
+    dynamic = [array for array in arrays if not array.size]
+    if dynamic:
+        kernel.shared_bytes = _padded(kernel.shared_bytes, max(x.alignment for x in dynamic))
+    for array in dynamic:
+        array.offset = kernel.shared_bytes
 
 
 def _check_local_size(kernel: Kernel) -> None:
     total = 0
     for array in kernel.body.find(LocalArray):
-        total += _padded(array.size)
+        total += _padded(array.size, array.alignment)
         if total > _LOCAL_LIMIT:
             raise TileValueError(
                 f"this array brings the kernel's local memory to {total:,} bytes, "
@@ -73,8 +74,8 @@ def _check_local_size(kernel: Kernel) -> None:
             )
 
 
-def _padded(size: int) -> int:
-    return size + -size % ARRAY_ALIGNMENT
+def _padded(size: int, alignment: int) -> int:
+    return size + -size % alignment
 
 
 @kernel_pass(gives={Stage.INVARIANT_READS})

@@ -24,6 +24,9 @@ from tilekit.language.operands import literal
 from tilekit.runtime.arguments.masks import refuse_masked
 from tilekit.simt.arrays.array import Array
 from tilekit.simt.numbers.scalars import element_dtype, thread_builtin
+from tilekit.usage_errors import UsageValueError
+
+_MOST_ALIGNMENT = 1024  # That of a block's shared memory.
 
 
 class shared:  # noqa: N801
@@ -36,13 +39,15 @@ class shared:  # noqa: N801
 
         The shape 0 stands for all of the dynamic shared memory that the launch asks for.
         """
-        extents, element = _checked_shape(shape, alignment), element_dtype(dtype)
+        extents, element = _checked_shape(shape), element_dtype(dtype)
+        aligned = _checked_alignment(alignment)
         if extents != (0,):
             size = max(math.prod(extents), 1) * element.itemsize
-            return _declared(SharedArray(size), extents, element, "shared")
+            return _declared(SharedArray(size, alignment=aligned), extents, element, "shared")
         trace = current()
         length = trace.binary("floordiv", trace.emit(DynamicSharedBytes()), element.itemsize)
-        return Array.row_major(trace.emit(SharedArray(0)), [length], element, "(shared)")
+        base = trace.emit(SharedArray(0, alignment=aligned))
+        return Array.row_major(base, [length], element, "(shared)")
 
 
 class local:  # noqa: N801
@@ -52,9 +57,9 @@ class local:  # noqa: N801
     @thread_builtin
     def array(shape: Any, dtype: Any, alignment: int | None = None) -> Array:
         """An uninitialized array of a constant shape."""
-        extents, element = _checked_shape(shape, alignment), element_dtype(dtype)
+        extents, element = _checked_shape(shape), element_dtype(dtype)
         size = math.prod(extents) * element.itemsize
-        return _declared(LocalArray(size), extents, element, "local")
+        return _declared(LocalArray(size, _checked_alignment(alignment)), extents, element, "local")
 
 
 class const:  # noqa: N801
@@ -92,11 +97,15 @@ def frozen(array: np.ndarray | np.void) -> Array:
     return _declared(ConstantArray(data), array.shape, dtype, "constant")
 
 
-def _checked_shape(shape: object, alignment: object) -> Shape:
-    if alignment is not None:
-        wanted = constant_int(alignment, "`alignment`")
-        if wanted < 1 or ARRAY_ALIGNMENT % wanted:
-            raise TileValueError(f"`alignment` must divide {ARRAY_ALIGNMENT}, unlike {wanted}")
+def _checked_alignment(alignment: object) -> int:
+    wanted = ARRAY_ALIGNMENT if alignment is None else constant_int(alignment, "`alignment`")
+    if wanted < 1 or _MOST_ALIGNMENT % wanted:
+        message = f"`alignment` must be a power of two up to {_MOST_ALIGNMENT}, not {wanted}"
+        raise UsageValueError(message)
+    return max(wanted, ARRAY_ALIGNMENT)
+
+
+def _checked_shape(shape: object) -> Shape:
     extents = constant_ints(shape, "`shape`")
     if any(extent < 0 for extent in extents):
         raise TileValueError(f"an array cannot have the shape {extents}")

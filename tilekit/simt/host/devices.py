@@ -172,6 +172,10 @@ class DeviceList(Sequence[DeviceInfo]):
     def current(self) -> DeviceInfo:
         return get_current_device()
 
+    @property
+    def lst(self) -> list[DeviceInfo]:
+        return list(self)
+
 
 gpus = DeviceList()
 

@@ -20,6 +20,7 @@ from tilekit.simt.host.allocations import allocator_of
 from tilekit.simt.host.layouts import array_layout, is_dense, order_of, span_of, view_of
 from tilekit.simt.host.streams import Stream, interface_stream, is_available
 from tilekit.simt.numbers.scalars import numpy_dtype
+from tilekit.simt.unsupported import open_ipc_array
 from tilekit.usage_errors import UsageNotImplementedError, UsageTypeError, UsageValueError
 
 
@@ -47,6 +48,8 @@ class DeviceNDArray(DeviceArray):
         layout = array_layout(shape, dtype, strides)
         super().__init__(layout.span, layout.dtype, stream)
         self.shape, self.element_strides = layout.shape, layout.strides
+
+    get_ipc_handle = open_ipc_array  # Both raise.
 
     def _allocate(self, device: Device, size: int) -> int:
         return allocator_of(device).allocate(self, size)

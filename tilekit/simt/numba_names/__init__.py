@@ -7,8 +7,8 @@ from types import FunctionType
 from typing import Any
 
 from tilekit import simt as cuda
-from tilekit.simt import types
-from tilekit.simt.numba_names import config, errors  # noqa: F401
+from tilekit.simt import config, types  # noqa: F401
+from tilekit.simt.numba_names import errors  # noqa: F401
 
 __all__ = [
     *("config", "cuda", "errors", "from_dtype", "guvectorize", "jit", "literal_unroll", "njit"),

@@ -76,7 +76,9 @@ class GUFunc(ArrayFunction):
         for target, dtype in zip(targets, self._dtypes[chosen][self.nin :]):
             if target.dtype != dtype:
                 raise UsageTypeError(f"an output must be an array of {dtype}, not {target.dtype}")
-            arrays[: self.nin] = [apart_from(x, target, call.stream) for x in arrays[: self.nin]]
+            arrays[: self.nin] = [
+                apart_from(x, target, call.stream, elementwise=False) for x in arrays[: self.nin]
+            ]
         if count := math.prod(loop):
             views = self._merged(loop, arrays, self._declared[chosen])
             self._kernels[chosen][-(-count // _BLOCK), _BLOCK, call.stream](views)

@@ -34,6 +34,8 @@ def as_operand(value: Any) -> Operand:
 
 
 def as_output(value: Any) -> Operand:
+    if isinstance(value, tuple) and len(value) == 1:
+        [value] = value
     if not isinstance(value, np.ndarray) and not is_cuda_array(value):
         raise UsageTypeError(f"an output must be an array, not {type(value).__name__}")
     return as_operand(value)
@@ -92,8 +94,9 @@ def broadcast_shape(shapes: Sequence[Shape]) -> Shape:
 def merge_axes(shape: Shape, arrays: Sequence[Axes]) -> list[Axes]:
     """Give arrays that broadcast to `shape` the same, fewest axes, and at least one.
 
-    Neighbouring axes merge where each array steps through them as through one. An axis along which
-    an array is broadcast gets the extent 1.
+    The axes take the order in which the last array, an output, lies in memory. Neighbours merge
+    where each array steps through them as through one. An axis along which an array is broadcast
+    gets the extent 1.
     """
     padded = [
         (0,) * (len(shape) - len(each.shape))
@@ -101,7 +104,7 @@ def merge_axes(shape: Shape, arrays: Sequence[Axes]) -> list[Axes]:
         for each in arrays
     ]
     merged: list[tuple[int, Sequence[int]]] = []  # Each axis's extent, and every array's stride.
-    for extent, strides in zip(shape, zip(*padded)):
+    for extent, strides in sorted(zip(shape, zip(*padded)), key=lambda axis: -abs(axis[1][-1])):
         if merged and all(outer == extent * inner for outer, inner in zip(merged[-1][1], strides)):
             merged[-1] = merged[-1][0] * extent, strides
         elif extent != 1:
@@ -113,12 +116,18 @@ def merge_axes(shape: Shape, arrays: Sequence[Axes]) -> list[Axes]:
     ]
 
 
-def apart_from(array: DeviceNDArray, output: DeviceNDArray, stream: Any) -> DeviceNDArray:
-    """`array`, or a copy of it if a thread's write to `output` could change what another reads."""
-    if array.owns_memory and output.owns_memory:
+def apart_from(
+    array: DeviceNDArray, output: DeviceNDArray, stream: Any, *, elementwise: bool
+) -> DeviceNDArray:
+    """`array`, or a copy of it if a write to `output` could change what is yet to be read.
+
+    An `elementwise` function reads each element before it writes the same one.
+    """
+    if array.owns_memory and output.owns_memory and (elementwise or array is not output):
         return array
     places = [(each.pointer, each.shape, each.strides) for each in (array, output)]
-    if places[0] == places[1] or len(overlapping_runs([view_of(array), view_of(output)])) == 2:
+    is_in_place = elementwise and places[0] == places[1]
+    if is_in_place or len(overlapping_runs([view_of(array), view_of(output)])) == 2:
         return array
     copy = array.allocate_beside(array.shape, array.dtype, stream)
     copy.copy_to_device(array, stream)

@@ -181,7 +181,7 @@ def _argument(operand: Operand, dtype: np.dtype, axes: Axes, target: Any, call: 
         return np.array(operand, dtype)[()]
     if isinstance(operand, np.ndarray):
         return _seen_as(call.upload(operand, dtype), axes)
-    return _seen_as(apart_from(operand, target, call.stream), axes)
+    return _seen_as(apart_from(operand, target, call.stream, elementwise=True), axes)
 
 
 def _elementwise(function: Any, lanes: int) -> Callable[..., None]:

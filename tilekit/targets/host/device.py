@@ -51,9 +51,12 @@ class Device:
         self.machine, self.sites, self.ranges = machine, sites, ranges
         self.threads = (Thread * (machine.cluster * machine.padded_threads))()
         self.blocks = (Block * machine.cluster)()
-        chunks = math.ceil((SHARED_BASE + machine.shared_bytes) / CHUNK)
-        self.shared = np.empty((machine.cluster, chunks, CHUNK), np.uint8)
-        self.write_epochs = np.zeros((machine.cluster, chunks), np.int32)
+        # Each block's part starts at a multiple of `SHARED_BASE`, as on a GPU.
+        size = machine.cluster * SHARED_BASE * (1 + math.ceil(machine.shared_bytes / SHARED_BASE))
+        memory = np.empty(size + SHARED_BASE, np.uint8)
+        aligned = memory[-memory.ctypes.data % SHARED_BASE :][:size]
+        self.shared = aligned.reshape(machine.cluster, -1, CHUNK)
+        self.write_epochs = np.zeros(self.shared.shape[:2], np.int32)
         self.histories = np.zeros((*self.shared.shape, ctypes.sizeof(History)), np.uint8)
         for rank, block in enumerate(self.blocks):
             block.shared = self.shared[rank].ctypes.data
