@@ -312,3 +312,21 @@ def test_a_wide_division_takes_a_short_way_for_small_numbers():
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(out.T, np.divmod(x, y))
     assert "div.u32" in divide.compile(x, y, out).ptx
+
+
+def test_a_whole_power_is_a_few_multiplications():
+    @simt.jit
+    def constant(x):
+        x[0], x[1] = x[0] ** 12, x[1] ** -3
+
+    @simt.jit
+    def variable(x, n):
+        x[simt.grid(1)] **= n[simt.grid(1)]
+
+    x = np.array([-1.1, -1.1], np.float32)
+    constant[1, 1](x)
+    np.testing.assert_allclose(x, [1.1**12, -(1.1**-3)], rtol=1e-6)
+    assert "bra" not in constant.compile(x).ptx
+    x, n = np.full(7, -1.01), np.array([0, 1, 7, -6, 100, 101, -1001])
+    variable[1, 7](x, n)
+    np.testing.assert_allclose(x, (-1.01) ** n, rtol=1e-13)

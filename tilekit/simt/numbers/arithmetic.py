@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tilekit.errors import TileTypeError
-from tilekit.frontend.staging import current
+from tilekit.frontend.staging import current, device_only
 from tilekit.ir.core import Value
 from tilekit.ir.modes import BinaryFunction, Predicate, UnaryFunction
-from tilekit.ir.ops.arithmetic import Binary, Compare, Unary
+from tilekit.ir.ops.arithmetic import Binary, Compare, Unary, constant_of
 from tilekit.ir.types import DType, bool_, float32, float64, int64, uint64
 from tilekit.language.elementwise import evaluate, loose, select
 from tilekit.language.operands import converted
@@ -23,6 +23,8 @@ from tilekit.simt.numbers.scalars import Scalar, dtype_of, operand, promote, uni
 from tilekit.simt.numbers.unsigned import fits_int64
 
 Function = Callable[..., Any]
+
+LARGEST_PRODUCT = 100  # A whole power up to this is computed by multiplying.
 
 
 def folding(on_numbers: Function, on_values: Callable[..., Value]) -> Function:
@@ -84,7 +86,36 @@ def _floor_divide(x: Operand, y: Operand) -> Value:
 
 def _power(x: Operand, y: Operand) -> Value:
     keeps_base = isinstance(x, Value) and x.dtype.is_float and not dtype_of(y).is_float
-    return binary("pow", promote(x) if keeps_base else promote(x, y), x, y)
+    dtype = promote(x) if keeps_base else promote(x, y)
+    if dtype not in (float32, float64) or not dtype_of(y).is_integer:
+        return binary("pow", dtype, x, y)
+    base = Scalar(converted(x, dtype))
+    if isinstance(y, Value) and constant_of(y) is None:
+        return current().call(_power_at_run_time, base, Scalar(y)).value
+    exponent: Any = constant_of(y) if isinstance(y, Value) else y
+    if not 2 < abs(exponent) <= LARGEST_PRODUCT:
+        return binary("pow", dtype, x, y)
+    return _by_squaring(base, int(exponent)).value
+
+
+@device_only
+def _power_at_run_time(x: Any, exponent: Any) -> Any:
+    if exponent > LARGEST_PRODUCT or exponent < -LARGEST_PRODUCT:
+        return x ** x.dtype(exponent)
+    return _by_squaring_in_kernel(x, int(exponent))
+
+
+def _by_squaring(x: Any, exponent: Any) -> Any:
+    """Numba's way to a whole power, which for `r**12` is many times quicker than `pow`."""
+    result, count = x.dtype(1), abs(exponent)
+    while count:
+        if count & 1:
+            result *= x
+        x, count = x * x, count >> 1
+    return x.dtype(1) / result if exponent < 0 else result
+
+
+_by_squaring_in_kernel = device_only(_by_squaring)
 
 
 def _require_integers(symbol: str, *operands: Operand) -> None:

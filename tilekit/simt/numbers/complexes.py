@@ -19,7 +19,7 @@ from tilekit.language.elementwise import select
 from tilekit.language.operands import converted
 from tilekit.language.tile import Tile
 from tilekit.signature.elements import RowDType, complex64, complex128
-from tilekit.simt.numbers.arithmetic import as_float, unary
+from tilekit.simt.numbers.arithmetic import LARGEST_PRODUCT, as_float, unary
 from tilekit.simt.numbers.compounds import UFUNCS, Compound, convert, row_dtype_of
 from tilekit.simt.numbers.scalars import (
     Scalar,
@@ -29,8 +29,6 @@ from tilekit.simt.numbers.scalars import (
     promote,
     without_ops,
 )
-
-_LARGEST_PRODUCT = 100  # As in Python, a whole power up to this is computed by multiplying.
 
 
 class Complex(Compound, kind="complex"):
@@ -149,7 +147,7 @@ def _power(x: object, y: object) -> Any:
     if (dtype := Complex.common_dtype([x, y])) is None:
         return NotImplemented
     base, known = as_complex(x, dtype), unwrap_constant(y)
-    if not isinstance(known, int | float) or known % 1 or abs(known) > _LARGEST_PRODUCT:
+    if not isinstance(known, int | float) or known % 1 or abs(known) > LARGEST_PRODUCT:
         return current().call(_any_power, base, convert(y, dtype))
     result = one = as_complex(1, dtype)
     for position, bit in enumerate(f"{abs(int(known)):b}".lstrip("0")):
@@ -160,7 +158,7 @@ def _power(x: object, y: object) -> Any:
 
 @device_only
 def _any_power(x: Any, y: Any) -> Any:
-    if y.imag == 0 and y.real == math.floor(y.real) and abs(y.real) <= _LARGEST_PRODUCT:
+    if y.imag == 0 and y.real == math.floor(y.real) and abs(y.real) <= LARGEST_PRODUCT:
         result, count = x.dtype(1), int(abs(y.real))
         while count:
             if count & 1:
