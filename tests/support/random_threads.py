@@ -18,6 +18,7 @@ NUMBERS = "? i1 u1 i2 u2 i4 u4 i8 f2 f4 f8 c8 c8 c8 c16 c16".split()
 COPIED_WHOLE = ["S3", "U2", "m8[s]"]
 STORAGE = ["plain", "plain", "gaps", "reversed", "offset", "field"]
 COLUMNS = 3
+MOST_TABLE_ITEM = 512  # Bytes. Constant memory has 64 KiB.
 
 PRELUDE = """\
 def small(x):
@@ -162,7 +163,8 @@ class Writer:
             self.arrays[name] = Array(dtype, self.choice(STORAGE))
             self.places.append(Place(f"{name}[i, {{}}]", (COLUMNS,), dtype))
         if self.chance(0.4):
-            name, dtype = self.fresh("table"), self.choice(elements)
+            fitting = [dtype for dtype in elements if dtype.itemsize <= MOST_TABLE_ITEM]
+            name, dtype = self.fresh("table"), self.choice(fitting)
             self.arrays[name] = Array(dtype, "table")
             self.places.append(Place(f"{name}[{{}}, {{}}]", (self.threads, COLUMNS), dtype, False))
         self.steps(self.random.randint(3, 7))
@@ -322,7 +324,9 @@ class Writer:
         self.line(f"{self.element(place)} {self.choice('+-')}= {self.complex(1)}")
 
     def copy(self):
-        place = self.find(lambda place: place.writable and place.dtype.names)
+        place = self.find(
+            lambda place: place.writable and place.dtype.names and not place.text.isidentifier()
+        )
         fields = [place.dtype[name] for name in place.dtype.names]
         if all(field.kind in "biufc" for field in fields) and self.chance(0.4):
             source = f"({''.join(f'{self.value(field)}, ' for field in fields)})"

@@ -159,7 +159,11 @@ def _from_numpy(numpy: np.dtype, depth: int = 0) -> DType | None:
     fields = list(_fields_of(numpy, depth))
     if not fields or None in fields:
         return None
-    return _record(tuple(fields), numpy.itemsize, numpy.isalignedstruct)
+    # A selection of fields keeps NumPy's mark, but loses the alignment that the mark stands for.
+    widest = max(numpy[name].alignment for name in numpy.names)
+    return _record(
+        tuple(fields), numpy.itemsize, numpy.isalignedstruct and numpy.alignment == widest
+    )
 
 
 def _fields_of(numpy: Any, depth: int) -> Iterator[Field | None]:

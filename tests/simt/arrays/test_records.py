@@ -118,3 +118,15 @@ def test_numpys_mark_of_alignment_is_kept_and_fits_any_signature():
     grow.compile(first, first.copy())[1, 1](first, second)
     grow[1, 1](first, second)
     assert first["size"] == second["size"] == 6
+
+
+def test_an_aligned_record_may_hold_a_selection_of_fields():
+    selection = np.dtype([("a", "u4"), ("b", "f8"), ("c", "f2")], align=True)[["a", "c"]]
+    records = np.ones(1, np.dtype([("tag", "i1"), ("inner", selection)], align=True))
+
+    @simt.jit
+    def kernel(records):
+        records[0].inner.a += 300
+
+    kernel[1, 1](records)
+    assert records.tolist() == [(1, (301, 1.0))]
