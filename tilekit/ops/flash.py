@@ -25,14 +25,16 @@ from tilekit.ops.pieces import ragged_tile_count
 _LARGEST_HEAD = 256
 
 
-def _tiles(q: Array) -> tuple[tuple[int, int], ...]:
+def _tiles(q: Array, dropout: float) -> tuple[tuple[int, int], ...]:
     """The queries and keys in a tile: of the forward pass, the queries' gradient and the keys'."""
     size = q.shape[3]
     if dtype_name(q) == "float32":
         return (32, 32), (32, 32), (32, 32)
+    if size > 128:
+        return (128, 64), (64, 32), (32, 64)
     if size <= 64:
-        return (64, 128), (128, 128), (128, 128)
-    return ((128, 128), (128, 64), (64, 128)) if size <= 128 else ((128, 64), (64, 32), (32, 64))
+        return (128 if dropout else 64, 128), (128, 64), (64, 128)
+    return (128, 128), (128, 64), (32 if dropout else 64, 128)  # Dropout needs registers too.
 
 
 def _grid(x: Array, starts: Array, tile: int) -> tuple[int, int, int]:
@@ -56,7 +58,8 @@ class Attention(Operation):
     dropout: float
 
     def forward(self, q: Array, k: Array, v: Array, starts: Array, seed: Array) -> Any:
-        out, lse, tile = _output(q, starts), empty(q, q.shape[:3], "float32"), _tiles(q)[0]
+        out, lse = _output(q, starts), empty(q, q.shape[:3], "float32")
+        tile = _tiles(q, self.dropout)[0]
         options = lse, starts, self.window, seed, self.dropout
         kernels.attend[_grid(q, starts, tile[0])](
             q, k, v, out, self.scale, self.causal, q.shape[3], *tile, *options
@@ -66,7 +69,7 @@ class Attention(Operation):
     def backward(self, saved: Any, needed: Any, d_out: Array) -> Any:
         q, k, v, out, lse, starts, seed = saved
         d_q, d_k, d_v = [_output(x, starts) for x in (q, k, v)]
-        _, by_query, by_key = _tiles(q)
+        _, by_query, by_key = _tiles(q, self.dropout)
         common = empty_like(lse), self.scale, self.causal, q.shape[3]
         options = lse, starts, self.window, seed, self.dropout
         kernels.query_gradients[_grid(q, starts, by_query[0])](
