@@ -80,7 +80,7 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
     suits_wgmma = any(map(WGMMA.fits, products)) or products and better_transposed(kernel)
     schedules = {"wgmma": _with_wgmma} if arch.has_wgmma and suits_wgmma else {}
     schedules |= {"pipelining": _with_prefetch} if products else {}
-    if is_brief := has_brief_products(kernel):
+    if has_brief_products(kernel):
         schedules = {}
     for name, schedule in schedules.items():
         attempt = kernel.copy()
@@ -96,8 +96,9 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
             return
     kernel.threads = block_threads(kernel)
     choose_units(kernel, arch, kernel.threads, PORTABLE_UNITS)
-    # Where pipelining failed, as a rule for lack of room, none can be spared for early loads.
-    if is_brief or not products:
+    # A kernel with products gets here if they are brief, or if pipelining lacked room. Either way
+    # it can spare none for early loads.
+    if not products:
         batch_loads(kernel, kernel.threads)
         load_ahead(kernel, kernel.threads)
     # ptxas saves registers for a second resident block by issuing loads one at a time. Tell it when

@@ -30,3 +30,18 @@ def test_quotients_and_remainders_are_numpys(dtype):
         assert_array_equal(quotients, x // divisors[:, None])
         assert_array_equal(remainders, x % divisors[:, None])
     assert divide_rows.compile(x, divisors, quotients, remainders).ptx.count("div.u32") == 1
+
+
+def test_a_remainder_in_a_loop_avoids_the_move_that_ptxas_miscompiles():
+    @tk.kernel
+    def rotating(out, n, steps):
+        total = tk.arange(1024, dtype=tk.int32) % n
+        for step in range(steps):
+            total += (step * 32 + tk.arange(1024, dtype=tk.int32)) % n
+        tk.store(out, (0,), total)
+
+    out, at = np.zeros(1024, np.int32), np.arange(1024)
+    rotating[1](out, 80, 5)
+    assert_array_equal(out, at % 80 + sum((step * 32 + at) % 80 for step in range(5)))
+    ptx = rotating.compile(out, 80, 5, arch="sm_90").ptx
+    assert "{_, " not in ptx and "shr.u64 upper" in ptx

@@ -11,7 +11,6 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.control import AnyLoop, For, Yield
-from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.types import int32, int64
 from tilekit.passes.analysis.aliasing import Aliasing
@@ -62,9 +61,7 @@ def _plan(
         return None
     if any(abs(bound) > _GREATEST_INDEX for x in (loop.start, loop.stop) for bound in ranges.of(x)):
         return None
-    if any(
-        isinstance(op, AnyLoop | Product) or op.foreign or op.is_ordered for op in loop.body.walk()
-    ):
+    if any(isinstance(op, AnyLoop) or op.foreign or op.is_ordered for op in loop.body.walk()):
         return None
     work = thread_operations(loop.body, threads).total()
     if not (sizes := [size for size in _BATCH_SIZES if size * work <= _MOST_OPERATIONS]):

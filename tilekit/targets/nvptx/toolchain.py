@@ -24,6 +24,11 @@ _LATER_FEATURES = {
 }
 _NEEDS_SM_90A = re.compile(r"wgmma\.mma_async|setmaxnreg\.|tensormap\.replace")
 
+# ptxas 13 takes this move for the whole of a 64-bit product, and then wrongly merges that with a
+# later multiplication, as in a remainder. It gets the same thing right when it is a shift.
+_UPPER_HALF = re.compile(r"mov\.b64\s+\{_, (%r\d+)\}, (%rd\d+);")
+_BY_SHIFT = r"{ .reg .b64 upper; shr.u64 upper, \2, 32; cvt.u32.u64 \1, upper; }"
+
 
 def compile_ptx(text: str, arch: Arch, options: Options, least_version: int = 0) -> tuple[str, str]:
     """Optimize a module, and give it as LLVM IR and as PTX, of `least_version` or later."""
@@ -44,7 +49,9 @@ def compile_ptx(text: str, arch: Arch, options: Options, least_version: int = 0)
         # A thread kernel is scalar code as its author wrote it. A tile kernel is already optimized.
         has_tile_kernel = '"nvvm.maxntid"' in text  # Only a tile kernel fixes its block size.
         _optimize(module, machine, fully=options.opt_level > 0 and not has_tile_kernel)
-        return str(module), protect_narrow_stores(machine.emit_assembly(module))
+        return str(module), protect_narrow_stores(
+            _UPPER_HALF.sub(_BY_SHIFT, machine.emit_assembly(module))
+        )
 
 
 @functools.cache
