@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 PROGRAM = """
+import importlib.util
 import multiprocessing
 import numba
 import numpy as np
@@ -28,6 +29,8 @@ def fill(out):
     out[cuda.grid(1)] = triangle(cuda.grid(1) + 2)
 
 def work():
+    assert importlib.util.find_spec("numba.cuda.absent") is None
+    assert cuda.jit(triangle, device=True, debug=None, nopython=True).__name__ == "triangle"
     out = cuda.device_array(3, np.float32)
     fill[1, 3](out)
     assert isinstance(out, DeviceNDArray) and numba.typeof(out).ndim == 1

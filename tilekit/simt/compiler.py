@@ -32,7 +32,6 @@ def compile_ptx(
         kind = "device function" if device else "kernel"
         raise UsageNotImplementedError(f"a {kind} cannot have the ABI {abi!r}")
     function, signature = getattr(pyfunc, "py_func", pyfunc), parse_signature(sig)
-    options = {name: value for name, value in options.items() if value is not None}
     arch = f"sm_{cc[0]}{cc[1]}" if cc else str(current_target().arch)
     if device:
         symbol = (abi_info or {}).get("abi_name", function.__name__)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -40,6 +41,8 @@ def install() -> None:
 
     has_numba = importlib.util.find_spec("numba") is not None
     modules = _CUDA_MODULES if has_numba else _CUDA_MODULES | _OTHER_MODULES
+    # numba-cuda's own import hook would recurse without end on a module that tilekit lacks.
+    sys.meta_path[:] = [hook for hook in sys.meta_path if type(hook).__name__ != "NumbaCudaFinder"]
     redirect_imports(modules)
     for name in modules:  # This makes each an attribute of its package.
         importlib.import_module(name)

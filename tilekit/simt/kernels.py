@@ -42,7 +42,7 @@ from tilekit.simt.signatures import (
 from tilekit.usage_errors import LaunchError, UsageTypeError, UsageValueError
 
 # These options of Numba's change no result. Every call is inlined, and every kernel cached.
-_NEEDLESS_OPTIONS = ("cache", "forceinline", "inline", "lto", "shared_memory_carveout")
+_NEEDLESS_OPTIONS = "cache forceinline inline lto nogil nopython shared_memory_carveout".split()
 
 _MOST_REGISTERS = 255
 _CARVEOUTS = ("default", "maxl1", "maxshared", *range(-1, 101))
@@ -175,10 +175,11 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     """
     links = checked_links(options.pop("link", None))
     options = _from_numba(options)
-    is_bare = isinstance(func_or_sig, FunctionType)
+    is_bare = isinstance(getattr(func_or_sig, "py_func", func_or_sig), FunctionType)
     declared = () if is_bare or func_or_sig is None else parse_signatures(func_or_sig)
 
     def decorate(function: Callable[..., Any]) -> Any:
+        function = getattr(function, "py_func", function)  # It may be jitted for the CPU already.
         made = (
             DeviceFunction(function, declared)
             if device
@@ -202,6 +203,9 @@ def _from_numba(given: dict[str, Any]) -> dict[str, Any]:
         expected = "-1 to 100, 'MaxL1', 'MaxShared' or 'default'"
         raise UsageValueError(f"shared_memory_carveout must be {expected}, not {carveout!r}")
     options = {name: value for name, value in given.items() if name not in _NEEDLESS_OPTIONS}
+    options = {name: value for name, value in options.items() if value is not None}
+    if options.pop("boundscheck", False):
+        options["debug"] = True
     if options.pop("opt", True) is False:
         options["opt_level"] = 0
     if isinstance(options.get("fastmath"), set | dict):

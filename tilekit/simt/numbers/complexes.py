@@ -119,7 +119,7 @@ def _subtract(x: Complex, y: Complex) -> Complex:
 
 def _multiply(x: Complex, y: Complex) -> Complex:
     if x.flatten() == y.flatten():  # The two equal products of a square need one multiplication.
-        return _of(x.real * x.real - x.imag * x.imag, (x.real * x.imag) * x.real.dtype.type(2))
+        return _of(x.real * x.real - x.imag * x.imag, (x.real * x.imag) * x.real.dtype(2))
     return _of(x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real)
 
 
