@@ -38,6 +38,17 @@ def test_a_slice_never_leaves_its_array(start, stop, kept):
     assert_array_equal(np.flatnonzero(whole), 4 + start + np.arange(kept))
 
 
+def test_constant_bounds_give_a_constant_shape_and_still_keep_to_the_array():
+    @tk.kernel
+    def fill(x):
+        part = x.slice(1, 1, 7).slice(0, 0, 1)
+        tk.store(part, (0, 0), tk.full(part.shape, part.shape[1], x.dtype))
+
+    whole = np.zeros((1, 8), np.int32)
+    fill[1](whole[:, :4])
+    assert whole.tolist() == [[0, 6, 6, 6, 0, 0, 0, 0]]
+
+
 def test_control_flow_chooses_between_arrays_and_views():
     @tk.kernel
     def choose(x, y, out):

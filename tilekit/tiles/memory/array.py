@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Self
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Staged, current
 from tilekit.ir.core import Value
-from tilekit.ir.ops.arithmetic import Select, Unary
+from tilekit.ir.ops.arithmetic import Select, Unary, constant_of
 from tilekit.ir.ops.memory import Advance
 from tilekit.ir.types import DType, int32, int64
 from tilekit.language.arguments import checked_axis, describe
@@ -30,6 +30,7 @@ class Array(Staged):
     ):
         self.base, self.extents, self.element_strides = base, tuple(shape), tuple(strides)
         self.dtype, self.name = dtype, name
+        self.stated_extents = self.extents  # A slice's may exceed those that accesses keep to.
 
     def flatten(self) -> Sequence[Value]:
         return (self.base, *self.extents, *self.element_strides)
@@ -47,7 +48,7 @@ class Array(Staged):
     @property
     def shape(self) -> tuple[Tile, ...]:
         """The extent of each axis, as scalars of the index dtype."""
-        return tuple(map(Tile, self.extents))
+        return tuple(map(Tile, self.stated_extents))
 
     @property
     def strides(self) -> tuple[Tile, ...]:
@@ -68,7 +69,8 @@ class Array(Staged):
         """The part from `start` up to `stop` along `axis`, in the same memory.
 
         The bounds may be known only at run time. The slice ends where the array does, and is empty
-        if `start` is negative or past `stop`. A debug build reports such bounds.
+        if `start` is negative or past `stop`. A debug build reports such bounds. Between
+        constant bounds `shape` is the constant `stop - start`, even if the array ends sooner.
         """
         trace, along = current(), checked_axis(axis, self.ndim)
         first, last = signed_scalar(start, "`start`"), signed_scalar(stop, "`stop`")
@@ -84,7 +86,11 @@ class Array(Staged):
         base = trace.emit(Advance(self.base, trace.binary("mul", offset, self.dtype.itemsize)))
         extents = list(self.extents)
         extents[along] = _length_inside(first, last, extents[along])
-        return Array(base, extents, self.element_strides, self.dtype, self.name)
+        part = Array(base, extents, self.element_strides, self.dtype, self.name)
+        stated = list(self.stated_extents)
+        stated[along] = _stated_length(first, last, extents[along])
+        part.stated_extents = tuple(stated)
+        return part
 
     def _watch_slice(self, axis: int, start: Value, stop: Value) -> None:
         trace = current()
@@ -105,6 +111,15 @@ class Array(Staged):
     get_raw_memory: Callable[..., Any]
     tiled_view: Callable[..., Any]
     view: Callable[..., Array]
+
+
+def _stated_length(start: Value, stop: Value, length: Value) -> Value:
+    """`length`, or `stop - start` if that alone is a constant, so that it can be a tile's shape."""
+    first, last = constant_of(start), constant_of(stop)
+    if first is None or last is None or constant_of(length) is not None:
+        return length
+    is_valid = 0 <= first <= last <= length.dtype.bounds[1]
+    return current().constant(last - first, length.dtype) if is_valid else length
 
 
 def _length_inside(start: Value, stop: Value, extent: Value) -> Value:
