@@ -61,6 +61,9 @@ def test_a_kernel_compiles_for_a_signature_that_is_spelled_out():
         triton.compile(triton.compiler.ASTSource(fill, {"out": "*i32", "stride": "i32"}))
 
 
+FACTOR = None
+
+
 class Call(NamedTuple):
     function: object
     arguments: tuple
@@ -135,3 +138,17 @@ def test_repeated_launches_follow_their_arguments():
         torch.testing.assert_close(out[4 + step :][:4], x[0] + x[0, 0] + step + 2)
         assert handle.name == "kernel" and out._version == 0
     assert all(variant._replays._state.records for variant in kernel._variants.values())
+
+
+def test_a_changed_global_is_noticed(monkeypatch):
+    @triton.jit
+    def kernel(out):
+        tl.store(out, scaled(out, FACTOR))
+
+    out = np.ones(1, np.int32)
+    for factor in (tl.constexpr(2), 3, tl.constexpr(5)):
+        monkeypatch.setitem(globals(), "FACTOR", factor)
+        kernel[(1,)](out)
+    factor.value = 7
+    kernel[(1,)](out)
+    assert out == 2 * 3 * 5 * 7

@@ -45,9 +45,7 @@ __all__ = [
     "tools",
 ]
 
-for _kind in (KernelInterface, *KernelInterface.__subclasses__()):
-    if "__getitem__" in vars(_kind):
-        join_graphs(_kind, torch_hooks.subscript)
+join_graphs(KernelInterface, torch_hooks.subscript)
 join_graphs(JITFunction, torch_hooks.subscript)
 
 

@@ -76,7 +76,9 @@ class KernelParam:
     def rule(self) -> Rule:
         if self.is_constexpr:
             return Rule(markers=(ConstantAnnotation(),))
-        return Rule(dtype=self.dtype and self.dtype.ir, notes_sign=not self.do_not_specialize)
+        return Rule(
+            dtype=self.dtype.ir if self.dtype else None, notes_sign=not self.do_not_specialize
+        )
 
 
 def kernel_params(

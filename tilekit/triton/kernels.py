@@ -6,7 +6,7 @@ import functools
 import inspect
 import textwrap
 from collections.abc import Callable, Collection, Sequence
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, Self
 
 from tilekit.arch import Arch
@@ -186,7 +186,7 @@ class JITFunction(KernelInterface):
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         if getattr(self.run, "__func__", None) is not _PLAIN_RUN or self.pre_run_hooks:
             return super().__getitem__(grid)
-        return functools.partial(self._launch, grid)
+        return MethodType(self._launch, grid)  # Quicker to make than a partial.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if (trace := active_trace.get()) is not None:

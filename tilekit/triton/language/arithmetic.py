@@ -186,8 +186,8 @@ def _choose_pointers(condition: Value, x: Pointer, y: Pointer) -> Pointer:
 
 def _extreme(function: BinaryFunction, x: object, y: object, propagate_nan: object) -> tensor:
     values = numbers_of(x), numbers_of(y)
-    widened = (tensor(converted(v, float32) if v.dtype is bfloat16 else v) for v in values)
-    left, right = promoted(*widened)
+    first, second = (tensor(converted(v, float32) if v.dtype is bfloat16 else v) for v in values)
+    left, right = promoted(first, second)
     keeps_nan = constant_enum(propagate_nan, PropagateNan, "`propagate_nan`") is PropagateNan.ALL
     if keeps_nan and left.dtype.is_float:
         function = KEEPING_NAN[function]

@@ -40,7 +40,7 @@ def cast(
     elif bitcast:
         if source.dtype.primitive_bitwidth != target.primitive_bitwidth:
             raise TileTypeError(f"{source.dtype} and {target} differ in their numbers of bits")
-        return loaded_as(reinterpreted(*source.flatten(), target.ir), target)
+        return loaded_as(reinterpreted(source.flatten()[0], target.ir), target)
     if target == dtypes.float8e4b15:
         return BiasedFloat8.rounded(source.value)
     if fp_downcast_rounding is None:

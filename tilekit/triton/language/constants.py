@@ -30,8 +30,7 @@ class constexpr(Stageable):
         self.value = unwrapped(value)
 
     def stage(self, name: str | None = None) -> Any:
-        context().dependencies.watch(self.value)
-        return self.value
+        return context().dependencies.read_attribute(self, "value")
 
     def __repr__(self) -> str:
         return f"constexpr[{self.value}]"

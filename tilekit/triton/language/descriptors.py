@@ -106,9 +106,9 @@ class tensor_descriptor(Staged):
             raise TileTypeError(f"rows are gathered by blocks of shape (1, n), unlike in {self!r}")
         if rows.type.rank != 1 or not rows.dtype.is_integer:
             raise TileTypeError(f"`x_offsets` must be integers on one axis, not {x_offsets!r}")
-        columns = run_from(*indices(y_offset, 1, "`y_offset`"), self.block_shape[1], 1, 2)
+        columns = run_from(indices(y_offset, 1, "`y_offset`")[0], self.block_shape[1], 1, 2)
         pointers, inside = self.array.pointers([along_axis(rows, 0, 2), columns], self.axes)
-        return pointers, inside and tensor(inside)
+        return pointers, tensor(inside) if inside else None
 
     atomic_add, atomic_min, atomic_max = _reduction("add"), _reduction("min"), _reduction("max")
     atomic_and, atomic_or, atomic_xor = _reduction("and"), _reduction("or"), _reduction("xor")
