@@ -18,6 +18,7 @@ HEADLINES = (
     "attention, 64",
     "host time of `kernel[grid](...)`, torch",
     "first call",
+    "geometric mean of the",
 )
 COLORS = dict(zip(PEERS, ["#1b6ac9", "#8c8c8c", "#e69f00", "#009e73", "#cc79a7", "#d55e00"]))
 
