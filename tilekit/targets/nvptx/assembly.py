@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from tilekit.arch import Arch
-from tilekit.codegen.llvm import TRUE, Function, Reg
+from tilekit.codegen.llvm import TRUE, Function, Reg, bit_width
 from tilekit.ir.modes import Scope
 
 TRIPLE = "nvptx64-nvidia-cuda"
@@ -35,12 +35,14 @@ class Assembly:
         *operands: int | Reg | Sequence[Reg],
         results: Sequence[Reg | str] = (),
         mask: Reg = TRUE,
+        otherwise: Sequence[Reg] = (),
         pure: bool = False,
     ) -> list[Reg]:
         """Emit `template`, a format string over `operands` and `{results}` or a lone `{result}`.
 
         A sequence of registers becomes a PTX vector. Each of `results` is a type, or a register
-        whose value the instruction starts from and updates in place.
+        whose value the instruction starts from and updates in place. Where `mask` is false, the
+        results are `otherwise`. For constants, LLVM compiles that in linear time, unlike an update.
         """
         types = [result if isinstance(result, str) else result.type for result in results]
         tied = {n: result for n, result in enumerate(results) if isinstance(result, Reg)}
@@ -59,9 +61,14 @@ class Assembly:
         text = template.format(*map(place, operands), results=outputs, result="$0")
         if mask != TRUE:
             text = f"@{place(mask)} {text}"
+            for n, value in enumerate(otherwise):
+                text = f"mov.b{bit_width(value.type)} ${n}, {place(value)}; {text}"
 
         inputs[:0] = tied.values()
-        value = call_assembly(self.code, f'"{text}"', types, list(tied), inputs, pure=pure)
+        early = bool(otherwise) and mask != TRUE
+        value = call_assembly(
+            self.code, f'"{text}"', types, list(tied), inputs, pure=pure, writes_early=early
+        )
         return self.code.fields(value, types) if len(types) > 1 else [value][: len(types)]
 
 
@@ -74,12 +81,15 @@ def call_assembly(
     *,
     pure: bool,
     convergent: bool = True,
+    writes_early: bool = False,
 ) -> Reg:
     """Emit PTX with results of `types`. The first `inputs` initialize the results in `tied`.
 
-    LLVM keeps a warp's lanes together at `convergent` PTX, unless it is `pure`.
+    LLVM keeps a warp's lanes together at `convergent` PTX, unless it is `pure`. PTX that
+    `writes_early` sets a result before it has read all its inputs.
     """
-    constraints = ["=" + _constraint(type) for type in types] + [str(n) for n in tied]
+    constraints = [("=&" if writes_early else "=") + _constraint(type) for type in types]
+    constraints += [str(n) for n in tied]
     constraints += [_constraint(operand.type) for operand in inputs[len(tied) :]]
     constraints += [] if pure else ["~{memory}"]
     returned = "{" + ", ".join(types) + "}" if len(types) > 1 else types[0] if types else "void"

@@ -38,7 +38,9 @@ class TensorCores(Assembly, target.TensorCores):
     ) -> list[Reg]:
         name = f"mma.sync.aligned.{_extents(shape)}.row.col"
         text = f"{name}.{_dtypes(shape)}.{_NAMES[shape.accumulator]}"
-        return self.run(text + " {results}, {0}, {1}, {results};", a, b, results=accumulator)
+        # Were the sum updated in place, LLVM would take time quadratic in a chain of products.
+        sums = [register.type for register in accumulator]
+        return self.run(text + " {results}, {0}, {1}, {2};", a, b, accumulator, results=sums)
 
     def wgmma(
         self,

@@ -12,12 +12,13 @@ from tilekit.errors import TileCompilerExecutionError
 from tilekit.options import Options
 from tilekit.targets.llvm_context import Context
 from tilekit.targets.nvptx.assembly import TRIPLE
+from tilekit.targets.nvptx.long_code import hide_repeated_sums
 from tilekit.targets.nvptx.narrow_stores import protect_narrow_stores
 from tilekit.targets.nvptx.target import INLINE_PTX_MARK
 
 # Instructions that need a later PTX version than their architecture does, and that version.
 _LATER_FEATURES = {
-    re.compile(r"atom\S*\.v\d"): 81,
+    re.compile(r"atom\S*\.v\d|st\.async"): 81,
     re.compile(r"mma\.sync\S*\.e\dm\d|wgmma\S*\.(s8\.u8|u8\.s8)"): 84,
     re.compile(r"tensormap\.replace"): 85,  # Before PTX 8.5, it takes strides in units of 16 bytes.
     re.compile(re.escape(INLINE_PTX_MARK)): 84,
@@ -38,16 +39,16 @@ def compile_ptx(text: str, arch: Arch, options: Options, least_version: int = 0)
     is_specific = arch.has_wgmma and _NEEDS_SM_90A.search(text)
     processor = f"{arch}a" if is_specific else str(arch.nearest_known)
     machine = _machine(processor, max(arch.ptx_version, least_version, *later))
+    has_tile_kernel = '"nvvm.maxntid"' in text  # Only a tile kernel fixes its block size.
     with Context() as context:
         try:
-            module = context.parse(text)
+            module = context.parse(hide_repeated_sums(text) if has_tile_kernel else text)
             module.data_layout = str(machine.target_data)
             module.verify()
         except RuntimeError as error:
             message = f"compiler bug: LLVM refused the code: {error}"
             raise TileCompilerExecutionError(message) from None
         # A thread kernel is scalar code as its author wrote it. A tile kernel is already optimized.
-        has_tile_kernel = '"nvvm.maxntid"' in text  # Only a tile kernel fixes its block size.
         _optimize(module, machine, fully=options.opt_level > 0 and not has_tile_kernel)
         return str(module), protect_narrow_stores(
             _UPPER_HALF.sub(_BY_SHIFT, machine.emit_assembly(module))
