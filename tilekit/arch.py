@@ -10,6 +10,7 @@ from tilekit.errors import TileUnsupportedFeatureError, TileValueError
 WARP = 32
 WARPGROUP = 128
 MOST_THREADS = 1024  # Of a block.
+PORTABLE_CLUSTER = 8  # A kernel must ask the driver before it has more blocks in a cluster.
 BLOCK_LIMITS, GRID_LIMITS = (1024, 1024, 64), (2**31 - 1, 65535, 65535)  # Along each axis.
 
 # The first PTX version in which each architecture has all that tilekit uses on it.
@@ -80,6 +81,16 @@ class Arch(NamedTuple):
     @property
     def has_wgmma(self) -> bool:
         """Whether the TMA and wgmma pipeline applies. Later GPUs have no wgmma."""
+        return self.capability == 90
+
+    @property
+    def largest_cluster(self) -> int:
+        """The most blocks in a cluster. Every GPU that has clusters allows 8, and Hopper 16."""
+        return 1 if self.capability < 90 else 16 if self.capability == 90 else PORTABLE_CLUSTER
+
+    @property
+    def has_large_cache(self) -> bool:
+        """Whether L2 is known to hold what `prefetch` asks for until it is loaded."""
         return self.capability == 90
 
     @property

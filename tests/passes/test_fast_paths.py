@@ -14,6 +14,7 @@ import matmul_variants
 import rms_norm
 import softmax
 import thread_reduction
+import tilekit as tk
 import transpose
 import vector_add
 
@@ -164,3 +165,27 @@ def test_a_streaming_loop_loads_ahead_only_with_registers_to_spare():
 def test_a_reduction_loop_has_four_loads_in_flight(kernel, arguments):
     steps = re.findall(r"\b(LDG|FADD|FFMA)\b", kernel.compile(*arguments, arch="sm_90").sass)
     assert steps[:4] == ["LDG"] * 4
+
+
+@pytest.mark.parametrize("columns, tile, threads", [(781, 1024, 32), (16384, 16384, 512)])
+def test_narrow_or_lone_reductions_take_fewer_warps(columns, tile, threads):
+    assert softmax.softmax.compile(*several(2, 8, columns), tile, arch="sm_90").threads == threads
+
+
+@tk.kernel
+def recurrence(keys, gates, out):
+    state = tk.zeros((128, 8), tk.float32)
+    for t in range(keys.shape[0]):
+        key = tk.load(keys, (t, 0), (1, 128)).reshape((128, 1))
+        state = state * tk.load(gates, (t,), ()) + key * (
+            1 - tk.sum(state * key, axis=0, keepdims=True)
+        )
+        tk.store(out, (t, 0), tk.sum(state, axis=0, keepdims=True))
+
+
+def test_a_recurrence_waits_for_neither_memory_nor_other_warps():
+    arguments = zeros(64, 128), zeros(64), zeros(64, 8, dtype=np.float32)
+    compiled = recurrence.compile(*arguments, arch="sm_90")
+    assert compiled.threads == 128 and compiled.shared_bytes == 0
+    for words in ("iterations at a time", "one iteration ahead"):
+        assert sum(words in remark for remark in compiled.remarks) == 2

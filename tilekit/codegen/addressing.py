@@ -54,6 +54,7 @@ class _Axis(NamedTuple):
     extent: Reg
     stride: Reg  # In bytes.
     checked: bool
+    starts_at_zero: bool
 
 
 class TileAddresses:
@@ -81,7 +82,8 @@ class TileAddresses:
             start = code.add(code.resize(origin, type, signed=True), code.resize(own, type))
             is_whole = origin.literal == 0 and (extent.literal or 0) >= shape[axis]
             extent = code.resize(extent, type, signed=True)
-            self.axes.append(_Axis(coordinate, start, extent, stride, op.checked and not is_whole))
+            checked = op.checked and not is_whole
+            self.axes.append(_Axis(coordinate, start, extent, stride, checked, origin.literal == 0))
         # `own_offset` is the same for every tile, so adding it first lets it move out of loops.
         self.first = code.advance(code.advance(emit.scalar(array.base), own_offset), tile_offset)
 
@@ -99,9 +101,13 @@ class TileAddresses:
         """Whether the element is inside the array and not padding, and `wanted` holds."""
         code, checked = self.code, (axis for axis in self.axes if axis.checked)
         mask = code.and_(wanted, self.padding.is_real(key, self.layout, self.emit))
-        for coordinate, start, extent, *_ in sorted(checked, key=lambda a: bool(a.coordinate(key))):
-            # Unsigned, so that a negative coordinate is outside too.
-            mask = code.and_(mask, code.icmp("ult", code.add(start, coordinate(key)), extent))
+        for axis in sorted(checked, key=lambda axis: bool(axis.coordinate(key))):
+            step = axis.coordinate(key)
+            if axis.starts_at_zero:  # One subtraction then serves all of the thread's elements.
+                fits = code.icmp("sgt", code.binary("sub", axis.extent, axis.start), step)
+            else:  # Unsigned, so that a negative coordinate is outside too.
+                fits = code.icmp("ult", code.add(axis.start, step), axis.extent)
+            mask = code.and_(mask, fits)
         return mask
 
 

@@ -59,6 +59,9 @@ class Emitter:
         self.fragments: dict[Value, Fragment] = {}
         self.state: dict[Any, Any] = {}  # Data that rules share, each under a key that it chooses.
         self.thread = target.threads.special("tid")  # A warp role counts its own threads from 0.
+        if self.kernel.spread > 1:
+            earlier = self.code.mul(target.threads.special("cluster_ctarank"), self.kernel.threads)
+            self.thread = self.code.add(self.thread, earlier)
         self.warp = self.code.binary("lshr", self.thread, LANE_BITS)
         self.role_threads: int | None = None
 
@@ -143,7 +146,11 @@ class Emitter:
 
     def barrier(self) -> None:
         """Wait for all threads that run this code."""
-        self.target.threads.barrier(i32(0 if self.role_threads is None else 1), self.role_threads)
+        threads = self.target.threads
+        if self.kernel.spread > 1:
+            threads.cluster_barrier(orders_memory=True)
+        else:
+            threads.barrier(i32(0 if self.role_threads is None else 1), self.role_threads)
 
     def shuffle(self, mode: ShuffleMode, value: Reg, lane: Reg, members: Reg = ALL_LANES) -> Reg:
         """Shuffle a register of any type."""

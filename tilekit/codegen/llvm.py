@@ -252,12 +252,17 @@ class Function:
         words = []
         for start in range(0, len(elements), count):
             group = elements[start : start + count]
-            word, _ = self._words.get(group[0], (FALSE, 0))
-            unchanged = all(self._words.get(e) == (word, n) for n, e in enumerate(group))
-            if word.type != type or not unchanged:
+            word = self.word_of(group)
+            if word is None or word.type != type:
                 word = self.bitcast(group[0] if count == 1 else self.vector(group), type)
             words.append(word)
         return words
+
+    def word_of(self, elements: Sequence[Reg]) -> Reg | None:
+        """The word that was unpacked to these elements, if there is one."""
+        word, _ = self._words.get(elements[0], (None, 0))
+        unchanged = all(self._words.get(e) == (word, n) for n, e in enumerate(elements))
+        return word if unchanged else None
 
     def unpack(self, words: Sequence[Reg], type: str) -> list[Reg]:
         """The elements of `type` in words that `pack` made."""

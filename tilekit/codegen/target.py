@@ -50,8 +50,8 @@ class Threads(Primitives, ABC):
         """`bar.arrive`."""
 
     @abstractmethod
-    def cluster_barrier(self) -> None:
-        """`barrier.cluster.arrive` and `wait`, which also publishes initialized mbarriers."""
+    def cluster_barrier(self, *, orders_memory: bool = False) -> None:
+        """`barrier.cluster.arrive` and `wait`. It publishes new mbarriers, or else all writes."""
 
     @abstractmethod
     def warp_barrier(self, members: Reg) -> None:
@@ -71,7 +71,10 @@ class Threads(Primitives, ABC):
 
 
 class Memory(Primitives, ABC):
-    """Loads, stores and atomics. Words are integers, aligned to their total of up to 16 bytes."""
+    """Loads, stores and atomics. Words are integers, aligned to their total of up to 16 bytes.
+
+    A weak access that is `evict_first` has the cache operator `.cs`.
+    """
 
     @abstractmethod
     def shared_base(self) -> Reg:
@@ -83,13 +86,29 @@ class Memory(Primitives, ABC):
 
     @abstractmethod
     def load(
-        self, pointer: Reg, mask: Reg, fill: Sequence[Reg], order: Order, scope: Scope
+        self,
+        pointer: Reg,
+        mask: Reg,
+        fill: Sequence[Reg],
+        order: Order,
+        scope: Scope,
+        evict_first: bool = False,
     ) -> list[Reg]:
         """Read as many words as `fill` has from global memory, or give `fill`."""
 
     @abstractmethod
+    def prefetch(self, pointer: Reg, mask: Reg) -> None:
+        """`prefetch.global.L2`."""
+
+    @abstractmethod
     def store(
-        self, pointer: Reg, mask: Reg, words: Sequence[Reg], order: Order, scope: Scope
+        self,
+        pointer: Reg,
+        mask: Reg,
+        words: Sequence[Reg],
+        order: Order,
+        scope: Scope,
+        evict_first: bool = False,
     ) -> None:
         """Write words to global memory."""
 
@@ -150,6 +169,10 @@ class Copies(Primitives, ABC):
     @abstractmethod
     def arrive_expecting(self, mbarrier: Reg, size: int) -> None:
         """`mbarrier.arrive.expect_tx`."""
+
+    @abstractmethod
+    def send(self, address: Reg, word: Reg, mbarrier: Reg, rank: Reg) -> None:
+        """`st.async` of an i32 or i64 to the block of this `rank`, counted by its `mbarrier`."""
 
     @abstractmethod
     def await_phase(self, mbarrier: Reg, parity: Reg) -> None:

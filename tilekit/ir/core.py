@@ -280,7 +280,8 @@ class Kernel:
     every value is a scalar, and each thread has its own.
 
     The launcher passes `parameters`, then `tensor_maps`. A `persistent` kernel also takes the
-    user's grid as three int32, and is launched with just as many blocks as run at once.
+    user's grid as three int32, and is launched with just as many blocks as run at once. Any
+    other is launched with a whole cluster for each block of the user's grid.
     """
 
     name: str
@@ -296,10 +297,15 @@ class Kernel:
     shared_bytes: int = 0
     tensor_maps: list[TensorMap] = field(default_factory=list)
     persistent: bool = False
-    cluster: int = 1  # Blocks in a cluster, along the first axis. More only if `persistent`.
+    cluster: int = 1  # Blocks in a cluster, along the first axis.
     resident_blocks: int = 0  # Blocks that the registers must leave room for on one multiprocessor.
     remarks: list[Remark] = field(default_factory=list)
     stages: frozenset[str] | None = None  # See `passes.contracts`. None outside the pipeline.
+
+    @property
+    def spread(self) -> int:
+        """How many blocks work together as one of the user's."""
+        return 1 if self.persistent else self.cluster
 
     def copy(self) -> Kernel:
         """A kernel with the same parameters, that can be rewritten without changing this one."""

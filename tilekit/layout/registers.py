@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tilekit.layout.linear import LANE_BITS, Layout, LinearMap, axis_bits, log2
+from tilekit.layout.linear import LANE_BITS, Layout, LinearMap, axis_bits, log2, powers
 
 
 def coalesced(order: Sequence[int], vector: int, threads: int) -> Layout:
@@ -34,6 +34,21 @@ def coalesced_like(model: Layout, order: Sequence[int], vector: int) -> Layout:
     count = LANE_BITS - len(first)
     threads = [*first, *others[:count], *warps, *others[count:]]
     return Layout.spread(model.size, 1 << len(model.threads), threads)
+
+
+def for_reducing(shape: Sequence[int], axis: int, threads: int) -> Layout | None:
+    """A layout in which reducing `axis` takes no barrier and the fewest shuffles, if one exists."""
+    size, along = math.prod(shape), axis_bits(shape, axis)
+    across = [bit for bit in powers(1, size) if bit not in along]
+    warp_count = log2(threads) - LANE_BITS
+    if len(across) < warp_count or size < threads:
+        return None
+    lanes, warps = (
+        across[: len(across) - warp_count][:LANE_BITS],
+        across[len(across) - warp_count :],
+    )
+    lanes += along[len(along) - (LANE_BITS - len(lanes)) :]
+    return Layout.spread(size, threads, lanes + warps)
 
 
 def matrix_bits(shape: Sequence[int]) -> tuple[list[int], list[int], list[int]]:

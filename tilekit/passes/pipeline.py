@@ -9,7 +9,6 @@ from tilekit.ir.ops.hardware import Allocate
 from tilekit.ir.ops.rings import Ring
 from tilekit.ir.ops.tiles import Mma
 from tilekit.passes.analysis.refusal import Refusal
-from tilekit.passes.pipelining.batching import batch_loads
 from tilekit.passes.pipelining.copy_rings import copy_by_threads
 from tilekit.passes.pipelining.early_products import start_products_early
 from tilekit.passes.pipelining.load_ahead import load_ahead
@@ -21,7 +20,7 @@ from tilekit.passes.pipelining.tma_rings import fill_by_tma
 from tilekit.passes.pipelining.waits import place_waits
 from tilekit.passes.placement.allocation import allocate_shared
 from tilekit.passes.placement.barriers import place_barriers
-from tilekit.passes.placement.exchanges import expand_exchanges
+from tilekit.passes.placement.exchanges import EXCHANGE_BYTES, expand_exchanges
 from tilekit.passes.placement.layouts import assign_layouts
 from tilekit.passes.placement.losses import remark_on_losses
 from tilekit.passes.placement.rederiving import rederive_conversions
@@ -29,40 +28,43 @@ from tilekit.passes.placement.tma_stores import store_by_tma
 from tilekit.passes.prepare.code_size import check_code_size
 from tilekit.passes.prepare.comparisons import settle_comparisons
 from tilekit.passes.prepare.counters import solve_counters
+from tilekit.passes.prepare.interleaving import join_neighbours
 from tilekit.passes.prepare.masks import guard_masks
 from tilekit.passes.prepare.simplify import (
     hoist_invariants,
 )
+from tilekit.passes.prepare.single_iterations import inline_single_iterations
 from tilekit.passes.prepare.strided import recognize_tiles
 from tilekit.passes.prepare.vectors import vectorize
 from tilekit.passes.products.block_size import (
     block_threads,
     consumer_threads,
-    fills_multiprocessor,
     has_brief_products,
+    note_lone_block,
     wanted_blocks,
 )
 from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units, stage_early
 from tilekit.passes.products.large_tiles import halve_large_tiles
 from tilekit.passes.products.transposing import better_transposed, transpose_products
+from tilekit.passes.streaming import schedule_streaming
 from tilekit.passes.warps.multicast import pair_blocks
 from tilekit.passes.warps.promotion import promote_in_parts
 from tilekit.passes.warps.roles import deepen_rings, limit_residency, split_roles
 from tilekit.passes.warps.turns import alternate_warpgroups
 from tilekit.units import WGMMA
 
-# The shared memory that one layout conversion may use. wgmma's deep rings leave it less.
-_EXCHANGE_BYTES = 32 * 1024
-_EXCHANGE_BYTES_WITH_WGMMA = 16 * 1024
+_EXCHANGE_BYTES_WITH_WGMMA = EXCHANGE_BYTES // 2  # Its deep rings leave less room.
 
 
 def prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
+    inline_single_iterations(kernel)
     settle_comparisons(kernel)
     halve_large_tiles(kernel)
     check_code_size(kernel, block_threads(kernel))
     guard_masks(kernel)
     hoist_invariants(kernel)
     solve_counters(kernel)
+    join_neighbours(kernel)
     recognize_tiles(kernel)
     hoist_invariants(kernel)
     vectorize(kernel, arch)
@@ -76,10 +78,12 @@ def prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
 
 def _schedule(kernel: Kernel, arch: Arch) -> None:
     """Take the fastest schedule that applies and fits, trying each on a copy of the kernel."""
-    products = kernel.body.find(Mma)
-    suits_wgmma = any(map(WGMMA.fits, products)) or products and better_transposed(kernel)
+    if not (products := kernel.body.find(Mma)):
+        schedule_streaming(kernel, arch)
+        return
+    suits_wgmma = any(map(WGMMA.fits, products)) or better_transposed(kernel)
     schedules = {"wgmma": _with_wgmma} if arch.has_wgmma and suits_wgmma else {}
-    schedules |= {"pipelining": _with_prefetch} if products else {}
+    schedules |= {"pipelining": _with_prefetch}
     if has_brief_products(kernel):
         schedules = {}
     for name, schedule in schedules.items():
@@ -94,17 +98,10 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
         else:
             vars(kernel).update(vars(attempt))
             return
+    # The products are brief, or pipelining lacked room. Either way none is spared for early loads.
     kernel.threads = block_threads(kernel)
     choose_units(kernel, arch, kernel.threads, PORTABLE_UNITS)
-    # A kernel with products gets here if they are brief, or if pipelining lacked room. Either way
-    # it can spare none for early loads.
-    if not products:
-        batch_loads(kernel, kernel.threads)
-        load_ahead(kernel, kernel.threads)
-    # ptxas saves registers for a second resident block by issuing loads one at a time. Tell it when
-    # no second block would fit anyway.
-    if fills_multiprocessor(kernel) and not kernel.options.max_registers:
-        kernel.resident_blocks = 1
+    note_lone_block(kernel)
     _distribute(kernel)
 
 
@@ -159,7 +156,7 @@ def _distribute(kernel: Kernel) -> None:
     """Spread the tiles over the threads, and place the buffers in shared memory."""
     assign_layouts(kernel, kernel.threads)
     rederive_conversions(kernel)
-    expand_exchanges(kernel, _EXCHANGE_BYTES)
+    expand_exchanges(kernel, EXCHANGE_BYTES)
     allocate_shared(kernel)
 
 

@@ -22,7 +22,8 @@ class kernel(Dispatcher):
     Args:
         opt_level: 0 to 3. The default is 3.
         occupancy: How many blocks should fit on a multiprocessor, 1 to 32.
-        num_ctas: 1, 2, 4, 8 or 16. It has no effect: the compiler itself chooses clusters.
+        num_ctas: Over how many blocks of a cluster to spread the tiles: 1, 2, 4, 8 or 16.
+            It has no effect on a kernel with `mma`, or before sm_90.
         num_worker_warps: How many warps of a block compute, a power of two up to 32.
         max_registers: The most registers that a thread may use, 16 to 255.
         fastmath: Allow approximate float32 math.

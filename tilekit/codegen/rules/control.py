@@ -158,14 +158,18 @@ def lower_for(op: For, emit: Emitter) -> list[Fragment]:
     return carried.get()
 
 
+def _in_users_blocks(blocks: Reg, axis: int, emit: Emitter) -> Fragment:
+    return {0: emit.code.binary("udiv", blocks, 1 if axis else emit.kernel.spread)}
+
+
 @lowers(BlockId)
 def lower_block_id(op: BlockId, emit: Emitter) -> Fragment:
-    return {0: emit.target.threads.special("ctaid", op.axis)}
+    return _in_users_blocks(emit.target.threads.special("ctaid", op.axis), op.axis, emit)
 
 
 @lowers(BlockCount)
 def lower_block_count(op: BlockCount, emit: Emitter) -> Fragment:
-    return {0: emit.target.threads.special("nctaid", op.axis)}
+    return _in_users_blocks(emit.target.threads.special("nctaid", op.axis), op.axis, emit)
 
 
 @lowers(AwaitPriorGrid)

@@ -18,6 +18,8 @@ from tilekit.ir.ops.memory import (
     Gather,
     IndexedAccess,
     Load,
+    PrefetchElements,
+    PrefetchTile,
     Scatter,
     Store,
     View,
@@ -26,6 +28,10 @@ from tilekit.ir.ops.memory import (
 
 def _memory(op: Load | Store | IndexedAccess, emit: Emitter) -> Memory:
     return emit.target.raw_memory if op.raw else emit.target.memory
+
+
+def _is_last_use(op: Load | Store | IndexedAccess) -> bool:
+    return isinstance(op, Load | Store) and op.evict_first
 
 
 @lowers(Advance)
@@ -68,9 +74,29 @@ def _read(
         pointer, mask = places.pointer(keys[0]), code.and_(active, places.inside(keys[0]))
         words = code.pack([fill(key) for key in keys])
         if not places.is_padding(keys[0]):
-            words = _memory(op, emit).load(pointer, mask, words, op.order, op.scope)
+            words = _memory(op, emit).load(
+                pointer, mask, words, op.order, op.scope, _is_last_use(op)
+            )
         result.update(zip(keys, code.unpack(words, register_type(op.result.dtype))))
     return result
+
+
+@lowers(PrefetchTile)
+def lower_prefetch_tile(op: PrefetchTile, emit: Emitter) -> Fragment:
+    return _prefetch(op, TileAddresses(op, op.result.layout, emit), emit)
+
+
+@lowers(PrefetchElements)
+def lower_prefetch_elements(op: PrefetchElements, emit: Emitter) -> Fragment:
+    return _prefetch(op, IndexedAddresses(op, op.result.dtype.itemsize, emit), emit)
+
+
+def _prefetch(
+    op: Load | Gather, places: TileAddresses | IndexedAddresses, emit: Emitter
+) -> Fragment:
+    for key, *_ in groups(emit.keys(op.result), held_prefix(op.vector, op.result.layout)):
+        emit.target.memory.prefetch(places.pointer(key), places.inside(key))
+    return {}
 
 
 @lowers(Store)
@@ -91,7 +117,7 @@ def _write(
         pointer, mask = places.pointer(keys[0]), code.and_(owner, places.inside(keys[0]))
         words = code.pack([fragment[key] for key in keys])
         if not places.is_padding(keys[0]):
-            _memory(op, emit).store(pointer, mask, words, op.order, op.scope)
+            _memory(op, emit).store(pointer, mask, words, op.order, op.scope, _is_last_use(op))
 
 
 @lowers(Atomic)

@@ -10,6 +10,7 @@ from tilekit.ir.ops.hardware import (
     Allocate,
     Barrier,
     CountShared,
+    PartOf,
     ReadShared,
     TakeShared,
     WriteShared,
@@ -20,6 +21,12 @@ from tilekit.ir.types import int32
 @lowers(Allocate)
 def lower_allocate(op: Allocate, emit: Emitter) -> Fragment:
     return {0: offset_address(emit, op.offset)}
+
+
+@lowers(PartOf)
+def lower_part_of(op: PartOf, emit: Emitter) -> Fragment:
+    distance = emit.code.mul(emit.scalar(op.number), op.size)
+    return {0: emit.code.add(emit.scalar(op.buffer), distance)}
 
 
 @lowers(Barrier)

@@ -41,6 +41,21 @@ class Allocate(Op):
         return [BUFFER]
 
 
+@op("part_of", pure=True)
+class PartOf(Op):
+    """The part with the int32 `number` of a buffer that is cut into parts of `size` bytes.
+
+    Accesses through it get no barriers: the pass that makes it places its own.
+    """
+
+    buffer: Value
+    number: Value
+    size: int
+
+    def result_types(self) -> list[TileType]:
+        return [BUFFER]
+
+
 @op("write_shared")
 class WriteShared(Op):
     """Write a tile to a buffer, each element at the byte offset that `placement` gives its index.

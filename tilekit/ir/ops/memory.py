@@ -3,6 +3,7 @@
 `order` and `scope` are those of PTX's memory model. The scope of a weak access does not matter.
 
 `vector` is set by a pass: the index bits, lowest address first, that one instruction may cover.
+So is `evict_first`, which tells the caches that the tile will not be needed again.
 A `raw` access addresses an allocation, which may be longer than the array in it.
 """
 
@@ -117,6 +118,7 @@ class Load(TileAccess, TileRead):
     vector: tuple[int, ...] = ()
     unpadded: Shape = ()
     raw: bool = False
+    evict_first: bool = False
 
     def result_types(self) -> list[TileType]:
         self.require(len(self.origin) == len(self.shape) == len(self.array.extents), "one rank")
@@ -144,6 +146,7 @@ class Store(TileAccess):
     vector: tuple[int, ...] = ()
     unpadded: Shape = ()
     raw: bool = False
+    evict_first: bool = False
 
     def result_types(self) -> list[TileType]:
         self.require(len(self.origin) == self.tile.type.rank == len(self.array.extents), "one rank")
@@ -194,6 +197,29 @@ class Gather(IndexedAccess, TileRead):
     @property
     def pads_with_zero_bits(self) -> bool:
         return self.mask is None or _is_zero_bits(constant_of(self.fill))
+
+
+@op("prefetch_tile")
+class PrefetchTile(Load):
+    """Start to bring into L2 what this load would read. The result only lends it a layout."""
+
+    def accesses(self) -> list[Access]:
+        return []
+
+
+@op("prefetch_elements")
+class PrefetchElements(Gather):
+    """The same for a gather."""
+
+    def accesses(self) -> list[Access]:
+        return []
+
+
+def prefetch_for(load: Load | Gather, covered: tuple[int, ...]) -> Op:
+    """A prefetch of the same elements, in which one instruction covers these index bits."""
+    kind = PrefetchTile if isinstance(load, Load) else PrefetchElements
+    operands = {name: getattr(load, name) for name in load.operand_fields}
+    return kind(**operands, **load.attributes | {"vector": covered})
 
 
 @op("scatter")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from tilekit.ir.builder import Builder
-from tilekit.ir.core import Op, Region, Value
+from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.arithmetic import Select
 from tilekit.ir.ops.control import AwaitPriorGrid, ControlFlow, Exit, For, Yield
 from tilekit.ir.ops.hardware import Product
@@ -86,7 +86,7 @@ def repeat_for(loop: For, index: Value, loads: Sequence[Op]) -> tuple[list[Op], 
 
 
 def iteration_after(
-    builder: Builder, loop: For, index: Value, distance: int
+    builder: Builder, loop: For, index: Value, distance: int | Value
 ) -> tuple[Value, Value]:
     """The loop's index `distance` iterations after `index`, and whether the loop gets there."""
     stop, step = builder.cast(loop.stop, int64), builder.cast(loop.step, int64)
@@ -95,6 +95,11 @@ def iteration_after(
     falls = builder.binary("and", builder.compare("lt", step, 0), after)
     exists = builder.emit(Select(builder.compare("gt", step, 0), before, falls))
     return builder.cast(ahead, index.dtype), exists
+
+
+def may_see_other_writers(kernel: Kernel) -> bool:
+    """Whether an array that the kernel does not write may change between two of its loads."""
+    return any(op.is_ordered or isinstance(op, AwaitPriorGrid) for op in kernel.body.walk())
 
 
 def _may_follow_other_blocks(load: TileRead, flow: Flow, awaited: Collection[Op]) -> bool:

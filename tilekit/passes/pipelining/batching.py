@@ -19,7 +19,11 @@ from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.ranges import Ranges
 from tilekit.passes.analysis.rewriting import rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
-from tilekit.passes.pipelining.load_ahead import STREAMING_REGISTERS, registers_per_thread
+from tilekit.passes.pipelining.load_ahead import (
+    MOST_SMALL_STREAMS,
+    STREAMING_REGISTERS,
+    registers_per_thread,
+)
 from tilekit.passes.prepare.code_size import thread_operations
 
 _BATCH_SIZES = (8, 4)
@@ -70,7 +74,9 @@ def _plan(
         op for op in loop.body.ops if isinstance(op, TileRead) and can_prefetch(op, aliasing)
     ]
     cost = sum(max(1, registers_per_thread(load.result, threads)) for load in loads)
-    return next(((loads, size) for size in sizes if 0 < size * cost <= STREAMING_REGISTERS), None)
+    are_small = all(load.result.type.size <= threads for load in loads)
+    room = MOST_SMALL_STREAMS if are_small else STREAMING_REGISTERS
+    return next(((loads, size) for size in sizes if 0 < size * cost <= room), None)
 
 
 def _batches(loop: For, loads: list[Op], size: int, builder: Builder) -> For:

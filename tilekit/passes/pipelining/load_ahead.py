@@ -27,6 +27,7 @@ _REGISTERS_FOR_ADDRESSES = 12
 _REGISTERS_BESIDE_PRODUCT = 48
 _MOST_SMALL_LOADS = 4
 STREAMING_REGISTERS = 16  # More would cost resident blocks, which hide latency just as well.
+MOST_SMALL_STREAMS = 40  # Loads of at most one element for each thread that may be in flight.
 
 
 class _Plan(NamedTuple):
@@ -64,6 +65,7 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
         and op.result.dtype.itemsize << len(op.vector) >= _REGISTER_BYTES
         and op.result.type.size >= threads
     ]
+    small = [op for op in ops if isinstance(op, TileRead) and op.result.type.size < threads]
     product = next((op for op in ops if isinstance(op, Product)), None)
     if loop.body.find(Product):
         before = ops[: ops.index(product)] if product else []
@@ -72,7 +74,6 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
         # `cp.async` copies run several iterations ahead, so leave the loads of their addresses.
         copies = [op for op in loop.body.walk() if isinstance(op, Copy | Fill)]
         indices = Slice(aliasing.flow, copies).ops
-        small = [op for op in ops if isinstance(op, TileRead) and op.result.type.size < threads]
         loads = [load for load in loads if load.result in staged] + small[:_MOST_SMALL_LOADS]
         loads = [load for load in loads if load not in indices]
         room = _REGISTERS_BESIDE_PRODUCT
@@ -80,6 +81,7 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
         return None
     else:
         room = min(STREAMING_REGISTERS, _spare_registers(ops, loads, threads))
+        loads = sorted(loads + small[:MOST_SMALL_STREAMS], key=ops.index)
     if not loads:
         return None
 

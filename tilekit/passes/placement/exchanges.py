@@ -18,6 +18,7 @@ from tilekit.passes.analysis.rewriting import Structure, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.placement.scratch import count_in_bins, exchange, look_up
 
+EXCHANGE_BYTES = 32 * 1024  # The shared memory that one layout conversion should stay within.
 _MOST_PARTIALS_PER_THREAD = 8  # Beyond this, shuffles beat reading every warp's partial result.
 
 

@@ -23,7 +23,7 @@ from tilekit.ir.ops.memory import IndexedAccess, Load, Store
 from tilekit.ir.ops.rings import CopyGathered
 from tilekit.ir.ops.tiles import Broadcast, Permute, Rearrangement, Reduce, Reshape, Scan, Take
 from tilekit.layout.linear import Layout, LinearMap, log2, powers
-from tilekit.layout.registers import coalesced, coalesced_like, mma_operand
+from tilekit.layout.registers import coalesced, coalesced_like, for_reducing, mma_operand
 from tilekit.layout.shared import VECTOR_BYTES, for_transposing
 from tilekit.passes.analysis.coalescing import address_order, moved_tile, wastes_sectors
 from tilekit.passes.analysis.facts import Facts
@@ -101,6 +101,7 @@ class _Plan:
         self._leaders: dict[Value, Value] = {}
         self._followers: defaultdict[Value, list[tuple[Value, LinearMap]]] = defaultdict(list)
         self._layouts: dict[Value, Layout] = {}
+        self._has_products = any(isinstance(op, Product) for op in flow.parent)
         # A sum that wgmma is still working on cannot be converted, whatever its group prefers.
         self._in_flight = {
             op.accumulator: op.layout
@@ -213,6 +214,11 @@ class _Plan:
             yield _Seed((_OTHER, op.type.size, _MOVED), op.result, layout)
         elif isinstance(op, WriteShared):
             yield from self._transposing_seeds(op)
+        elif isinstance(op, Reduce) and self.flow.loops(op) and not self._has_products:
+            # This outranks the accesses outside its loop, and yields to those inside.
+            x, depth = op.inputs[0], len(self.flow.loops(op))
+            if layout := for_reducing(x.shape, op.axis, self.threads):
+                yield _Seed((_OTHER, x.type.size, _MOVED, depth), x, layout)
         for value in (*op.results, *(v for region in op.regions for v in region.arguments)):
             if self._is_held(value):
                 yield _Seed((_OTHER, value.type.size, _COMPUTED), value, self.default(value))

@@ -9,7 +9,8 @@ from tilekit.arch import MOST_THREADS, WARP, WARPGROUP
 from tilekit.ir.core import Kernel, Op
 from tilekit.ir.ops.control import Yield
 from tilekit.ir.ops.hardware import Product
-from tilekit.ir.ops.tiles import Mma
+from tilekit.ir.ops.memory import TileRead
+from tilekit.ir.ops.tiles import Mma, Reduce
 from tilekit.passes.analysis.ranges import Ranges, is_brief
 from tilekit.passes.analysis.rewriting import Structure
 from tilekit.passes.prepare.code_size import fits_code_limit
@@ -35,7 +36,7 @@ def _clamp(count: int, least: int, most: int) -> int:
 
 def block_threads(kernel: Kernel) -> int:
     """The block size: small enough for several loads a thread, and large enough not to spill."""
-    largest = _largest_tile(kernel)
+    largest = largest_tile(kernel) // kernel.spread
     # A hint is ignored where it would make the kernel too large to compile.
     hinted = (kernel.options.num_worker_warps or 0) * WARP
     if largest <= hinted * _MOST_HINTED_ELEMENTS and fits_code_limit(kernel, hinted):
@@ -45,7 +46,7 @@ def block_threads(kernel: Kernel) -> int:
     if has_brief_products(kernel):
         return _clamp(largest // _ELEMENTS_PER_THREAD, WARP, WARPGROUP)
     if not products:
-        return _clamp(largest // _ELEMENTS_PER_THREAD, least, MOST_THREADS)
+        return _streaming_threads(kernel, largest, least)
     sizes = [
         op.result.type.nbytes // 4 * first_that_fits(PORTABLE_UNITS, op).registers_per_sum
         for op in products
@@ -66,12 +67,48 @@ def has_brief_products(kernel: Kernel) -> bool:
     return all(is_brief(loop, ranges) for op in products for loop in structure.loops(op))
 
 
+def _streaming_threads(kernel: Kernel, largest: int, least: int) -> int:
+    """The block size of a kernel without products, whose largest tile has this many elements."""
+    usual = _clamp(largest // _ELEMENTS_PER_THREAD, least, MOST_THREADS)
+    fewer = _clamp(largest // (2 * _ELEMENTS_PER_THREAD), WARP, MOST_THREADS)
+    # A multiprocessor should hold several blocks, so that one loads while others wait for theirs.
+    if kernel.spread > 1:
+        return max(min(fewer, 2 * WARPGROUP), fewer // 2)
+    if usual * (kernel.options.occupancy or 1) > MOST_THREADS:
+        return fewer
+    return fewer if reduces_slowly(kernel) else usual
+
+
+def reduces_slowly(kernel: Kernel) -> bool:
+    """Whether the kernel loads and reduces its largest tile with too little to hide the wait.
+
+    A reduction costs each warp the same, however few elements it holds. That counts where each
+    element also takes a load of its own, and where a block would fill its multiprocessor.
+    """
+    ops, size = kernel.body.ops, largest_tile(kernel)
+    is_reduced = any(isinstance(op, Reduce) and op.inputs[0].type.size == size for op in ops)
+    loads = [op for op in ops if isinstance(op, TileRead) and op.result.type.size == size]
+    if not (is_reduced and loads and size >= 2 * _ELEMENTS_PER_THREAD * WARP):
+        return False
+    is_narrow = any(op.result.dtype.itemsize << len(op.vector) < 4 for op in loads)
+    return is_narrow or size >= MOST_THREADS * _ELEMENTS_PER_THREAD
+
+
 def fills_multiprocessor(kernel: Kernel) -> bool:
     """Whether one tile alone takes so many registers that no second block can be resident."""
-    return _largest_tile(kernel) > MOST_THREADS * _ELEMENTS_PER_THREAD
+    return largest_tile(kernel) // kernel.spread > MOST_THREADS * _ELEMENTS_PER_THREAD
 
 
-def _largest_tile(kernel: Kernel) -> int:
+def note_lone_block(kernel: Kernel) -> None:
+    """Tell ptxas when no second block would fit.
+
+    It would otherwise save registers for one, by issuing loads one at a time.
+    """
+    if fills_multiprocessor(kernel) and not kernel.options.max_registers:
+        kernel.resident_blocks = 1
+
+
+def largest_tile(kernel: Kernel) -> int:
     return max((r.type.size for op in kernel.body.walk() for r in op.results), default=1)
 
 

@@ -78,6 +78,14 @@ class Configuration(NamedTuple):
                 hint="launch fewer blocks, and let each thread loop over its share of the work",
             )
 
+    def spread_grid(self, cluster: int) -> Dim3:
+        """The grid that has a cluster for each block of this one."""
+        x, y, z = self.grid
+        if x * cluster > MOST_BLOCKS:
+            message = f"axis 0 of the grid is {x}, but each block is spread over {cluster}"
+            raise UsageValueError(message, hint="split the work over several launches")
+        return x * cluster, y, z
+
     def persistent_grid(self, cluster: int, resident_clusters: int) -> Dim3:
         """The row of blocks over which a persistent kernel spreads this grid."""
         blocks = math.prod(self.grid)

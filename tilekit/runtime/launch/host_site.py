@@ -94,6 +94,8 @@ class HostSite(Site):
         if program.persistent:
             resident_clusters = jit.RESIDENT_BLOCKS // program.cluster
             grid = configuration.persistent_grid(program.cluster, resident_clusters)
+        else:
+            grid = configuration.spread_grid(program.cluster)
         block = configuration.block_for(program)
         shared_bytes = configuration.shared_bytes_for(program, program.target.arch.shared_limit)
         if program.cooperative:

@@ -9,6 +9,7 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
+from tilekit.arch import PORTABLE_CLUSTER
 from tilekit.programs.program import Program
 from tilekit.runtime.gpu import driver
 from tilekit.runtime.gpu.compiler import load_module
@@ -46,6 +47,9 @@ class DeviceExecutable(Executable):
             attribute = _function_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
             wanted = program.shared_bytes if program.threads else self.shared_limit
             call("cuFuncSetAttribute", self.function, attribute, min(wanted, self.shared_limit))
+            if program.cluster > PORTABLE_CLUSTER:
+                attribute = _function_attribute("NON_PORTABLE_CLUSTER_SIZE_ALLOWED")
+                call("cuFuncSetAttribute", self.function, attribute, 1)
             self.most_threads = self.attribute("MAX_THREADS_PER_BLOCK")
 
     def symbol_address(self, name: str) -> int:
@@ -70,6 +74,8 @@ class DeviceExecutable(Executable):
             raise UsageValueError(message, hint="use fewer threads, or set max_registers")
         if program.persistent:
             grid = configuration.persistent_grid(program.cluster, self.resident_clusters)
+        else:
+            grid = configuration.spread_grid(program.cluster)
         config = _config(grid, block, shared_bytes)
         # Code for less than sm_90 has no `griddepcontrol.wait`, so it must not start early.
         if configuration.dependent and program.target.arch.capability >= 90:

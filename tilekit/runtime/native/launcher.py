@@ -39,7 +39,8 @@ class Header(NamedTuple):
     config: int  # The address of the `CUlaunchConfig`.
     may_be_captured: bool
     # Unless `share` is 0, the driver gets a one-dimensional grid: `group_size` blocks for every
-    # `share` items of the user's grid, in at most `most_groups` groups.
+    # `share` items of the user's grid, in at most `most_groups` groups. If it is 0, the driver
+    # gets the user's grid, with `group_size` times the blocks along its first axis.
     share: int
     group_size: int
     most_groups: int
@@ -125,7 +126,10 @@ def _set_grid(
         code.return_if(code.icmp("uge", code.add(extent, -1), limit), i64(REFUSED))
         total.set(code.mul(total.get(), extent))
         with code.when(code.icmp("eq", header["share"], 0)):
-            code.store(code.resize(extent, "i32"), code.advance(config, code.mul(axis.get(), 4)))
+            factor = code.select(code.icmp("eq", axis.get(), 0), header["group_size"], i64(1))
+            blocks = code.mul(extent, factor)
+            code.return_if(code.icmp("ugt", blocks, MOST_BLOCKS), i64(REFUSED))
+            code.store(code.resize(blocks, "i32"), code.advance(config, code.mul(axis.get(), 4)))
         axis.set(code.add(axis.get(), 1))
     with code.when(code.icmp("ne", header["share"], 0)):
         code.return_if(code.icmp("ugt", total.get(), MOST_BLOCKS), i64(REFUSED))

@@ -193,7 +193,7 @@ def tables_for(
 
 def _header(site: DeviceSite, may_be_captured: bool) -> Header:
     executable, config = site.executable, site.started.config
-    row = 0, 0, 0
+    row = 0, executable.program.cluster, 0
     if site.started.configuration.fitted:
         row = config.blockDimX, 1, MOST_BLOCKS
     elif executable.program.persistent:

@@ -1,6 +1,6 @@
-"""mbarriers, and the TMA loads that complete on them.
+"""mbarriers, and the TMA loads and `st.async` stores that complete on them.
 
-A load lands as late as it can: when no thread can run and one waits on its mbarrier.
+Each lands as late as it can: when no thread can run and one waits on its mbarrier.
 """
 
 from __future__ import annotations
@@ -78,6 +78,19 @@ class Mbarriers:
         if mbarrier.missing_arrivals <= 0:
             raise self.device.error(f"is one arrival too many: {mbarrier}")
         mbarrier.receive(arrivals=1, size=-expected_bytes)
+
+    def send(self, site: Site) -> None:
+        device, size = self.device, site.details
+        address, mbarrier_address, rank = device.operands(3)
+        word = device.wide_operands(4)[-1].to_bytes(8, "little", signed=True)[:size]
+        mbarrier = self.find(rank, mbarrier_address)
+        device.check_shared(address, size, size)
+
+        def land() -> None:
+            ctypes.memmove(device.blocks[rank].shared + address, word, size)
+            mbarrier.receive(size=size)
+
+        mbarrier.in_flight.append((site, land))
 
     def land_awaited(self) -> bool:
         """Complete the copies that some thread is waiting for. Return whether there were any."""

@@ -62,7 +62,7 @@ class HostThreads(Threads):
             raise TileInternalError(f"compiler bug: a barrier of {threads} threads splits a warp")
         self.code.run("barrier", number, i32(threads), waits, self.code.site("a barrier"))
 
-    def cluster_barrier(self) -> None:
+    def cluster_barrier(self, *, orders_memory: bool = False) -> None:
         self.code.request(Request.CLUSTER_BARRIER, as_warp=True)
         self.code.run("note_synchronization")
 
@@ -108,7 +108,13 @@ class HostMemory(Memory):
         """Call after each write to the `place` that `_locate` gave for `pointer`."""
 
     def load(
-        self, pointer: Reg, mask: Reg, fill: Sequence[Reg], order: Order, scope: Scope
+        self,
+        pointer: Reg,
+        mask: Reg,
+        fill: Sequence[Reg],
+        order: Order,
+        scope: Scope,
+        evict_first: bool = False,
     ) -> list[Reg]:
         code = self.code
         routine = "locate_global" if order == "weak" else "poll"
@@ -120,8 +126,17 @@ class HostMemory(Memory):
             words.append(word if is_zero else code.select(mask, word, other))
         return words
 
+    def prefetch(self, pointer: Reg, mask: Reg) -> None:
+        """A prefetch does nothing here. The load that it precedes checks the same address."""
+
     def store(
-        self, pointer: Reg, mask: Reg, words: Sequence[Reg], order: Order, scope: Scope
+        self,
+        pointer: Reg,
+        mask: Reg,
+        words: Sequence[Reg],
+        order: Order,
+        scope: Scope,
+        evict_first: bool = False,
     ) -> None:
         target = self._locate("locate_global", "a store", pointer, mask, _total_size(words))
         for position, word in enumerate(words):
@@ -210,6 +225,10 @@ class HostCopies(Copies):
 
     def arrive_expecting(self, mbarrier: Reg, size: int) -> None:
         self.code.request(Request.ARRIVE, [size, False], [mbarrier])
+
+    def send(self, address: Reg, word: Reg, mbarrier: Reg, rank: Reg) -> None:
+        operands = [address, mbarrier, rank, self.code.resize(word, "i64")]
+        self.code.request(Request.SEND, size_of(word.type), operands)
 
     def await_phase(self, mbarrier: Reg, parity: Reg) -> None:
         parity = self.code.resize(parity, "i32")

@@ -30,6 +30,7 @@ class Services:
             Request.CLUSTER_BARRIER: self._arrive_at_cluster_barrier,
             Request.INIT_MBARRIER: self.mbarriers.initialize,
             Request.ARRIVE: self.mbarriers.arrive,
+            Request.SEND: self.mbarriers.send,
             Request.DESCRIBE: self.tma.describe,
             Request.LOAD_BOX: self.tma.load,
             Request.STORE_BOX: self.tma.store,

@@ -160,10 +160,18 @@ class NvptxMath(Math):
             return [code.convert("fpext", x, "float") for x in elements]
         if dtype is types.bfloat16:
             halves = []
-            for (word,) in map(code.pack, _pairs(elements)):
+            for pair in _pairs(elements):
+                if all(map(self._stands_alone, pair)):
+                    halves += [code.binary("shl", code.resize(x, "i32"), 16) for x in pair]
+                    continue
+                (word,) = code.pack(pair)
                 halves += [code.binary("shl", word, 16), code.and_(word, 0xFFFF0000)]
             return [code.bitcast(bits, "float") for bits in halves[: len(elements)]]
         return super().widen(elements, dtype)
+
+    def _stands_alone(self, x: Reg) -> bool:
+        """Whether `x` was loaded into a register of its own."""
+        return self.code.word_of([x]) == x
 
     def narrow(self, elements: Sequence[Reg], dtype: DType, rounding: str) -> list[Reg]:
         code, type = self.code, register_type(dtype)

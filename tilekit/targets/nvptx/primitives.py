@@ -52,7 +52,10 @@ class Threads(Assembly, target.Threads):
     def barrier_arrive(self, number: Reg, threads: int) -> None:
         self.run(f"bar.arrive {{0}}, {threads};", number)
 
-    def cluster_barrier(self) -> None:
+    def cluster_barrier(self, *, orders_memory: bool = False) -> None:
+        if orders_memory:
+            self.run("barrier.cluster.arrive; barrier.cluster.wait;")
+            return
         self.run("fence.mbarrier_init.release.cluster;")
         self.run("barrier.cluster.arrive.relaxed; barrier.cluster.wait;")
 
@@ -81,29 +84,49 @@ class Memory(Assembly, target.Memory):
         return self.code.bitcast(address, "ptr addrspace(3)")
 
     def load(
-        self, pointer: Reg, mask: Reg, fill: Sequence[Reg], order: Order, scope: Scope
+        self,
+        pointer: Reg,
+        mask: Reg,
+        fill: Sequence[Reg],
+        order: Order,
+        scope: Scope,
+        evict_first: bool = False,
     ) -> list[Reg]:
-        text = f"ld{self._qualifiers(pointer, fill, order, scope)} {{results}}, [{{0}}];"
+        text = (
+            f"ld{self._qualifiers(pointer, fill, order, scope, evict_first)} {{results}}, [{{0}}];"
+        )
         held = [self._widen(word) for word in fill]
-        initial = held if mask != TRUE else [word.type for word in held]
-        words = self.run(text, pointer, results=initial, mask=mask)
+        types = [word.type for word in held]
+        words = self.run(text, pointer, results=types, mask=mask, otherwise=held)
         return [self.code.resize(word, fill[0].type) for word in words]
 
+    def prefetch(self, pointer: Reg, mask: Reg) -> None:
+        self.run("prefetch.global.L2 [{0}];", pointer, mask=mask)
+
     def store(
-        self, pointer: Reg, mask: Reg, words: Sequence[Reg], order: Order, scope: Scope
+        self,
+        pointer: Reg,
+        mask: Reg,
+        words: Sequence[Reg],
+        order: Order,
+        scope: Scope,
+        evict_first: bool = False,
     ) -> None:
-        text = f"st{self._qualifiers(pointer, words, order, scope)} [{{0}}], {{1}};"
+        text = f"st{self._qualifiers(pointer, words, order, scope, evict_first)} [{{0}}], {{1}};"
         self.run(text, pointer, [self._widen(word) for word in words], mask=mask)
 
     def _widen(self, word: Reg) -> Reg:
         """PTX has no 8-bit registers."""
         return self.code.resize(word, "i16") if word.type == "i8" else word
 
-    def _qualifiers(self, pointer: Reg, words: Sequence[Reg], order: Order, scope: Scope) -> str:
+    def _qualifiers(
+        self, pointer: Reg, words: Sequence[Reg], order: Order, scope: Scope, evict_first: bool
+    ) -> str:
         semantics = "" if order == "weak" else f".{order}.{scope_name(scope, self.arch)}"
         vector = f".v{len(words)}" if len(words) > 1 else ""
         space = "const" if pointer.type == register_type(constant_pointer) else "global"
-        return f"{semantics}.{space}{vector}.b{bit_width(words[0].type)}"
+        policy = ".cs" if evict_first and space == "global" else ""
+        return f"{semantics}.{space}{policy}{vector}.b{bit_width(words[0].type)}"
 
     def atomic(
         self,
@@ -173,9 +196,18 @@ class Copies(Assembly, target.Copies):
         if rank is None:
             self.run("mbarrier.arrive.shared.b64 _, [{0}];", mbarrier, mask=mask)
             return
-        text = "mapa.shared::cluster.u32 {result}, {0}, {1};"
-        (remote,) = self.run(text, mbarrier, rank, results=["i32"], pure=True)
+        remote = self._in_block(mbarrier, rank)
         self.run("mbarrier.arrive.shared::cluster.b64 _, [{0}];", remote, mask=mask)
+
+    def _in_block(self, address: Reg, rank: Reg) -> Reg:
+        text = "mapa.shared::cluster.u32 {result}, {0}, {1};"
+        (remote,) = self.run(text, address, rank, results=["i32"], pure=True)
+        return remote
+
+    def send(self, address: Reg, word: Reg, mbarrier: Reg, rank: Reg) -> None:
+        name = f"st.async.shared::cluster.mbarrier::complete_tx::bytes.b{bit_width(word.type)}"
+        place, counter = (self._in_block(each, rank) for each in (address, mbarrier))
+        self.run(name + " [{0}], {1}, [{2}];", place, word, counter)
 
     def arrive_expecting(self, mbarrier: Reg, size: int) -> None:
         self.run(f"mbarrier.arrive.expect_tx.shared.b64 _, [{{0}}], {size};", mbarrier)
