@@ -51,3 +51,14 @@ def test_sums_that_are_live_together_get_a_second_warpgroup(late, threads):
           %total = binary %rest, %third function=add
     """
     assert consumer_threads(parse(text)) == threads
+
+
+def test_a_sum_may_be_carried_by_a_loop_that_has_no_results():
+    text = """
+        tile kernel(%a: float16[64,16], %b: float16[16,64], %c: float32[64,64]):
+          loop [%c]
+            body(%sum: float32[64,64]):
+              %next = mma %a, %b, %sum
+              yield [%next]
+    """
+    assert consumer_threads(parse(text)) == 128

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from tilekit.arch import MOST_THREADS, WARP, WARPGROUP
 from tilekit.ir.core import Kernel, Op
-from tilekit.ir.ops.control import Yield
+from tilekit.ir.ops.control import For, If, Yield
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.ops.tiles import Mma, Reduce
@@ -142,7 +142,8 @@ def _most_live_sums(kernel: Kernel) -> int:
     for op in kernel.body.find(Mma):
         first: Op = op
         users = structure.users[op.result]
-        if users and isinstance(users[-1], Yield) and (outer := structure.parent[users[-1]]):
+        outer = structure.parent[users[-1]] if users else None
+        if isinstance(outer, For | If) and isinstance(users[-1], Yield):
             first, users = outer, structure.users[outer.results[users[-1].values.index(op.result)]]
         last = max(map(position.__getitem__, users), default=position[op])
         lives.append((range(position[first], last), op.result.type.size))
