@@ -30,6 +30,8 @@ class Options:
     lineinfo: bool = False
     # Whoever launches the kernel passes its declared parameters alone, and the grid as it is.
     plain_launch: bool = False
+    # Each array of a launch is a whole allocation, so no pointer may go from one into another.
+    whole_allocations: bool = False
 
 
 class ByTarget(Generic[T]):

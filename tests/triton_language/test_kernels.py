@@ -85,6 +85,12 @@ def test_tuples_functions_and_reinterpreted_arrays():
     assert out.tolist() == [3, 3]
 
 
+def test_a_float_too_large_for_float32_is_infinite():
+    out = np.zeros(2)
+    fill[(1,)](out, 0, -1e300)
+    assert out[0] == -np.inf
+
+
 def test_bad_launches():
     @triton.jit
     def overwrite(x: tl.const):

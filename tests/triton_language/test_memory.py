@@ -27,6 +27,18 @@ def test_a_pointer_reaches_all_of_its_allocation_and_no_further():
             copy[(1,)](source, target, 9, 8)
 
 
+def test_a_pointer_may_not_stray_into_another_argument():
+    @triton.jit
+    def stray(x, y, distance):
+        tl.store(x + distance, 1)
+
+    x, y = np.zeros(2, np.int32), np.zeros(2, np.int32)
+    distance = 2 if runs_on_gpu() else (y.ctypes.data - x.ctypes.data) // 4
+    with pytest.raises(TileError, match="out of bounds"):
+        stray[(1,)](x, y, distance, debug=runs_on_gpu())
+    assert not y.any()
+
+
 def test_pointers_are_chosen_cast_and_updated_atomically():
     @triton.jit
     def kernel(even, odd, counts):

@@ -13,6 +13,7 @@ import numpy as np
 
 from tilekit.frontend.staging import current
 from tilekit.frontend.values.aggregates import map_leaves
+from tilekit.ir.numerics import represent
 from tilekit.ir.ops.memory import SMALL_ALLOCATION
 from tilekit.ir.types import DType, float32, int32, int64, uint64
 from tilekit.language.operands import reinterpreted
@@ -199,7 +200,7 @@ class TritonArguments(Arguments):
         if specializes and value == 1 and declared is None:
             return ConstantType.of(1)
         if declared is None and isinstance(value, float):
-            declared = float32
+            declared, value = float32, represent(value, float32)  # As in Triton, it may overflow.
         dtype = declared or (_integer_dtype(int(value)) if is_integer else None)
         type = self._read_scalar(path, value, dtype)
         if not specializes or not type.dtype.is_integer:

@@ -34,6 +34,7 @@ class HostFunction(Function):
     def __init__(self, module: Module, locate: Callable[[], Location | None]):
         super().__init__(module)
         self.sites: list[Site] = []
+        self.origins: dict[Reg, Reg] = {}  # The argument whose array a pointer must stay in.
         self._locate = locate
         self._labels: set[str] = set()
         self._block_start = 0
@@ -109,7 +110,14 @@ class HostFunction(Function):
         result = super().advance(pointer, distance)
         if self.is_internal(pointer):
             self._internal.add(result)
+        if pointer in self.origins:
+            self.origins[result] = self.origins[pointer]
         return result
+
+    def check_origin(self, pointer: Reg, mask: Reg, site: Reg) -> None:
+        """Where it is known which argument `pointer` came from, check that it is in that array."""
+        if pointer in self.origins:
+            self.run("check_origin", pointer, mask, self.origins[pointer], site)
 
     def load(self, type: str, pointer: Reg, align: int | None = None) -> Reg:
         self._check(type, pointer, align, writes=FALSE)
@@ -129,6 +137,7 @@ class HostFunction(Function):
         size, site = size_of(type), self.site("a store" if writes == TRUE else "a load")
         access = pointer, i32(size), i32(align or size), site, writes
         if pointer.type == _GLOBAL:
+            self.check_origin(pointer, TRUE, site)
             self.run("check_global", *access, returns="ptr")
         else:
             self.run("access_shared", *access)

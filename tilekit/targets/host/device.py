@@ -133,6 +133,16 @@ class Device:
             + (" and is read-only" if writes and array.read_only else "")
         )
 
+    def outside_own_array(self, address: int, index: int) -> TileError:
+        """`index` is the array's place in `ranges`, or -1 if it has no bytes there."""
+        if index < 0:
+            return self.error("is out of bounds: its pointer's array is empty")
+        start, stop = self.ranges[index].start, self.ranges[index].stop
+        return self.error(
+            f"is out of bounds: it touches byte {address - start} of its pointer's array,"
+            f" which spans {stop - start} bytes"
+        )
+
     def misaligned(self, alignment: int) -> TileError:
         return self.error(f"is misaligned: its address must be a multiple of {alignment}")
 

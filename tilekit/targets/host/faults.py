@@ -19,6 +19,8 @@ def fault_error(device: Device, event: Event) -> TileError:
     match event:
         case Event.OUTSIDE_ARRAYS:
             return device.outside_arrays(value, detail, writes=bool(device.machine.fault_writes))
+        case Event.OUTSIDE_OWN_ARRAY:
+            return device.outside_own_array(value, detail)
         case Event.OUTSIDE_SHARED:
             return device.outside_shared(value, detail)
         case Event.MISALIGNED:

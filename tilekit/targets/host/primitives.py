@@ -102,6 +102,7 @@ class HostMemory(Memory):
         if code.is_internal(pointer) and mask == TRUE:
             return pointer
         site = code.site(action, self._site_details)
+        code.check_origin(pointer, mask, site)
         return code.run(routine, pointer, mask, size, site, _flag(action != _LOAD), returns="ptr")
 
     def _finish_write(self, pointer: Reg, mask: Reg, place: Reg) -> None:
@@ -208,6 +209,7 @@ class HostCopies(Copies):
 
     def copy(self, address: Reg, pointer: Reg, size: int, mask: Reg) -> None:
         site = self.code.site("cp.async")
+        self.code.check_origin(pointer, mask, site)
         self.code.run("start_copy", address, pointer, i32(size), mask, site)
 
     def commit_copies(self) -> None:

@@ -55,6 +55,7 @@ class Event(IntEnum):
     ENDLESS_SPIN = 11
     RACE = 12
     STACK_OVERFLOW = 13
+    OUTSIDE_OWN_ARRAY = 14
 
 
 class Barrier(Structure):

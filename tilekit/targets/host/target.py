@@ -7,6 +7,7 @@ from tilekit.codegen.llvm import Reg, register_type
 from tilekit.codegen.strings import quoted
 from tilekit.codegen.target import Target
 from tilekit.ir.core import Kernel
+from tilekit.ir.types import global_pointer
 from tilekit.targets.host.code import MEASURING, HostFunction
 from tilekit.targets.host.math import HostMath
 from tilekit.targets.host.output import HostOutput
@@ -44,7 +45,11 @@ class HostTarget(Target):
         return HostRawMemory(self.code, self.arch)
 
     def parameter(self, position: int) -> Reg:
-        return self._argument(register_type(self.kernel.parameters[position].value.dtype), position)
+        dtype = self.kernel.parameters[position].value.dtype
+        argument = self._argument(register_type(dtype), position)
+        if self.kernel.options.whole_allocations and dtype is global_pointer:
+            self.code.origins[argument] = argument
+        return argument
 
     def user_grid(self, axis: int) -> Reg:
         return self._argument("i32", len(self.kernel.parameters) + axis)

@@ -48,6 +48,23 @@ def check_global(
 
 
 @routine("ptr", "i1", "ptr", "i32")
+def check_origin(code: Routine, pointer: Reg, mask: Reg, origin: Reg, site: Reg) -> None:
+    """End the launch if `mask` holds, and no array has both `pointer` and `origin` in it."""
+    code.return_if(code.not_(mask))
+    address, home = code.bitcast(pointer, "i64"), code.bitcast(origin, "i64")
+    own = code.variable(i32(-1))
+    with code.each(code.machine["range_count"]) as index:
+        array = Record(code, Range, code.machine["ranges"]).at(index)
+        size = code.binary("sub", array["stop"], array["start"])
+        has_address = code.icmp("ult", code.binary("sub", address, array["start"]), size)
+        has_home = code.icmp("ule", code.binary("sub", home, array["start"]), size)
+        code.return_if(code.and_(has_address, has_home))
+        own.set(code.select(has_home, index, own.get()))
+    code.current()["site"] = site
+    code.fault_if(TRUE, Event.OUTSIDE_OWN_ARRAY, address, own.get())
+
+
+@routine("ptr", "i1", "ptr", "i32")
 def write_back_if_redirected(code: Routine, pointer: Reg, mask: Reg, place: Reg, site: Reg) -> None:
     with code.when(code.and_(mask, code.icmp("ne", place, pointer))):
         code.run("request", site)
