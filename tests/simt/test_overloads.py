@@ -46,3 +46,19 @@ def test_a_device_function_compiles_for_either_abi():
     assert "st.b64" in ptx and result is tk.float64  # The address may be in any space.
     with pytest.raises(tk.TileError, match="passes real numbers"):
         simt.compile(fill, (float32[:], int32))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("abi", ["c", "numba"])
+def test_a_compiled_device_function_can_be_linked(abi):
+    signature = "int16(float32, int32)"
+    ptx, _ = simt.compile(lambda x, n: x * n, signature, abi=abi, abi_info={"abi_name": "times"})
+    times = simt.declare_device("times", signature, link=simt.PTXSource(ptx), abi=abi)
+
+    @simt.jit
+    def call(out):
+        out[0] = times(out[0], -3)
+
+    out = np.full(1, 2.5, np.float32)
+    call[1, 1](out)
+    assert out[0] == -7
