@@ -130,3 +130,14 @@ def test_an_aligned_record_may_hold_a_selection_of_fields():
 
     kernel[1, 1](records)
     assert records.tolist() == [(1, (301, 1.0))]
+
+
+def test_equal_dtypes_may_differ_in_the_marks_of_inner_records():
+    @simt.jit
+    def kernel(outer, inner):
+        (outer[0].it if inner[0].x else inner[0]).x = 5
+
+    for align in (True, False):
+        inner = np.zeros(1, np.dtype([("x", "f4")], align=align))
+        kernel[1, 1](np.zeros(1, [("it", inner.dtype)]), inner)
+        assert inner["x"] == 5

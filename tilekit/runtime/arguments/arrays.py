@@ -82,11 +82,19 @@ def _direct_reader(cls: type) -> Callable[[Any], ArrayView] | None:
 
 def _element_dtype(spelling: Any) -> DType:
     # NumPy's dtypes compare equal whether or not they are marked as aligned.
-    return _find_element_dtype(spelling, getattr(spelling, "isalignedstruct", False))
+    return _find_element_dtype(spelling, _aligned_marks(spelling))
+
+
+def _aligned_marks(spelling: Any) -> tuple[Any, ...]:
+    """NumPy's mark on a record, and those on the records inside it."""
+    if not getattr(spelling, "names", None):
+        return ()
+    inner = (field[0].base for field in spelling.fields.values() if field[0].kind == "V")
+    return spelling.isalignedstruct, *map(_aligned_marks, inner)
 
 
 @functools.lru_cache(maxsize=256)
-def _find_element_dtype(spelling: Any, is_aligned: bool) -> DType:
+def _find_element_dtype(spelling: Any, marks: tuple[Any, ...]) -> DType:
     dtype = find_element(spelling)
     if dtype is None:
         raise UsageTypeError(f"arrays of dtype {spelling} are not supported")
