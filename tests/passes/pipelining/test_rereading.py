@@ -63,4 +63,4 @@ def test_kept_tiles_and_others_are_reread_alike(start, stop):
     center[1](x, out, start, stop)
     mean = x[:, 512 * start : 512 * stop].sum(1, keepdims=True) // x.shape[1]
     np.testing.assert_array_equal(out, x - mean)
-    assert any("keeps 2 of these" in text for text in center.compile(x, out, 2, 4).remarks)
+    assert any("keeps 3 of these" in text for text in center.compile(x, out, 2, 4).remarks)

@@ -218,8 +218,9 @@ class PrefetchElements(Gather):
 def prefetch_for(load: Load | Gather, covered: tuple[int, ...]) -> Op:
     """A prefetch of the same elements, in which one instruction covers these index bits."""
     kind = PrefetchTile if isinstance(load, Load) else PrefetchElements
-    operands = {name: getattr(load, name) for name in load.operand_fields}
-    return kind(**operands, **load.attributes | {"vector": covered})
+    fields = {name: getattr(load, name) for name in load.operand_fields + load.attribute_fields}
+    fields["vector"] = covered
+    return kind(**fields)
 
 
 @op("scatter")

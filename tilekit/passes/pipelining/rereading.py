@@ -29,11 +29,11 @@ _MOST_LOADS = 32  # Each is compared with every other.
 
 
 class _Read(NamedTuple):
-    """A load in `loop` of the tile that the first loop loads when its index is `index`."""
+    """A load in `loop` of the tile that the first loop loads when its index is `position`."""
 
     loop: For
     load: Load
-    index: Value
+    position: Value
 
 
 @kernel_pass(needs={Stage.VECTORS}, before={Stage.LAYOUTS})
@@ -53,8 +53,9 @@ def keep_for_rereading(kernel: Kernel, room: int, threads: int) -> None:
         iterations = None if start is None or stop is None else max(int(stop - start), 0)
         count = capacity if iterations is None else min(capacity, iterations)
         if count != iterations:
-            for access in (last.load, *last.loop.body.find(Store)):
-                access.evict_first = True
+            last.load.evict_first = True
+            for store in last.loop.body.find(Store):
+                store.evict_first = True
         if count:
             kernel.remark(
                 first.load, f"shared memory keeps {count} of these tiles for a later loop"
@@ -100,9 +101,9 @@ def _matching_index(first: _Read, later: Load) -> Value | None:
         if ours is theirs or pair in seen:
             continue
         seen.add(pair)
-        if ours.type != theirs.type or (ours is first.index and index is not None):
+        if ours.type != theirs.type or (ours is first.position and index is not None):
             return None
-        if ours is first.index:
+        if ours is first.position:
             index = theirs
             continue
         one, other = ours.producer, theirs.producer
@@ -127,9 +128,12 @@ def _keep(chain: list[_Read], count: int, flow: Flow, facts: Facts) -> None:
 
     def find(read: _Read, builder: Builder) -> tuple[Value, Value]:
         """Whether the tile of `read` is kept, and where."""
-        number = builder.binary("sub", *(builder.cast(x, int64) for x in (read.index, start)))
+        number = builder.binary("sub", *(builder.cast(x, int64) for x in (read.position, start)))
         is_early = builder.compare("lt", number, count)
-        exists = builder.compare("ge", read.index, start), builder.compare("lt", read.index, stop)
+        exists = (
+            builder.compare("ge", read.position, start),
+            builder.compare("lt", read.position, stop),
+        )
         place = builder.emit(PartOf(buffer.result, builder.cast(number, int32), tile.nbytes))
         return builder.binary("and", builder.binary("and", *exists), is_early), place
 

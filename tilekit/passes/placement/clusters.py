@@ -14,7 +14,7 @@ from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.clusters import JoinCluster, ShareInCluster, mail_bytes
 from tilekit.ir.ops.foreign import InlinePtx
 from tilekit.ir.ops.hardware import Allocate, Barrier, ReadShared, WriteShared
-from tilekit.ir.ops.memory import Atomic, IndexedAccess, TileAccess, TileRead
+from tilekit.ir.ops.memory import Atomic, TileRead
 from tilekit.ir.ops.probes import StartProbes
 from tilekit.ir.ops.rings import MBARRIER_BYTES
 from tilekit.ir.ops.tiles import Histogram, Take
@@ -38,7 +38,7 @@ def check_can_spread(kernel: Kernel) -> None:
             raise Refusal("a lookup or a histogram needs its whole tile in one block")
         if op.is_ordered and not (isinstance(op, Atomic) and not users[op.result]):
             raise Refusal("it may wait for other blocks")
-        if isinstance(op, TileAccess | IndexedAccess) and op.is_ordered and op.scope == "block":
+        if isinstance(op, Atomic) and op.scope == "block":
             raise Refusal("it has an atomic whose scope is one block")
 
 
@@ -49,7 +49,8 @@ def share_in_cluster(kernel: Kernel) -> None:
     writes = {write.buffer: write for write in kernel.body.find(WriteShared)}
     if not writes:
         return
-    offsets, size = {}, len(writes) * MBARRIER_BYTES
+    offsets: dict[Value, tuple[int, int]] = {}
+    size = len(writes) * MBARRIER_BYTES
     for buffer, write in writes.items():
         offsets[buffer] = len(offsets), size
         size += max(write.tile.type.size * mail_bytes(write.tile.type), MBARRIER_BYTES)

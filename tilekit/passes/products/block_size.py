@@ -36,7 +36,7 @@ def _clamp(count: int, least: int, most: int) -> int:
 
 def block_threads(kernel: Kernel) -> int:
     """The block size: small enough for several loads a thread, and large enough not to spill."""
-    largest = largest_tile(kernel) // kernel.spread
+    largest = max(largest_tile(kernel) // kernel.spread, 1)
     # A hint is ignored where it would make the kernel too large to compile.
     hinted = (kernel.options.num_worker_warps or 0) * WARP
     if largest <= hinted * _MOST_HINTED_ELEMENTS and fits_code_limit(kernel, hinted):
@@ -75,7 +75,7 @@ def _streaming_threads(kernel: Kernel, largest: int, least: int) -> int:
     if kernel.spread > 1:
         return max(min(fewer, 2 * WARPGROUP), fewer // 2)
     if usual * (kernel.options.occupancy or 1) > MOST_THREADS:
-        return fewer
+        return max(fewer, least)
     return fewer if reduces_slowly(kernel) else usual
 
 
