@@ -14,7 +14,7 @@ _SERIALIZED = "wgmma is serialized"
 
 def assembler_remarks(log: str, traced: Kernel | None, said: Sequence[str]) -> list[str]:
     """The losses in the `log` of ptxas that the passes have not already `said`."""
-    place, remarks = traced and _place_of_largest_tile(traced), []
+    place, remarks = _place_of_largest_tile(traced) if traced else None, []
     if spilled := sum(map(int, re.findall(r"(\d+) bytes spill stores", log))):
         message = f"the kernel spills registers: {spilled} bytes a thread go to local memory"
         remarks.append(Remark(place, message, is_loss=True))
@@ -26,6 +26,7 @@ def assembler_remarks(log: str, traced: Kernel | None, said: Sequence[str]) -> l
 
 def _place_of_largest_tile(kernel: Kernel) -> Location | None:
     """Where to look first for a way to save registers. ptxas itself names no line."""
-    ops = kernel.body.find(Mma) or [op for op in kernel.body.walk() if op.results and op.location]
-    largest = max(ops, key=lambda op: op.results[0].type.size, default=None)
+    ops = [op for op in kernel.body.walk() if op.results and op.location]
+    products = [op for op in ops if isinstance(op, Mma)]
+    largest = max(products or ops, key=lambda op: op.results[0].type.size, default=None)
     return largest.location if largest and kernel.model == "tile" else None
