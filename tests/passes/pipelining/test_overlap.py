@@ -1,6 +1,7 @@
-from support.ir_text import assert_leaves, assert_rewrites
+from support.ir_text import assert_leaves, assert_rewrites, parse
 from support.loop_text import ARRAY, WGMMA, WGMMA_FROM_REGISTERS
 from support.product_text import ONE_BOX
+from tilekit.ir.ops.control import For
 from tilekit.passes.pipelining.overlap import overlap_products
 
 START = f"""
@@ -57,3 +58,13 @@ def test_the_second_product_runs_during_the_next_exp():
 
 def test_a_product_cannot_be_late_if_the_next_exp_needs_its_sum():
     assert_leaves(overlap_products, ATTENTION.replace("%q, %q, _", "%q, %q, %out"), 128)
+
+
+def test_with_two_warpgroups_the_exp_runs_during_the_next_first_product():
+    shifted = (
+        "%shifted = binary %scores, %scores function=add\n              %weights = unary %shifted"
+    )
+    overlap_products(kernel := parse(ATTENTION.replace("%weights = unary %scores", shifted)), 256)
+    (loop,) = kernel.body.find(For)
+    order = "product fill acquire unary cast product release binary pin yield"
+    assert [op.name for op in loop.body.ops] == order.split()

@@ -22,10 +22,14 @@ def vector_cycles(body: Region) -> int:
     return sum(map(_vector_cycles, body.ops))
 
 
+def is_special(op: Op) -> bool:
+    """Whether `op` needs the slow unit for special functions, as `exp2` does."""
+    is_function = isinstance(op, Unary) and op.function not in ("neg", "not", "abs")
+    return is_function or isinstance(op, LibraryCall)
+
+
 def _vector_cycles(op: Op) -> int:
     if not (op.pure and (op.elementwise or isinstance(op, Reduce | WarpReduce))):
         return 0
-    is_special = isinstance(op, Unary) and op.function not in ("neg", "not", "abs")
-    is_special |= isinstance(op, LibraryCall)
-    rate = _SPECIAL_ELEMENTS_PER_CYCLE if is_special else _ELEMENTS_PER_CYCLE
+    rate = _SPECIAL_ELEMENTS_PER_CYCLE if is_special(op) else _ELEMENTS_PER_CYCLE
     return op.operands[0].type.size // rate
