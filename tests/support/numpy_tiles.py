@@ -58,6 +58,15 @@ def store(array, index, tile):
     inside[...] = tile[tuple(map(slice, inside.shape))]
 
 
+def exp2(x, flush_to_zero):
+    return np.exp2(x)
+
+
+def add_tile(array, index, tile):
+    inside = _window(array, index, tile.shape)
+    inside += tile[tuple(map(slice, inside.shape))].astype(array.dtype)
+
+
 def gather(array, indices, padding_value):
     indices = np.broadcast_arrays(*indices)
     inside = np.all([(0 <= n) & (n < extent) for n, extent in zip(indices, array.shape)], axis=0)

@@ -29,6 +29,10 @@ class Array(NamedTuple):
         return view.T if self.storage == "transposed" else view, buffer
 
 
+def _add_tile(array, index, tile):
+    array.tiled_view(tile.shape).atomic_store_add(index, tile)
+
+
 class Program(NamedTuple):
     lines: list[str]
     arrays: dict[str, Array]
@@ -47,7 +51,10 @@ class Program(NamedTuple):
         return "\n".join([launch, *arrays, self.source])
 
     def _run(self, language, launch):
-        scope = {"tk": language}
+        scope = {
+            "tk": language,
+            "add_tile": _add_tile if language is tilekit else language.add_tile,
+        }
         exec(self.source, scope)
         made = [array.create(seed) for seed, array in enumerate(self.arrays.values())]
         launch(scope["program"], self.blocks, self.trips, *(view for view, _ in made))

@@ -24,6 +24,10 @@ def span(extent, start):
 class _Generator(ProgramWriter):
     def program(self):
         self.tuned, self.dtype = self.chance(0.9), self.choice(DTYPES)
+        # The most elaborate schedules need a kernel with no oddity, which chance seldom writes.
+        self.is_textbook = self.chance(0.25)
+        if self.is_textbook:
+            self.tuned, self.dtype = True, self.choice(["float16", "bfloat16", "float8_e4m3fn"])
         self.wide, self.sums, self.advancing = ACCUMULATORS[self.dtype], [], []
         extents = self.choice(
             [[64, 128], [32, 64], [32, 64, 128], [16, 64, 256], [1, 2, 8, 16, 64]]
@@ -43,8 +47,11 @@ class _Generator(ProgramWriter):
         self.places = ["0", "block"]  # The tile indices that stay the same throughout a loop.
         self.indirect = self.choice([0, 0.1, 0.5])  # The chance of a gather, and of a conversion.
         self.unusual = self.choice([0, 0.03, 0.1])  # The chance of an interruption at each step.
+        if self.is_textbook:
+            self.rows, self.indirect = 128, 0
+            self.extents, self.widths = [64, 128], [64, 128, 256 if self.chance(0.5) else 64]
         with self.rounds() if self.chance(0.4) else nullcontext():
-            for _ in range(self.choice([1, 1, 1, 2])):
+            for _ in range(self.choice([1] if self.is_textbook else [1, 1, 1, 2])):
                 self.loop()
         trips = self.choice([0, 1, 2, 3, 5, MOST_TRIPS, MOST_TRIPS])
         return Program(self.lines, self.arrays, self.blocks, trips, self.choice(OPTIONS + HINTS))
@@ -107,7 +114,7 @@ class _Generator(ProgramWriter):
             order = "memory_order=tk.MemoryOrder.RELAXED"
             self.line(f"tk.atomic_add({counts}, {span(2, 0)}, {span(2, 1)}, {order})")
         elif kind == 6:
-            self.line(f"assert {self.choice([self.counters[-1], f'tk.max({x}) * 0'])} < 100")
+            self.line(f"assert {self.choice([self.counters[-1], self.low_bits(x)])} < 100")
         elif kind == 7:
             with self.suite(f"if trips > 100 + {self.counters[-1]}:"):
                 self.line(f"print({self.choice(['block', x])})")
@@ -120,10 +127,14 @@ class _Generator(ProgramWriter):
 
     def write(self, x):
         array, index = self.own_tile(x)
-        self.line(f"tk.store({array}, {index}, {x})")
+        # An add in a loop could outgrow the whole numbers of float32.
+        adds = x.dtype == "float32" and not self.depth and self.chance(0.3)
+        self.line(f"{'add_tile' if adds else 'tk.store'}({array}, {index}, {x})")
 
     def loop(self):
-        self.sums = [self.start_sum() for _ in range(self.choice([1, 1, 1, 2]))]
+        self.sums = [
+            self.start_sum() for _ in range(1 + self.chance(0.25 * (not self.is_textbook)))
+        ]
         for _ in range(self.choice([0, 1, 2])):
             self.fetch(self.dtype, (self.rows, self.choice(self.extents)))
         self.line(f"{(offset := self.fresh('v'))} = 0")
@@ -196,6 +207,9 @@ class _Generator(ProgramWriter):
             else:
                 expression = f"{x} - {self.fresh_product(shape)}"
             x = self.define(expression, self.wide, shape, SUM_BOUND)
+        if self.wide == "float32" and self.chance(0.8 if self.is_textbook else 0.2):
+            power = f"tk.exp2(tk.minimum(tk.maximum({x}, 0), 1), flush_to_zero=True)"  # 1 or 2.
+            x = self.define(power, self.wide, shape, 2)
         return self.narrowed(x, self.dtype)
 
     # Operands
@@ -274,7 +288,10 @@ class _Generator(ProgramWriter):
         return self.choice([counter] * 4 + [*self.advancing, f"({counter} * 2 % 5)"])
 
     def scalar(self):
-        return f"(tk.max(tk.astype({self.choice(self.variables)}, tk.int32)) & 3)"
+        return self.low_bits(self.choice(self.variables))
+
+    def low_bits(self, x):
+        return f"(tk.max(tk.astype({x}, tk.int32)) & 3)"
 
     def table(self, extent):
         """Indices that come from memory, and may be data as well."""

@@ -14,12 +14,14 @@ from tilekit.ir.ops.control import AnyLoop, For, If, Yield
 from tilekit.ir.ops.hardware import Product, WriteShared
 from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.ops.rings import Copy, Fill
+from tilekit.ir.ops.tiles import Broadcast
 from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.early_loads import can_prefetch, iteration_after, repeat_for
-from tilekit.passes.analysis.liveness import Slice, remove_dead_code
+from tilekit.passes.analysis.liveness import Flow, Slice, remove_dead_code
 from tilekit.passes.analysis.operands import origins
 from tilekit.passes.analysis.rewriting import replace_uses, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
+from tilekit.passes.products.block_size import CONSUMER_REGISTERS, consumer_registers
 
 _REGISTER_BYTES = 4
 _REGISTERS_PER_BLOCK = 65536
@@ -42,7 +44,8 @@ def load_ahead(kernel: Kernel, threads: int) -> None:
     """Make each suitable loop carry the tiles that it has loaded for its next iteration."""
     aliasing = Aliasing(kernel)
     # All are planned first, since rewriting an inner loop outdates the analysis of an outer one.
-    plans = {loop: _plan(loop, aliasing, threads) for loop in kernel.body.find(For)}
+    spare = max(0, CONSUMER_REGISTERS - consumer_registers(kernel, threads)) // 2
+    plans = {loop: _plan(loop, aliasing, threads, spare) for loop in kernel.body.find(For)}
 
     def pipeline(loop: Op, builder: Builder) -> Sequence[Value] | None:
         if not isinstance(loop, For) or not (plan := plans[loop]):
@@ -55,7 +58,7 @@ def load_ahead(kernel: Kernel, threads: int) -> None:
     remove_dead_code(kernel)
 
 
-def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
+def _plan(loop: For, aliasing: Aliasing, threads: int, spare: int) -> _Plan | None:
     ops = loop.body.ops
     # Loads narrower than a register are packed together at once, so the thread would wait anyway.
     loads = [
@@ -74,6 +77,7 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
         # `cp.async` copies run several iterations ahead, so leave the loads of their addresses.
         copies = [op for op in loop.body.walk() if isinstance(op, Copy | Fill)]
         indices = Slice(aliasing.flow, copies).ops
+        small = [op for op in small if _registers_when_repeated(op.result, aliasing.flow) <= spare]
         loads = [load for load in loads if load.result in staged] + small[:_MOST_SMALL_LOADS]
         loads = [load for load in loads if load not in indices]
         room = _REGISTERS_BESIDE_PRODUCT
@@ -92,6 +96,18 @@ def _plan(loop: For, aliasing: Aliasing, threads: int) -> _Plan | None:
             plan.loads.append(load)
             room -= cost
     return plan if plan.loads else None
+
+
+def _registers_when_repeated(vector: Value, flow: Flow) -> int:
+    """A thread holds a quarter of a vector that is repeated down a product's rows, else little."""
+    pending = [vector]
+    for value in pending:
+        for user in (user for user in flow.users[value] if user.pure and len(user.results) == 1):
+            if user.result.type.size == vector.type.size:
+                pending += [user.result] * (user.result not in pending)
+            elif isinstance(user, Broadcast) and value.shape[-1:] > (1,):
+                return vector.type.size // 4
+    return 0
 
 
 def registers_per_thread(tile: Value, threads: int) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 
 from tilekit.arch import MOST_THREADS, WARP, WARPGROUP
 from tilekit.ir.core import Kernel, Op
@@ -17,6 +18,7 @@ from tilekit.passes.prepare.code_size import fits_code_limit
 from tilekit.passes.products.choose import PORTABLE_UNITS, first_that_fits
 from tilekit.units import WGMMA
 
+CONSUMER_REGISTERS = 232  # Of a thread, in a block with two warpgroups that multiply.
 _MOST_MMA_THREADS = 256  # With more, each thread gets too few registers for an accumulator.
 _ELEMENTS_PER_THREAD = 16
 _LEAST_ELEMENTS_PER_THREAD = 4
@@ -27,6 +29,7 @@ _MOST_ACCUMULATORS_PER_THREAD = 160
 _MOST_SUMS_PER_THREAD = 192
 _REGISTERS_BESIDE_SUMS = 40
 _REGISTERS_PER_QUARTER = 16384
+_MOST_REGISTERS_WITH_TWO_BLOCKS = 216  # Once each producer has given up what it can.
 
 
 def _clamp(count: int, least: int, most: int) -> int:
@@ -112,27 +115,47 @@ def largest_tile(kernel: Kernel) -> int:
     return max((r.type.size for op in kernel.body.walk() for r in op.results), default=1)
 
 
+def _live_sums(kernel: Kernel, sizes: Mapping[Mma, int]) -> int:
+    """The most that two of the products in one loop add up to, as they are likely live together."""
+    structure, loops = Structure(kernel.body), defaultdict[Op | None, list[int]](list)
+    for op, size in sizes.items():
+        loops[next(iter(structure.loops(op)), None)].append(size)
+    return max((sum(sorted(each)[-2:]) for each in loops.values()), default=0)
+
+
 def sums_fit_registers(kernel: Kernel) -> bool:
-    """Whether the sums that are likely to be live together fit in two warpgroups' registers."""
-    structure, sizes = Structure(kernel.body), defaultdict[Op | None, list[int]](list)
+    """Whether the sums fit in the registers of two warpgroups."""
+    sizes = {}
     for op in kernel.body.find(Mma):
         elements = math.prod(op.unpadded[:2]) if op.unpadded else op.result.type.size
-        sizes[structure.parent[op]].append(elements * max(1, op.result.dtype.itemsize // 4))
-    live = max((sum(sorted(each)[-2:]) for each in sizes.values()), default=0)
-    return live <= _MOST_MMA_THREADS * _MOST_SUMS_PER_THREAD
+        sizes[op] = elements * max(1, op.result.dtype.itemsize // 4)
+    return _live_sums(kernel, sizes) <= _MOST_MMA_THREADS * _MOST_SUMS_PER_THREAD
 
 
-def wanted_blocks(kernel: Kernel, consumers: int) -> int:
-    """As many of the blocks that `occupancy` asks for as leave wgmma enough registers."""
-    if consumers > WARPGROUP:
+def consumer_registers(kernel: Kernel, consumers: int) -> int:
+    """Roughly what a thread needs for the sums and operands of the kernel's hungriest loop."""
+    structure, loops = Structure(kernel.body), defaultdict[Op | None, list[Product]](list)
+    for op in kernel.body.find(Product):
+        loops[structure.parent[op]].append(op)
+
+    def held_bytes(products: list[Product]) -> int:
+        tiles = [op.type for op in products] + [op.a_type for op in products if not op.a_in_shared]
+        is_added_outside = len(products) == 1 and not products[0].accumulator
+        return sum(tile.nbytes for tile in tiles + tiles[:is_added_outside])
+
+    most = max(map(held_bytes, loops.values()), default=0)
+    return most // 4 // consumers + _REGISTERS_BESIDE_SUMS
+
+
+def wanted_blocks(kernel: Kernel, consumers: int, least: int = 1) -> int:
+    """As many blocks as `occupancy` or `least` asks for, if they leave wgmma enough registers."""
+    needed = consumer_registers(kernel, consumers)
+    if consumers > WARPGROUP or needed > _MOST_REGISTERS_WITH_TWO_BLOCKS:
         return 1
-    products = kernel.body.find(Product)
-    tiles = [op.type for op in products] + [op.a_type for op in products if not op.a_in_shared]
-    tiles += [op.type for op in products if len(products) == 1 and not op.accumulator]
-    needed = sum(tile.nbytes for tile in tiles) // 4 // consumers + _REGISTERS_BESIDE_SUMS
     # Each of a multiprocessor's four quarters has its own registers, and runs whole warps.
     warps = _REGISTERS_PER_QUARTER // (WARP * (needed + -needed % 8)) * 4
-    return max(1, min(kernel.options.occupancy or 1, warps // (consumers // WARP + 1)))
+    fitting = max(2, warps // (consumers // WARP + 1))
+    return min(max(kernel.options.occupancy or 1, least), fitting)
 
 
 def _most_live_sums(kernel: Kernel) -> int:
@@ -153,8 +176,8 @@ def _most_live_sums(kernel: Kernel) -> int:
 def consumer_threads(kernel: Kernel) -> int:
     """The threads that run wgmma: two warpgroups if both get rows, or if one lacks registers."""
     products = [op for op in kernel.body.find(Mma) if WGMMA.fits(op)]
-    sizes = [op.result.type.size * (2 if WGMMA.adds_outside(op) else 1) for op in products]
-    live = max(sum(sorted(sizes)[-2:]), _most_live_sums(kernel)) // WARPGROUP
+    sizes = {op: op.result.type.size * (2 if WGMMA.adds_outside(op) else 1) for op in products}
+    live = max(_live_sums(kernel, sizes), _most_live_sums(kernel)) // WARPGROUP
     wants_second_block = (kernel.options.occupancy or 1) > 1
     if wants_second_block and len(products) == 1 and live <= _ACCUMULATORS_PER_THREAD:
         return WARPGROUP  # Leaves room for the second block that `occupancy` asks for.

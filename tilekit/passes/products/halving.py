@@ -60,7 +60,7 @@ class Halver:
             twin.shape = twin.result.shape
         elif isinstance(twin, Constant):
             twin.type = twin.result.type
-        if isinstance(twin, TileAccess):
+        if isinstance(twin, TileAccess) and isinstance(op, TileAccess):
             origin = list(twin.origin)
             distance = self._distance(moved_tile(op).shape[axis], origin[axis], builder)
             origin[axis] = builder.binary("add", origin[axis], distance)

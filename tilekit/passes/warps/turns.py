@@ -8,7 +8,7 @@ from __future__ import annotations
 from tilekit.arch import WARPGROUP
 from tilekit.ir.core import Kernel, Op
 from tilekit.ir.ops.control import For
-from tilekit.ir.ops.hardware import AwaitProducts, Barrier, InParts, Product
+from tilekit.ir.ops.hardware import AwaitProducts, Barrier, Product
 from tilekit.ir.ops.output import Report
 from tilekit.ir.ops.rings import PassTurn, Pin, Roles, TakeTurn
 from tilekit.passes.contracts import Stage, kernel_pass
@@ -26,10 +26,8 @@ def alternate_warpgroups(kernel: Kernel) -> None:
             ops = loop.body.ops
             if any(isinstance(op, Pin) for op in ops):  # `overlap_products` has placed any turn.
                 _drop_blocked_turn(ops)
-            elif _runs_straight(loop):
-                ops = next((op.body.ops for op in ops if isinstance(op, InParts)), ops)
-                if turn := _exclusive_part(ops):
-                    ops[turn] = [TakeTurn(), *ops[turn], PassTurn()]
+            elif _runs_straight(loop) and (turn := _exclusive_part(ops)):
+                ops[turn] = [TakeTurn(), *ops[turn], PassTurn()]
 
 
 def _synchronizes(op: Op) -> bool:
