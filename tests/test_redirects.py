@@ -68,6 +68,7 @@ def test_a_shared_name_depends_on_who_imports_it():
 def test_a_missing_original_stays_missing_to_those_who_need_it():
     redirects.share_name("absent", "ours", original_for=["lonely"])
     assert importlib.import_module("absent").__name__ == "ours"
+    assert pytest.importorskip("absent").__name__ == "ours"
     with pytest.raises(ModuleNotFoundError, match="absent"):
         importlib.import_module("lonely")
 

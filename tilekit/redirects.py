@@ -156,7 +156,9 @@ class _Router:
 
     def import_module(self, name: str, package: str | None = None) -> ModuleType:
         if _is_within(name, self.name):
-            name = self.route(name, _importer(sys._getframe(1)))
+            routed = self.route(name, _importer(sys._getframe(1)))
+            # A free name leads there by itself, and then callers also find it in `sys.modules`.
+            name = routed if self.installed else name
         return self.plain_module(name, package)
 
     def route(self, name: str, importer: str) -> str:
