@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tilekit.layout.linear import Layout, LinearMap, independent, powers
-from tilekit.layout.registers import coalesced, mma_operand
+from tilekit.layout.registers import coalesced, for_reducing, mma_operand
 from tilekit.layout.shared import Swizzled, conflict_degree, for_exchange
 from tilekit.units import WGMMA
 
@@ -65,3 +65,8 @@ def test_an_accumulator_is_already_a_16_bit_left_operand():
     scores = WGMMA.accumulator((128, 64), 256)
     output = WGMMA.accumulator((128, 128), 256)
     assert mma_operand(output, (128, 128), (128, 64), -1, 2) == scores
+
+
+def test_a_large_tile_is_reduced_in_squares_and_a_small_one_in_columns():
+    assert for_reducing((64, 64), 0, 128).registers == (1, 2, 64, 128, 256)
+    assert for_reducing((64, 64), 0, 256).registers == (64, 128, 256, 512)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from tilekit.layout.linear import LANE_BITS, Layout, LinearMap, axis_bits, log2, powers
 
+_LEAST_SQUARED, _BITS_HELD_ALONG = 32, 3
+
 
 def coalesced(order: Sequence[int], vector: int, threads: int) -> Layout:
     """Spread index bits, listed by rising address, so that a warp reads neighbouring vectors.
@@ -37,17 +39,20 @@ def coalesced_like(model: Layout, order: Sequence[int], vector: int) -> Layout:
 
 
 def for_reducing(shape: Sequence[int], axis: int, threads: int) -> Layout | None:
-    """A layout in which reducing `axis` takes no barrier and the fewest shuffles, if one exists."""
+    """A layout in which reducing `axis` takes no barrier and few shuffles, if one exists."""
     size, along = math.prod(shape), axis_bits(shape, axis)
     across = [bit for bit in powers(1, size) if bit not in along]
     warp_count = log2(threads) - LANE_BITS
     if len(across) < warp_count or size < threads:
         return None
-    lanes, warps = (
-        across[: len(across) - warp_count][:LANE_BITS],
-        across[len(across) - warp_count :],
-    )
-    lanes += along[len(along) - (LANE_BITS - len(lanes)) :]
+    across, warps = across[: len(across) - warp_count], across[len(across) - warp_count :]
+    lanes_along = max(0, LANE_BITS - len(across))
+    # A thread loads and computes whatever is broadcast along the other axis for each element that
+    # it holds along this one. With many elements, a few more shuffles cost less than that.
+    if size // threads >= _LEAST_SQUARED:
+        lanes_along = max(lanes_along, min(LANE_BITS, len(along) - _BITS_HELD_ALONG))
+        across = across[len(across) - (LANE_BITS - lanes_along) :]
+    lanes = across[: LANE_BITS - lanes_along] + along[len(along) - lanes_along :]
     return Layout.spread(size, threads, lanes + warps)
 
 

@@ -1,4 +1,5 @@
-from support.ir_text import assert_leaves, assert_rewrites
+from support.ir_text import assert_leaves, assert_rewrites, parse
+from tilekit.ir.ops.hardware import WarpReduce
 from tilekit.passes.placement.exchanges import expand_exchanges
 
 BUDGET = 1024
@@ -52,3 +53,15 @@ def test_a_sum_of_products_takes_both_factors():
     """
     before, after = "reduce [%product] axis=0", "warp_reduce [%x], %y axis=0 shape=(1)"
     assert_rewrites(expand_exchanges, BUDGET, before=text.format(before), after=text.format(after))
+
+
+def test_lanes_swap_halves_of_the_partial_sums_that_go_to_other_warps():
+    text = """
+        tile kernel(%x: int32[16,32] <lanes 4,8,16,32,64 warps 256>):
+          %total: int32[1,32] <lanes 4,8,16,0,0 warps 0> = reduce [%x] axis=0
+            combine(%a: int32, %b: int32):
+              %sum = binary %a, %b function=add
+              yield [%sum]
+    """
+    expand_exchanges(kernel := parse(text), BUDGET)
+    assert kernel.body.find(WarpReduce)[0].result.layout.lanes == (4, 8, 16, 2, 1)

@@ -134,27 +134,3 @@ def test_a_product_that_rounds_differently_does_not_fuse():
           write_element %p, [], [], %result
         """,
     )
-
-
-def test_a_loop_of_one_trip_is_its_body():
-    def looping(step):
-        return f"""
-            tile kernel(%p: global_pointer, %offset: int64, %x: int32):
-              %start: int32 = constant value=3
-              %stop: int32 = constant value=5
-              %step: int32 = constant value={step}
-              %total = for %start, %stop, %step, [%x]
-                body(%i: int32, %sum: int32):
-                  %next = binary %sum, %i function=add
-                  yield [%next]
-              scatter %p, %offset, _, %total
-        """
-
-    after = """
-        tile kernel(%p: global_pointer, %offset: int64, %x: int32):
-          %start: int32 = constant value=3
-          %total = binary %x, %start function=add
-          scatter %p, %offset, _, %total
-    """
-    assert_rewrites(simplify, before=looping(2), after=after)
-    assert_leaves(simplify, looping(1))

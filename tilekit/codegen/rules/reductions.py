@@ -61,6 +61,14 @@ class _Combiner:
             return other, self(own, other)
         return other, self(self.select(is_later, other, own), self.select(is_later, own, other))
 
+    def swapping(self, first: Item, second: Item, position: int, is_later: Reg) -> Item:
+        """Two lanes' `first` items combined in the earlier lane, and their `second` in the later."""
+        kept, sent = self.select(is_later, second, first), self.select(is_later, first, second)
+        other = tuple(self.emit.shuffle("bfly", value, i32(1 << position)) for value in sent)
+        if self.commutes:
+            return self(kept, other)
+        return self(self.select(is_later, other, kept), self.select(is_later, kept, other))
+
     def prepend(self, condition: Reg, earlier: Item, item: Item) -> Item:
         return item if condition == FALSE else self.select(condition, self(earlier, item), item)
 
@@ -102,7 +110,11 @@ def lower_warp_reduce(op: WarpReduce, emit: Emitter) -> list[Fragment]:
     # Shuffle only across lane bits that move along the axis, so that no replica is counted twice.
     for position in (x.layout.lanes.index(bit) for bit in along if bit in x.layout.lanes):
         is_later = _is_later(position, emit)
-        partials = [combine.with_neighbour(item, position, is_later)[1] for item in partials]
+        if op.results[0].layout.lanes[position]:  # It takes the place of the highest register bit.
+            halves = zip(partials, partials[len(partials) // 2 :])
+            partials = [combine.swapping(*pair, position, is_later) for pair in halves]
+        else:
+            partials = [combine.with_neighbour(item, position, is_later)[1] for item in partials]
     return _fragments(dict(zip(emit.keys(op.results[0]), partials, strict=True)))
 
 

@@ -26,7 +26,7 @@ from tilekit.passes.pipelining.load_ahead import (
 )
 from tilekit.passes.prepare.code_size import thread_operations
 
-_BATCH_SIZES = (8, 4)
+_BATCH_SIZES = (8, 4, 2)
 _MOST_OPERATIONS = 1024  # For one thread in one batch.
 _MOST_LOOPS = 16
 _GREATEST_INDEX = 2**62 - 1  # The distance between two such fits an int64.
@@ -59,9 +59,8 @@ def _plan(
 ) -> tuple[list[Op], int] | None:
     """The loads to issue together, and for how many iterations."""
     step = constant_of(loop.step) or 0
-    if loop.index.dtype not in (int32, int64) or not 0 < step <= int32.bounds[1] // max(
-        _BATCH_SIZES
-    ):
+    greatest_step = int32.bounds[1] // max(_BATCH_SIZES)
+    if loop.index.dtype not in (int32, int64) or not 0 < step <= greatest_step:
         return None
     if any(abs(bound) > _GREATEST_INDEX for x in (loop.start, loop.stop) for bound in ranges.of(x)):
         return None
@@ -76,6 +75,7 @@ def _plan(
     cost = sum(max(1, registers_per_thread(load.result, threads)) for load in loads)
     are_small = all(load.result.type.size <= threads for load in loads)
     room = MOST_SMALL_STREAMS if are_small else STREAMING_REGISTERS
+    sizes = [size for size in sizes if are_small or size > 2]  # `load_ahead` does as well as 2.
     return next(((loads, size) for size in sizes if 0 < size * cost <= room), None)
 
 

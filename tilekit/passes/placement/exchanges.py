@@ -85,6 +85,18 @@ def _per_warp(x: Value, axis: int) -> tuple[tuple[int, ...], Layout]:
     return (*x.shape[:axis], extent, *x.shape[axis + 1 :]), x.layout.through(indices)
 
 
+def _over_idle_lanes(partials: Layout, op: Reduce) -> Layout:
+    """`partials` with registers moved to the lanes that the reduction leaves with equal copies.
+
+    Two such lanes then swap halves of their sums, and each step has half the shuffles of the last.
+    """
+    x, threads, spare = op.inputs[0], list(partials.threads), list(partials.registers)
+    for bit in axis_bits(x.shape, op.axis):
+        if bit in x.layout.lanes and spare:
+            threads[x.layout.lanes.index(bit)] = spare.pop()
+    return Layout(partials.size, LinearMap(threads))
+
+
 def _without(layout: Layout, bits: Sequence[int]) -> Layout:
     """`layout`, with the index `bits` spread over each thread's registers instead of threads."""
     return Layout(layout.size, LinearMap(0 if bit in bits else bit for bit in layout.threads))
@@ -105,9 +117,10 @@ class _Expander:
     def reduce(self, op: Reduce, product: Binary | None) -> Sequence[Value]:
         shape, layout = _per_warp(op.inputs[0], op.axis)
         count, final = len(op.inputs), op.results[0]
+        scattered = layout if shape == final.shape else _over_idle_lanes(layout, op)
         inputs, factor = ((product.x,), product.y) if product else (op.inputs, None)
         partials = self.add(
-            WarpReduce(inputs, op.axis, op.combine, shape, factor), [layout] * count
+            WarpReduce(inputs, op.axis, op.combine, shape, factor), [scattered] * count
         )
         if shape == final.shape:
             return partials

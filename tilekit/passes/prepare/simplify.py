@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import replace
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.arithmetic import Binary, Cast, Fma, Unary, constant_of
-from tilekit.ir.ops.control import AnyLoop, Block, For, If, Yield
+from tilekit.ir.ops.control import AnyLoop, Block, For, If
 from tilekit.ir.ops.tiles import Mma
 from tilekit.ir.types import TileType, float64
 from tilekit.passes.analysis.liveness import remove_dead_code
-from tilekit.passes.analysis.rewriting import Structure, replace_uses, rewrite, split_invariants
+from tilekit.passes.analysis.rewriting import Structure, rewrite, split_invariants
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.prepare.while_loops import count_while_loops
 
@@ -26,21 +26,7 @@ _ROUNDED_PRODUCT = (
 def simplify(kernel: Kernel) -> None:
     """Give loops their plainest form, compute each pure value once, and drop what nothing needs."""
     count_while_loops(kernel)
-    rewrite(kernel.body, _inline_single_trip)
     merge_duplicates(kernel)
-
-
-def _inline_single_trip(op: Op, builder: Builder) -> Sequence[Value] | None:
-    """A loop over the tiles of one tile would get the buffers of a pipeline that never fills."""
-    if not isinstance(op, For) or not isinstance(op.body.ops[-1], Yield):
-        return None
-    start, stop, step = map(constant_of, (op.start, op.stop, op.step))
-    if start is None or stop is None or step is None or not start < stop <= start + step:
-        return None
-    replace_uses(op.body, dict(zip(op.body.arguments, [op.start, *op.initial])))
-    *ops, last = op.body.ops
-    builder.ops += ops
-    return last.operands
 
 
 def merge_duplicates(kernel: Kernel) -> None:

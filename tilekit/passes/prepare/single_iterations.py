@@ -1,6 +1,7 @@
 """Replaces the loops that run once with their bodies, and then loads each tile only once.
 
-A kernel that makes several passes over a row is often given a tile that holds the whole row.
+A kernel that makes several passes over a row is often given a tile that holds the whole row. And
+a loop of products that runs once would get the buffers of a pipeline that never fills.
 """
 
 from __future__ import annotations
@@ -12,7 +13,6 @@ from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.arithmetic import constant_of
 from tilekit.ir.ops.control import For, Yield
 from tilekit.ir.ops.memory import TileRead
-from tilekit.ir.ops.tiles import Mma
 from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.early_loads import may_see_other_writers
 from tilekit.passes.analysis.rewriting import rewrite
@@ -22,8 +22,7 @@ from tilekit.passes.prepare.simplify import merge_duplicates
 
 @kernel_pass(needs={Stage.SIMPLIFIED}, before={Stage.VECTORS})
 def inline_single_iterations(kernel: Kernel) -> None:
-    # The schedules for products look for loops.
-    if not any(map(_runs_once, kernel.body.walk())) or kernel.body.find(Mma):
+    if not any(map(_runs_once, kernel.body.walk())):
         return
     rewrite(kernel.body, _inline)
     merge_duplicates(kernel)
