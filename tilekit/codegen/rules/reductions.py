@@ -62,7 +62,7 @@ class _Combiner:
         return other, self(self.select(is_later, other, own), self.select(is_later, own, other))
 
     def swapping(self, first: Item, second: Item, position: int, is_later: Reg) -> Item:
-        """Two lanes' `first` items combined in the earlier lane, and their `second` in the later."""
+        """Two lanes' `first` items combined in the earlier lane, and `second` in the later."""
         kept, sent = self.select(is_later, second, first), self.select(is_later, first, second)
         other = tuple(self.emit.shuffle("bfly", value, i32(1 << position)) for value in sent)
         if self.commutes:
