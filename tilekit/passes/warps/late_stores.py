@@ -13,7 +13,7 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.control import AnyLoop, Exit, For, Loop, Yield
 from tilekit.ir.ops.hardware import Product
-from tilekit.ir.ops.rings import Roles, StoreBoxes
+from tilekit.ir.ops.rings import Copy, Roles, StoreBoxes
 from tilekit.ir.types import TileType, int32
 from tilekit.passes.analysis.liveness import Flow
 from tilekit.passes.contracts import Stage, kernel_pass
@@ -54,7 +54,9 @@ def _loop_of_products(store: StoreBoxes, flow: Flow) -> For | None:
     ops = flow.region[store].ops
     match [op for op in ops if any(isinstance(inner, Product) for inner in op.walk())]:
         case [For() as loop] if ops.index(loop) < ops.index(store):
-            return loop if all(op.chained for op in loop.body.find(Product)) else None
+            # A loop that copies its own operands needs the registers for their addresses.
+            is_lean = all(op.chained for op in loop.body.find(Product)) and not loop.body.find(Copy)
+            return loop if is_lean else None
     return None
 
 
