@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from tilekit.ir.core import Access, Kernel, Op, Region
@@ -44,6 +44,7 @@ class _Walk:
         # The accesses found pending in each loop so far. Finding them again on each visit would
         # double the work with each level of nesting.
         self.repeating: defaultdict[Op, _Pending] = defaultdict(frozenset)
+        self._ownership = cache(self._find_ownership)
 
     @cached_property
     def facts(self) -> Facts:
@@ -97,7 +98,7 @@ class _Walk:
         ownership = self._ownership(earlier)
         return ownership is None or ownership != self._ownership(later)
 
-    def _ownership(self, made: _OpAccess) -> Hashable:
+    def _find_ownership(self, made: _OpAccess) -> Hashable:
         """A key for which thread touches which address, or None if that is not known.
 
         Accesses with equal keys need no barrier: one thread touches each address in both.
