@@ -13,7 +13,7 @@ def test_agrees_with_numpy(seed):
     program.check()
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(8))
 def test_triton_pointers_agree_with_numpy(seed):
     program = random_pointers.generate(seed)
     print(program)

@@ -115,8 +115,9 @@ class _Generator(ProgramWriter):
         count = self.choice(range(self.unit, 3 * size + self.unit + 1, self.unit))
         count = self.mostly(count, 0, -5, count + 1)
         limit = self.number(max(-GREATEST, min(GREATEST, shift + count)))
-        if abs(shift) > MARGIN:  # In int32, both places come out small even after an overflow.
-            place = self.choice([f"{index} - {start}", f"{index}.to(tl.int32) * 2 // 2"])
+        if abs(shift) > MARGIN:  # In int32, these places come out small even after an overflow.
+            places = f"{index} - {start}", f"{index}.to(tl.int32) * 2 // 2", f"{index} % 48"
+            place = self.choice(places)
         elif shift + count > 0 and self.chance(0.25):
             place = self.choice([f"{index} % {limit}", f"tl.where({index} < {limit}, {index}, 0)"])
         else:

@@ -205,3 +205,14 @@ def test_a_chunk_at_a_time_has_all_of_its_loads_under_way_early():
     assert_array_equal(out[:, :64], squares * gates[:, :1] + residual[:, :64])
     said = remarks(for_hopper(kernel, x, gates, residual, out))
     assert said.count("pipelined by TMA") == 2 and "one iteration ahead" in said
+
+
+def test_the_remainder_of_an_index_that_has_overflowed_is_negative():
+    @triton.jit
+    def kernel(x, out, start, n):
+        index = start + tl.program_id(0) * 16 + tl.arange(0, 16)
+        tl.store(out + (index - start), tl.load(x + 8 + index % n), index < n)
+
+    x, out = np.arange(16, dtype=np.int32), np.zeros(32, np.int32)
+    kernel[(2,)](x, out, 2**31 - 16, 5)
+    assert_array_equal(out[16:], 8 + np.fmod(np.arange(16) - 2**31, 5))

@@ -22,6 +22,7 @@ from tilekit.passes.analysis.bounds import are_equal, as_bound, conjuncts, unsha
 from tilekit.passes.analysis.liveness import Flow
 from tilekit.passes.analysis.refusal import Refusal
 
+_SMALL = 4096
 _SEEN = "its index wraps round, and no store's mask discards the elements that it then reads"
 
 
@@ -78,21 +79,22 @@ def _discards(
 
 
 def counts_up_from_zero(index: Value, kernel: Kernel, flow: Flow) -> bool:
-    """Whether `index` is made of block indices, counts and sizes, with no subtraction.
+    """Whether `index` only adds and scales block indices and loop counts, by small constants.
 
-    A divisor may be a difference, such as the number of rows left in a group of blocks.
+    It is then negative only in a grid that has more rows than its dtype can number. A divisor may
+    be any difference of sizes, such as the number of rows left in a group of blocks.
     """
     sizes = {p.value for p in kernel.parameters if p.minimum is not None and p.minimum >= 0}
     seen, pending = set(), [(index, False)]
     while pending:
-        if (item := pending.pop()) in seen or item[0] in sizes:
+        if (item := pending.pop()) in seen or item[0] in sizes and item[1]:
             continue
         seen.add(item)
         value, is_divisor = item
         match value.producer or flow.owner.get(value):
             case Iota() | BlockId() | BlockCount():
                 parts = []
-            case Constant(value=number) if number >= 0 or is_divisor:
+            case Constant(value=number) if 0 <= number <= _SMALL or is_divisor:
                 parts = []
             case Rearrangement(x=x) | Assume(x=x) | Binary(function="truncmod", x=x):
                 parts = [x]
@@ -106,7 +108,7 @@ def counts_up_from_zero(index: Value, kernel: Kernel, flow: Flow) -> bool:
             case Binary(function="sub", x=x, y=y) if is_divisor:
                 parts = [x, y]
             case For() as loop if value is loop.index:
-                parts = [loop.start, loop.step]
+                parts = [x for x in (loop.start, loop.step) if x not in sizes]
             case _:
                 parts = flow.sources.get(value)
         if parts is None:
