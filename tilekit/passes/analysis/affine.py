@@ -37,11 +37,15 @@ _FROM_DATA = "its offsets come from memory, from a branch, or from the previous 
 
 
 class Wrap(NamedTuple):
-    """`index % limit` or `where(index < limit, index, ...)`: just `index` while that is below."""
+    """`position % limit`, or `where(position < limit, position, ...)`."""
 
-    index: Value
+    position: Value
     limit: Value
     result: Value
+
+    @property
+    def is_remainder(self) -> bool:
+        return not isinstance(self.result.producer, Select)
 
 
 class Affine(NamedTuple):
@@ -136,8 +140,8 @@ class Affines:
             case Rearrangement():
                 return self.first(op.x)
             case Binary() | Compare() | Select() | Cast() | Assume() | Unary():
-                operands = {name: self.first(getattr(op, name)) for name in op.operand_fields}
-                return builder.emit(type(op)(**operands, **op.attributes))
+                fields = {name: self.first(getattr(op, name)) for name in op.operand_fields}
+                return builder.emit(type(op)(**op.attributes | fields))
         raise Refusal(_IRREGULAR)
 
     def _from_facts(self, tile: Value, builder: Builder) -> Affine | None:
@@ -158,8 +162,8 @@ class Affines:
             return Affine((builder.constant(0, _step_dtype(op.result)),) * op.result.type.rank)
         if not op.result.dtype.is_integer or op.result.dtype.bitwidth < 32:
             raise Refusal(_IRREGULAR)
-        if (wrap := self._wrap_in(op)) and (axis := self[wrap.index].counting_axis) is not None:
-            return self[wrap.index]._replace(wraps=((axis, wrap),))
+        if (wrap := self._wrap_in(op)) and (axis := self[wrap.position].counting_axis) is not None:
+            return self[wrap.position]._replace(wraps=((axis, wrap),))
         match op:
             case Cast() if op.x.dtype in (int32, int64, uint64):  # A uint32 often wraps at 0.
                 x, widens = self[op.x], op.dtype.bitwidth > op.x.dtype.bitwidth

@@ -17,13 +17,13 @@ _MOST_TERMS = 64
 
 
 class Bound(NamedTuple):
-    """`index < limit`, or `<=` if it is `inclusive`. One that `is_lower` is the negation of that.
+    """`position < limit`, or `<=` if it is `inclusive`. One that `is_lower` is its negation.
 
-    `index` is a tile that rises in steps of 1 along `axis` of the mask. `limit` is uniform.
+    `position` is a tile that rises in steps of 1 along `axis` of the mask. `limit` is uniform.
     """
 
     axis: int
-    index: Value
+    position: Value
     limit: Value
     inclusive: bool = False
     is_lower: bool = False

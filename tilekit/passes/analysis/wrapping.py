@@ -28,7 +28,7 @@ _SEEN = "its index wraps round, and no store's mask discards the elements that i
 
 def check_unseen(tile: Value, axis: int, wrap: Wrap, flow: Flow, affines: Affines) -> None:
     """Refuse if an effect may depend on the elements of `tile` whose index along `axis` wraps."""
-    index = unshaped(wrap.index).producer
+    index = unshaped(wrap.position).producer
     assert index is not None
     seen, pending = set(), [(tile, axis)]
     while pending:
@@ -70,7 +70,7 @@ def _discards(
     if tile in (op.offsets, op.mask) or any(flow.users[result] for result in op.results):
         return False
     return any(
-        (bound.axis, unshaped(bound.index)) == (axis, unshaped(wrap.index))
+        (bound.axis, unshaped(bound.position)) == (axis, unshaped(wrap.position))
         and not (bound.inclusive or bound.is_lower)
         and are_equal(bound.limit, wrap.limit)
         for term, indices in conjuncts(op.mask)
@@ -91,6 +91,7 @@ def counts_up_from_zero(index: Value, kernel: Kernel, flow: Flow) -> bool:
             continue
         seen.add(item)
         value, is_divisor = item
+        parts: list[Value] | None
         match value.producer or flow.owner.get(value):
             case Iota() | BlockId() | BlockCount():
                 parts = []

@@ -46,11 +46,11 @@ def store_by_tma(kernel: Kernel, consumers: int) -> None:
                 kernel.remark(op, "this store cannot use TMA", because=refusal)
     # TMA's stores can wait for one another, but no other access can wait for them.
     while stuck := [op for op in plans if not plans.keys() >= set(planner.rivals(op))]:
-        for op in stuck:
-            kernel.remark(op, "this store cannot use TMA", because=Refusal(_MUST_BE_ORDERED))
-            del plans[op]
-    for op in plans:
-        planner.order(op, plans)
+        for store in stuck:
+            kernel.remark(store, "this store cannot use TMA", because=Refusal(_MUST_BE_ORDERED))
+            del plans[store]
+    for store in plans:
+        planner.order(store, plans)
 
     def replace(op: Op, builder: Builder) -> tuple[()] | None:
         if op not in plans:

@@ -116,13 +116,16 @@ class _Recognizer:
             if self.affines.is_uniform(term):
                 conditions.append(self.affines.first(term))
             elif bound := as_bound(term, indices, shape, self.affines):
-                self._check_no_overflow(bound.index)
+                self._check_no_overflow(bound.position)
                 bounds.append(bound)
             else:
                 raise Refusal("its mask is not made of bounds on ranges")
         for axis, wrap in self.affines[op.offsets].wraps:
             self._check_wrap(op, axis, wrap)
-            bounds += [Bound(axis, index, wrap.limit) for index in (wrap.index, wrap.result)]
+            # Either way, the access ends where the gather's offsets stop rising.
+            bounds.append(
+                Bound(axis, wrap.result if wrap.is_remainder else wrap.position, wrap.limit)
+            )
 
         zero = builder.constant(0, int32)
         starts, ends = [zero] * len(shape), [builder.constant(size, int32) for size in shape]
@@ -142,7 +145,7 @@ class _Recognizer:
 
     def _count(self, bound: Bound, size: int, builder: Builder) -> Value:
         """How many of `size` elements are below the limit of `bound`, as an int32."""
-        first, limit = self.affines.first(bound.index), self.affines.first(bound.limit)
+        first, limit = self.affines.first(bound.position), self.affines.first(bound.limit)
         unsigned = DTYPES[f"uint{first.dtype.bitwidth}"]  # In which the distance cannot overflow.
         distance = builder.cast(builder.binary("sub", limit, first), unsigned)
         count = builder.cast(builder.binary("min", distance, size - bound.inclusive), int32)
@@ -158,8 +161,7 @@ class _Recognizer:
     def _check_wrap(self, op: Gather | Scatter, axis: int, wrap: Wrap) -> None:
         if isinstance(op, Scatter):
             raise Refusal("its index wraps round")
-        is_remainder = not isinstance(wrap.result.producer, Select)
-        if is_remainder and not counts_up_from_zero(wrap.index, self.kernel, self.flow):
+        if wrap.is_remainder and not counts_up_from_zero(wrap.position, self.kernel, self.flow):
             raise Refusal("it takes the remainder of an index that may be negative")
-        self._check_no_overflow(wrap.index)
+        self._check_no_overflow(wrap.position)
         check_unseen(op.result, axis, wrap, self.flow, self.affines)
