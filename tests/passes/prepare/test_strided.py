@@ -44,7 +44,7 @@ def test_a_masked_range_becomes_a_view_of_the_selected_elements():
     "spelling, reason",
     [
         (("%i", "xor", "lt"), "not a base plus strides times ranges"),
-        (("%j", "add", "lt"), "may overflow inside the tile"),
+        (("%j", "add", "lt"), "offsets may overflow"),
         (("%i", "add", "ne"), "its mask is not made of bounds"),
     ],
 )

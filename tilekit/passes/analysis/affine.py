@@ -9,7 +9,7 @@ Widening is different: an int32 that overflowed between two elements jumps by 2*
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Op, Value
@@ -140,8 +140,8 @@ class Affines:
             case Rearrangement():
                 return self.first(op.x)
             case Binary() | Compare() | Select() | Cast() | Assume() | Unary():
-                fields = {name: self.first(getattr(op, name)) for name in op.operand_fields}
-                return builder.emit(type(op)(**op.attributes | fields))
+                fields: dict[str, Any] = {n: self.first(getattr(op, n)) for n in op.operand_fields}
+                return builder.emit(type(op)(**fields, **op.attributes))
         raise Refusal(_IRREGULAR)
 
     def _from_facts(self, tile: Value, builder: Builder) -> Affine | None:
