@@ -58,3 +58,19 @@ def test_decoding_ignores_what_lies_past_a_sequence():
             cache[pages[length // page], length % page :] = torch.nan
     found = ops.paged_attention(q, k, v, table, integers(lengths))
     assert_near(found, torch.stack(expected), 1e-2)
+
+
+def test_huge_float32_scores_pick_one_key():
+    q, k, v = (normal(1, 1, 20, 16, dtype=torch.float32) for _ in "qkv")
+    chosen = (q @ k.mT).argmax(3)[0, 0]
+    out = ops.attention(q * 1e6, k * 1e6, v.requires_grad_())
+    assert torch.equal(out, v[:, :, chosen])
+    out.sum().backward()
+    assert v.grad[0, 0, :, 0].tolist() == chosen.bincount(minlength=20).tolist()
+
+
+def test_decoding_for_a_group_of_several_tiles():
+    q, k, v = (normal(*shape, 8, dtype=torch.float32) for shape in [(1, 80), (1, 9, 2), (1, 9, 2)])
+    found = ops.paged_attention(q, k, v, integers([[0, -1]]), integers([9]))
+    keys, values = (x.double().transpose(1, 2) for x in (k, v))
+    assert_near(found, references.attention(q.double()[:, :, None], keys, values)[:, :, 0], 1e-5)

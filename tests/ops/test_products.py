@@ -57,3 +57,18 @@ def test_four_bit_weights():
     assert_near(found, x.double() @ (steps * scale), 1e-2)
     with pytest.raises(tk.TileError, match="has no gradient"):
         found.sum().backward()
+
+
+def test_autocast_converts_the_operands():
+    x, weight = normal(2, 20, 2100), normal(24, 2100, dtype=torch.float32).requires_grad_()
+    with torch.autocast(x.device.type, torch.bfloat16):
+        found = ops.matmul(x, weight.T)
+    assert torch.equal(found, ops.matmul(x, weight.bfloat16().T))
+    found.sum().backward()
+    assert_near(weight.grad, x.double().sum((0, 1)).expand(24, -1), 1e-2)
+
+
+def test_a_nan_among_the_weights_is_not_lost():
+    w = normal(200, 75)
+    w[130, 4] = torch.nan
+    assert ops.quantize_int4(w)[1].isnan().nonzero().tolist() == [[1, 4]]

@@ -1,5 +1,6 @@
 import pytest
 
+import tilekit as tk
 from support.torch_references import assert_follows, assert_near, integers, normal, torch
 from tilekit import ops
 
@@ -70,3 +71,43 @@ def test_cross_entropy_of_a_linear_layer():
 
     assert_follows(ours, reference, x, weight)
     assert_near(ours(x, weight), reference(x.double(), weight.double()), 1e-2)
+
+
+def test_cross_entropy_of_huge_logits():
+    logits = normal(3, 2500, dtype=torch.float32)
+    logits[0], logits[1] = 1e9, torch.finfo(torch.float32).min
+    targets = integers([0, 1, 2], torch.int64)
+    assert_follows(
+        lambda x: ops.cross_entropy(x, targets),
+        lambda x: functional.cross_entropy(x, targets),
+        logits,
+    )
+
+
+def test_a_batch_with_every_target_ignored_has_no_gradient():
+    x, weight = normal(6, 32).requires_grad_(), normal(1100, 32).requires_grad_()
+    ops.linear_cross_entropy(x, weight.T, integers([3] * 6), ignore_index=3).backward()
+    assert not x.grad.any() and not weight.grad.any()
+
+
+def test_derivatives_that_are_missing_are_errors():
+    x, up = normal(9, 304).requires_grad_(), normal(9, 304)
+    (slope,) = torch.autograd.grad(ops.swiglu(x, up).sum(), x, create_graph=True)
+    assert torch.equal(slope, torch.autograd.grad(ops.swiglu(x, up).sum(), x)[0])
+    with pytest.raises(tk.TileError, match="no second derivatives"):
+        torch.autograd.grad(slope.sum() + x.sum(), x)
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
+        ops.swiglu(forward.make_dual(up, up), up)
+
+
+def test_angles_may_require_a_gradient_that_is_not_recorded():
+    x, ones = normal(1, 1, 3, 4), (normal(3, 2) * 0 + 1).requires_grad_()
+    with torch.no_grad():
+        assert torch.equal(ops.rotary(x, ones, ones * 0), x)
+
+
+def test_tensors_do_not_mix_with_other_arrays():
+    x = normal(2, 4, dtype=torch.float32)
+    with pytest.raises(tk.TileError, match="all of the arrays must be torch tensors"):
+        ops.swiglu(x, x.cpu().numpy())

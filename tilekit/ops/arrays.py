@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import ml_dtypes  # noqa: F401  (It gives NumPy the names of bfloat16 and float8.)
 import numpy as np
 
 import tilekit as tk
@@ -23,6 +24,26 @@ def is_torch(x: Array) -> bool:
 
 def dtype_name(x: Array) -> str:
     return str(x.dtype).removeprefix("torch.") if is_torch(x) else x.dtype.name
+
+
+def name_of(dtype: Any) -> str:
+    """The name of a dtype, as tilekit, NumPy, torch or JAX spells it."""
+    name = str(dtype).removeprefix("torch.")
+    try:
+        return name if name in FLOATS else np.dtype(dtype).name
+    except TypeError:
+        return name
+
+
+def autocast(*arrays: Array) -> list[Array]:
+    """The operands of a product, in the dtype that `torch.autocast` asks for if it is on."""
+    converted = []
+    for x in arrays:
+        if is_torch(x) and dtype_name(x) in FLOATS:
+            torch, device = sys.modules["torch"], "cuda" if x.is_cuda else "cpu"
+            x = x.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else x
+        converted.append(x)
+    return converted
 
 
 def empty(like: Array, shape: Sequence[int], dtype: str | None = None) -> Array:
@@ -49,9 +70,15 @@ def as_rows(x: Array) -> Array:
     return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
+def whole_number(name: str, value: Any) -> int:
+    if value % 1 != 0:
+        raise tk.TileTypeError(f"`{name}` must be an integer, not {value}")
+    return int(value)
+
+
 def require(name: str, x: Array, dtypes: Sequence[str], shape: Sequence[Any] | None = None) -> None:
     """Check an argument. A string in `shape` names an extent that may be anything."""
-    if not (is_torch(x) or hasattr(x, "__array_function__")):
+    if not (is_torch(x) or isinstance(x, np.generic) or hasattr(x, "__array_function__")):
         raise tk.TileTypeError(f"`{name}` must be a NumPy, CuPy or torch array, not {type(x)}")
     if dtype_name(x) not in dtypes:
         raise tk.TileTypeError(f"`{name}` must be {' or '.join(dtypes)}, not {dtype_name(x)}")

@@ -17,6 +17,7 @@ from tilekit.ops.pieces import ENOUGH_BLOCKS, Size, exp2, load, span, store
 
 _KEYS = 64
 _MOST_PARTS = 32
+_ENTRIES = 512
 
 
 @tk.kernel
@@ -33,12 +34,12 @@ def attend_to_part(
     ROWS: Size,
     D: Size,
 ) -> None:
-    """`q` is (batch, key heads, heads in a group, size). The grid is (key heads, parts, batch)."""
-    head, part, batch = tk.bid(0), tk.bid(1), tk.bid(2)
+    """`q` is (batch, key heads, heads in a group, size). The grid is (tiles of q, parts, batch)."""
+    (i, head), part, batch = divmod(tk.bid(0), q.shape[1]), tk.bid(1), tk.bid(2)
     length = tk.minimum(tk.load(lengths, batch, ()), table.shape[1] * PAGE).astype(tk.int32)
     count, features = tk.cdiv(length, _KEYS), tk.arange(D, dtype=tk.int32)
 
-    queries, state = load(q, (batch, head, 0, 0), (ROWS, D)), start_softmax(ROWS, D)
+    queries, state = load(q, (batch, head, i, 0), (ROWS, D)), start_softmax(ROWS, D)
     for j in range(count * part // parts.shape[2], count * (part + 1) // parts.shape[2]):
         tokens = span(j, _KEYS)[:, None]
         pages = tk.gather(table, (batch, tokens // PAGE))
@@ -48,16 +49,38 @@ def attend_to_part(
             for x in (k, v)
         )
         scores = tk.where(span(j, _KEYS) < length, dot(queries, keys.T), -math.inf)
-        weights, (row_max, row_sum, total) = continue_softmax(state, scores, scale)
+        weights, (row_max, row_sum, total) = continue_softmax(state, scores, scale, tk.float32)
         state = row_max, row_sum, tk.mma(weights.astype(v.dtype), values, total)
     result, log_sums = finish_softmax(state)
-    store(parts, (batch, head, part, 0, 0), result)
-    store(lse, (batch, head, part, 0), log_sums)
+    store(parts, (batch, head, part, i, 0), result)
+    store(lse, (batch, head, part, i), log_sums)
+
+
+def check_pages(table: tk.Array, lengths: tk.Array, batch: tk.Tile, pages: int, page: int) -> None:
+    length = tk.load(lengths, batch, ())
+    assert 0 <= length <= table.shape[1] * page, "a length does not fit in its row of `table`"
+    used = tk.cdiv(length.astype(tk.int32), page)
+    for j in range(tk.cdiv(used, _ENTRIES)):
+        numbers = load(table, (batch, j), (_ENTRIES,))
+        is_unused = span(j, _ENTRIES) >= used
+        tk.assert_(is_unused | (numbers >= 0) & (numbers < pages), "a page is not in the cache")
 
 
 @tk.kernel
-def join_parts(parts: tk.Array, lse: tk.Array, out: tk.Array, D: Size) -> None:
-    """The grid is (heads, batch)."""
+def join_parts(
+    parts: tk.Array,
+    lse: tk.Array,
+    out: tk.Array,
+    table: tk.Array,
+    lengths: tk.Array,
+    pages: int,
+    PAGE: Size,
+    D: Size,
+) -> None:
+    """The grid is (heads + 1, batch). Assertions would slow the products down, so they are here."""
+    if tk.bid(0) == out.shape[1]:
+        check_pages(table, lengths, tk.bid(1), pages, PAGE)
+        return
     (head, member), batch = divmod(tk.bid(0), parts.shape[3]), tk.bid(1)
     every = tk.arange(_MOST_PARTS, dtype=tk.int32)[:, None]
     log_sums = tk.gather(lse, (batch, head, every, member), padding_value=-math.inf)
@@ -77,11 +100,12 @@ class PagedAttention(Operation):
         count = max(1, min(count, _MOST_PARTS, table.shape[1] * page // (4 * _KEYS)))
         parts = empty(q, (batch, key_heads, count, group, size), "float32")
         lse, out = empty(parts, parts.shape[:4]), empty(q, q.shape)
-        grouped, rows = q.reshape(batch, key_heads, group, size), 16 * tk.cdiv(max(group, 1), 16)
-        attend_to_part[key_heads, count, batch](
+        grouped = q.reshape(batch, key_heads, group, size)
+        rows = min(16 * tk.cdiv(max(group, 1), 16), 32 if dtype_name(q) == "float32" else 128)
+        attend_to_part[key_heads * tk.cdiv(group, rows), count, batch](
             grouped, k, v, table, lengths, parts, lse, self.scale, page, rows, size
         )
-        join_parts[heads, batch](parts, lse, out, size)
+        join_parts[heads + 1, batch](parts, lse, out, table, lengths, k.shape[0], page, size)
         return out, ()
 
 

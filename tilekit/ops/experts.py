@@ -3,9 +3,18 @@
 from typing import Any
 
 import tilekit as tk
-from tilekit.ops.arrays import FLOATS, INDICES, Array, dtype_name, empty_like, require, zeros
+from tilekit.ops.arrays import (
+    FLOATS,
+    INDICES,
+    Array,
+    autocast,
+    dtype_name,
+    empty_like,
+    require,
+    zeros,
+)
 from tilekit.ops.operations import Operation, run
-from tilekit.ops.pieces import Size, find_segment, load, ragged_tile_count, store
+from tilekit.ops.pieces import Size, checked_starts, find_segment, load, ragged_tile_count, store
 from tilekit.ops.products import choose_tiles, tile_position
 
 
@@ -31,7 +40,7 @@ def weight_gradients(
 ) -> None:
     """The sum runs over the rows of a group. The grid is (row tiles, column tiles, groups)."""
     i, j, group = tk.bid(0), tk.bid(1), tk.bid(2)
-    start, stop = (tk.load(starts, group + end, ()).astype(tk.int32) for end in (0, 1))
+    start, stop = tk.load(starts, group, ()), tk.load(starts, group + 1, ())
     a, d_out = a.slice(0, start, stop), d_out.slice(0, start, stop)
     total = tk.zeros((BM, BN), tk.float32)
     for k in range(tk.cdiv(a.shape[0], BK)):
@@ -69,9 +78,10 @@ def grouped_matmul(a: Array, b: Array, starts: Array) -> Array:
 
     `starts` must not decrease. Rows in no group give zeros.
     """
+    a, b = autocast(a, b)
     require("a", a, FLOATS, ("M", "K"))
     require("b", b, [dtype_name(a)], ("groups", a.shape[1], "N"))
     require("starts", starts, INDICES, (b.shape[0] + 1,))
     if b.shape[0] == 0:
         raise tk.TileValueError("`b` must have at least one group")
-    return run(GroupedMatmul(), a, b, starts)
+    return run(GroupedMatmul(), a, b, checked_starts(starts, a))

@@ -13,14 +13,16 @@ from tilekit.ops.arrays import (
     FLOATS,
     INDICES,
     Array,
+    autocast,
     dtype_name,
     empty,
     empty_like,
     is_torch,
     require,
+    whole_number,
 )
 from tilekit.ops.operations import Operation, run
-from tilekit.ops.pieces import ragged_tile_count
+from tilekit.ops.pieces import checked_starts, ragged_tile_count
 
 _LARGEST_HEAD = 256
 
@@ -85,8 +87,9 @@ def _seed_array(like: Array, seed: int | None) -> Array:
     """In an array, so that a CUDA graph can draw a new seed each time that it is replayed."""
     if seed is None and is_torch(like):
         return sys.modules["torch"].randint(2**62, (1,), device=like.device)
+    seed = np.random.randint(2**62) if seed is None else whole_number("seed", seed)
     out = empty(like, (1,), "int64")
-    out[...] = np.random.randint(2**62) if seed is None else seed
+    out[...] = seed if seed < 2**63 else seed - 2**64  # torch's own seeds are unsigned.
     return out
 
 
@@ -96,9 +99,9 @@ def checked_scale(heads: int, key_heads: int, size: int, scale: float | None) ->
         raise tk.TileValueError(f"{heads} heads cannot share {key_heads} key heads evenly")
     if not 1 <= size <= _LARGEST_HEAD:
         raise tk.TileValueError(f"the head size must be from 1 to {_LARGEST_HEAD}, not {size}")
-    if scale is not None and not scale > 0:
-        raise tk.TileValueError(f"`scale` must be positive, not {scale}")
-    return 1 / math.sqrt(size) if scale is None else scale
+    if scale is not None and not 0 < scale < math.inf:
+        raise tk.TileValueError(f"`scale` must be positive and finite, not {scale}")
+    return 1 / math.sqrt(size) if scale is None else float(scale)
 
 
 def attention(
@@ -126,6 +129,7 @@ def attention(
         starts: For a ragged batch. The arrays are then (tokens, heads, head size), and sequence
             `s` has tokens `starts[s]` to `starts[s + 1]`. Tokens in no sequence give zeros.
     """
+    q, k, v = autocast(q, k, v)
     if starts is None:
         require("q", q, FLOATS, ("batch", "heads", "length", "size"))
         require("k", k, [dtype_name(q)], (q.shape[0], "key heads", "length", q.shape[3]))
@@ -143,9 +147,11 @@ def attention(
         raise tk.TileValueError(f"`dropout` must be at least 0 and less than 1, not {dropout}")
 
     if starts is not None:
+        starts = checked_starts(starts, q)
         q, k, v = [x.swapaxes(0, 1)[None] for x in (q, k, v)]
     if window is not None:
-        window = min(window, max(q.shape[2], k.shape[2]))  # Positions plus this must fit int32.
+        longest = max(q.shape[2], k.shape[2])  # A position plus the window must fit int32.
+        window = whole_number("window", min(window, longest))
     seeds = _seed_array(q, seed) if dropout else None
     out = run(Attention(scale, bool(causal), window, float(dropout)), q, k, v, starts, seeds)
     return out if starts is None else out[0].swapaxes(0, 1)

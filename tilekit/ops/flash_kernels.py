@@ -74,11 +74,21 @@ def start_softmax(rows: int, size: int) -> tuple[tk.Tile, tk.Tile, tk.Tile]:
     return row_max, tk.zeros_like(row_max), tk.zeros((rows, size), tk.float32)
 
 
-def continue_softmax(state: Any, scores: tk.Tile, scale: Any) -> tuple[tk.Tile, Any]:
+def exponents(scores: tk.Tile, scale: Any, dtype: Any) -> tk.Tile:
+    """The scaled scores, as powers of 2, for data of `dtype`.
+
+    A row's largest is subtracted next. For 16-bit data the two steps fuse into one instruction,
+    in which huge scores do not quite cancel. Steps that round differently stay apart.
+    """
+    rounding = tk.RoundingMode.RZ if dtype == tk.float32 else None
+    return tk.mul(scores, scale * LOG2_E, rounding_mode=rounding)
+
+
+def continue_softmax(state: Any, scores: tk.Tile, scale: Any, dtype: Any) -> tuple[tk.Tile, Any]:
     """The weights of more keys, and `state` rescaled to suit them. The caller adds their values."""
     row_max, row_sum, total = state
-    new_max = tk.maximum(row_max, scores.max(1, keepdims=True) * (scale * LOG2_E))
-    weights, decay = exp2(scores * (scale * LOG2_E) - new_max), exp2(row_max - new_max)
+    new_max = tk.maximum(row_max, exponents(scores.max(1, keepdims=True), scale, dtype))
+    weights, decay = exp2(exponents(scores, scale, dtype) - new_max), exp2(row_max - new_max)
     return weights, (new_max, row_sum * decay + weights.sum(1, keepdims=True), total * decay)
 
 
@@ -122,7 +132,7 @@ def attend(
     for j in tiles_in_reach(i, BM, BN, k.shape[2], limits):
         scores = dot(queries, load(k, (batch, key_head, j, 0), (BN, D)).T)
         scores = masked(scores, i, j, k.shape[2], limits)
-        weights, (row_max, row_sum, total) = continue_softmax(state, scores, scale)
+        weights, (row_max, row_sum, total) = continue_softmax(state, scores, scale, q.dtype)
         if seed is not None:
             stream = sequence * q.shape[1] + head
             weights = tk.where(
@@ -173,7 +183,7 @@ def query_gradients(
         keys, values = (load(x, (batch, key_head, j, 0), (BN, D)) for x in (k, v))
         scores = masked(dot(queries, keys.T), i, j, k.shape[2], limits)
         d_weights = dot(upstream, values.T)
-        weights = exp2(scores * (scale * LOG2_E) - log_sums[:, None])
+        weights = exp2(exponents(scores, scale, q.dtype) - log_sums[:, None])
         if seed is not None:
             stream = sequence * q.shape[1] + head
             kept = survivors(seed, dropout, stream, span(i, BM)[:, None], span(j, BN))
@@ -221,7 +231,7 @@ def key_gradients(
             log_sums, deltas = (load(x, (batch, head, i), (BM,)) for x in (lse, delta))
             scores = masked(dot(keys, queries.T), j, i, q.shape[2], limits)
             d_weights = dot(values, upstream.T)
-            used = weights = exp2(scores * (scale * LOG2_E) - log_sums)
+            used = weights = exp2(exponents(scores, scale, q.dtype) - log_sums)
             if seed is not None:
                 stream = sequence * q.shape[1] + head
                 kept = survivors(seed, dropout, stream, span(i, BM), span(j, BN)[:, None])

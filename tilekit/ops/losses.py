@@ -5,7 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import tilekit as tk
-from tilekit.ops.arrays import FLOATS, INDICES, Array, as_rows, dtype_name, empty, require
+from tilekit.ops.arrays import (
+    FLOATS,
+    INDICES,
+    Array,
+    as_rows,
+    autocast,
+    dtype_name,
+    empty,
+    require,
+    whole_number,
+)
 from tilekit.ops.operations import Operation, needs_gradient, run
 from tilekit.ops.pieces import LOG2_E, LOWEST, Flag, Integer, Size, exp2, span, store
 from tilekit.ops.products import product, right_gradient
@@ -19,12 +29,12 @@ def load_logits(logits: tk.Array, row: tk.Tile, j: Integer, size: int) -> tk.Til
 
 
 def store_gradient(
-    logits: tk.Array, out: tk.Array, target: tk.Tile, lse: tk.Tile, factor: tk.Tile, size: int
+    logits: tk.Array, out: tk.Array, target: tk.Tile, lse: Any, factor: tk.Tile, size: int
 ) -> None:
     """From the end of the row, which is the likeliest to be in the cache."""
-    row = tk.bid(0)
+    row, (largest, log_total) = tk.bid(0), lse
     for j in range(tk.cdiv(logits.shape[1], size) - 1, -1, -1):
-        softmax = exp2((load_logits(logits, row, j, size) - lse) * LOG2_E)
+        softmax = exp2((load_logits(logits, row, j, size) - largest) * LOG2_E - log_total)
         slope = tk.where(span(j, size) == target.astype(tk.int32), softmax - 1, softmax)
         store(out, (row, j), tk.where(factor == 0, 0, slope * factor))
 
@@ -39,7 +49,11 @@ def row_losses(
     OVERWRITE: Flag,
     TILE: Size,
 ) -> None:
-    """`lse` gets the logarithm of each row's sum. `OVERWRITE` turns logits into their gradient."""
+    """`OVERWRITE` turns the logits into their gradient.
+
+    `lse` gets each row's largest logit, and log2 of its sum of exponentials relative to that. Were
+    the two added, a huge logit would swallow the other term.
+    """
     row = tk.bid(0)
     target = tk.load(targets, row, ())
     counts = target != ignored
@@ -52,10 +66,11 @@ def row_losses(
         previous, largest = largest, tk.maximum(largest, tile.max())
         total = total * exp2((previous - largest) * LOG2_E) + exp2((tile - largest) * LOG2_E).sum()
     tk.store(losses, row, tk.where(counts, largest - chosen + tk.log(total), 0))
-    tk.store(lse, row, largest + tk.log(total))
+    tk.store(lse, (row, 0), largest)
+    tk.store(lse, (row, 1), tk.log2(total))
     if OVERWRITE:
         factor = counts.astype(tk.float32)
-        store_gradient(logits, logits, target, largest + tk.log(total), factor, TILE)
+        store_gradient(logits, logits, target, (largest, tk.log2(total)), factor, TILE)
 
 
 @tk.kernel
@@ -68,7 +83,8 @@ def row_losses_backward(
     ignored: int,
     TILE: Size,
 ) -> None:
-    target, row_lse, factor = (tk.load(x, tk.bid(0), ()) for x in (targets, lse, d_losses))
+    target, factor = (tk.load(x, tk.bid(0), ()) for x in (targets, d_losses))
+    row_lse = [tk.load(lse, (tk.bid(0), n), ()) for n in (0, 1)]
     store_gradient(logits, d_logits, target, row_lse, tk.where(target == ignored, 0, factor), TILE)
 
 
@@ -77,10 +93,9 @@ def _tile_size(logits: Array) -> int:
 
 
 def _losses(logits: Array, targets: Array, ignored: int, overwrite: bool) -> tuple[Array, Array]:
-    losses, lse = empty(logits, targets.shape, "float32"), empty(logits, targets.shape, "float32")
-    row_losses[logits.shape[0]](
-        logits, targets, losses, lse, ignored, overwrite, _tile_size(logits)
-    )
+    rows = logits.shape[0]
+    losses, lse = empty(logits, (rows,), "float32"), empty(logits, (rows, 2), "float32")
+    row_losses[rows](logits, targets, losses, lse, ignored, overwrite, _tile_size(logits))
     return losses, lse
 
 
@@ -106,11 +121,13 @@ class LinearCrossEntropy(Operation):
 
     def forward(self, x: Array, weights: Array, targets: Array) -> Any:
         logits = product(x, weights)
-        return _losses(logits, targets, self.ignored, self.training)[0], (x, weights, logits)
+        losses, _ = _losses(logits, targets, self.ignored, self.training)
+        return losses, (x, weights, targets, logits)
 
     def backward(self, saved: Any, needed: Any, d_losses: Array) -> Any:
-        x, weights, d_logits = saved
-        factors = d_losses[:, None]  # These scale the small matrices, not the logits' gradient.
+        x, weights, targets, d_logits = saved
+        # These scale the small matrices, not the logits' gradient. A mean of no rows gives inf.
+        factors = d_losses.masked_fill(targets == self.ignored, 0)[:, None]
         d_x = (product(d_logits, weights.T) * factors).to(x.dtype) if needed[0] else None
         scaled = (x * factors).to(x.dtype)
         return d_x, right_gradient(scaled, weights, d_logits) if needed[1] else None, None
@@ -137,7 +154,9 @@ def cross_entropy(
     `reduction` is "mean", "sum" or "none". Targets equal to `ignore_index` do not count.
     """
     require("logits", logits, FLOATS)
-    return _reduced(CrossEntropy(ignore_index), reduction, logits, targets)
+    return _reduced(
+        CrossEntropy(whole_number("ignore_index", ignore_index)), reduction, logits, targets
+    )
 
 
 def linear_cross_entropy(
@@ -147,7 +166,9 @@ def linear_cross_entropy(
 
     The logits turn into their own gradient while they are still in the cache.
     """
+    x, weights = autocast(x, weights)
     require("x", x, FLOATS)
     require("weights", weights, [dtype_name(x)], (x.shape[-1], "classes"))
-    operation = LinearCrossEntropy(ignore_index, needs_gradient(x) or needs_gradient(weights))
+    training = needs_gradient(x) or needs_gradient(weights)
+    operation = LinearCrossEntropy(whole_number("ignore_index", ignore_index), training)
     return _reduced(operation, reduction, x, weights, targets)

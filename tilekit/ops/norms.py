@@ -132,11 +132,11 @@ def rms_norm(x: Array, weight: Array, *, eps: float = 1e-6, residual: Array = No
 
     With `residual`, it normalizes `x + residual`, and returns that sum as a second result.
     """
-    return _norm(Norm(eps, center=False), x, residual, weight, None)
+    return _norm(Norm(float(eps), center=False), x, residual, weight, None)
 
 
 def layer_norm(
     x: Array, weight: Array, bias: Array = None, *, eps: float = 1e-5, residual: Array = None
 ) -> Any:
     """As `rms_norm`, but the mean is subtracted first, and `bias` is added last."""
-    return _norm(Norm(eps, center=True), x, residual, weight, bias)
+    return _norm(Norm(float(eps), center=True), x, residual, weight, bias)

@@ -1,5 +1,6 @@
 """An operation is a forward and a backward pass. Under torch, autograd joins the two."""
 
+import sys
 from typing import Any
 
 import tilekit as tk
@@ -19,12 +20,19 @@ class Operation:
 
 
 def needs_gradient(x: Array) -> bool:
-    return is_torch(x) and x.requires_grad
+    return is_torch(x) and x.requires_grad and sys.modules["torch"].is_grad_enabled()
+
+
+def _has_tangent(x: Array) -> bool:
+    return sys.modules["torch"].autograd.forward_ad.unpack_dual(x).tangent is not None
 
 
 def run(operation: Operation, *arrays: Array) -> Any:
-    if not any([needs_gradient(x) for x in arrays]):
-        return operation.forward(*arrays)[0]
-    from tilekit.ops.autograd import Recorded
+    tensors = [x for x in arrays if is_torch(x)]
+    if tensors and len(tensors) < len([x for x in arrays if x is not None]):
+        raise tk.TileTypeError("either all of the arrays must be torch tensors, or none of them")
+    if any([needs_gradient(x) for x in tensors]) or any([_has_tangent(x) for x in tensors]):
+        from tilekit.ops.autograd import Recorded
 
-    return Recorded.apply(operation, *arrays)
+        return Recorded.apply(operation, *arrays)
+    return operation.forward(*arrays)[0]

@@ -12,7 +12,8 @@ Integer: TypeAlias = tk.Tile | int
 Index: TypeAlias = tuple[Integer, ...]
 
 LOG2_E = math.log2(math.e)
-LOWEST = -3e38  # A running maximum starts here: -inf would give NaN while all it has seen is -inf.
+# A running maximum starts at the least float32: -inf would give NaN while all it has seen is -inf.
+LOWEST = -(2 - 2**-23) * 2**127
 ENOUGH_BLOCKS = 132  # As many as an H100 has multiprocessors. Fixed, so that sums keep their order.
 
 
@@ -41,6 +42,21 @@ def exp2(x: tk.Tile) -> tk.Tile:
     return tk.exp2(x, flush_to_zero=True)
 
 
+@tk.kernel
+def copy_starts(starts: tk.Array, out: tk.Array, rows: int) -> None:
+    at = span(tk.bid(0), 256)
+    start, stop = (tk.gather(starts, at + end, padding_value=rows) for end in (0, 1))
+    tk.assert_((start >= 0) & (start <= stop), "`starts` decreases, or is out of range")
+    tk.scatter(out, at, start.astype(tk.int32))
+
+
+def checked_starts(starts: Array, x: Array) -> Array:
+    """As int32, in the library of `x`. An assertion in a kernel of products would slow it down."""
+    out = empty(x, starts.shape, "int32")
+    copy_starts[tk.cdiv(starts.shape[0], 256)](starts, out, x.shape[0])
+    return out
+
+
 def ragged_tile_count(rows: int, starts: Array, tile: int) -> int:
     """How many tiles cover the segments that begin at `starts`, at most."""
     return rows // tile + starts.shape[0] - 1
@@ -54,7 +70,7 @@ def find_segment(starts: tk.Array, number: tk.Tile, rows: int) -> tuple[tk.Tile,
     """
 
     def start(segment: tk.Tile) -> tk.Tile:
-        return tk.load(starts, segment, ()).astype(tk.int32)
+        return tk.load(starts, segment, ())
 
     low, high = tk.int32(0), starts.shape[0] - 1
     while high - low > 1:

@@ -73,4 +73,4 @@ def rotary(x: Array, cos: Array, sin: Array, *, interleaved: bool = False) -> Ar
     require("sin", sin, FLOATS, cos.shape)
     if needs_gradient(cos) or needs_gradient(sin):
         raise tk.TileUnsupportedFeatureError("rotary() has no gradient for `cos` and `sin`")
-    return run(Rotary(interleaved), x, cos, sin)
+    return run(Rotary(bool(interleaved)), x, cos, sin)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import tilekit as tk
-from tilekit.ops.arrays import FLOATS, Array, as_rows, dtype_name, empty, require
+from tilekit.ops.arrays import FLOATS, Array, as_rows, autocast, dtype_name, empty, require
 from tilekit.ops.operations import Operation, run
 from tilekit.ops.pieces import ENOUGH_BLOCKS, Flag, Size, load, store, sum_of_parts
 
@@ -106,7 +106,8 @@ def matmul(a: Array, b: Array, *, tfloat32: bool = False) -> Array:
 
     float32 data runs on tensor cores only with `tfloat32`, which rounds it to 11 digits.
     """
+    a, b = autocast(a, b)
     require("a", a, FLOATS)
     require("b", b, [dtype_name(a)], (a.shape[-1], "N"))
-    operation = Matmul(tfloat32 and dtype_name(a) == "float32")
+    operation = Matmul(bool(tfloat32) and dtype_name(a) == "float32")
     return run(operation, as_rows(a), b).reshape(*a.shape[:-1], b.shape[1])

@@ -4,7 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import tilekit as tk
-from tilekit.ops.arrays import FLOAT8, FLOATS, HALVES, Array, as_rows, dtype_name, empty, require
+from tilekit.ops.arrays import (
+    FLOAT8,
+    FLOATS,
+    HALVES,
+    Array,
+    as_rows,
+    dtype_name,
+    empty,
+    name_of,
+    require,
+)
 from tilekit.ops.operations import Operation, run
 from tilekit.ops.pieces import Size, load, load_float32, store
 from tilekit.ops.products import tile_position
@@ -66,24 +76,25 @@ class BlockScaledMatmul(Operation):
 
 
 def block_scaled_matmul(
-    a: Array, a_scales: Array, b: Array, b_scales: Array, *, dtype: str = "bfloat16"
+    a: Array, a_scales: Array, b: Array, b_scales: Array, *, dtype: Any = "bfloat16"
 ) -> Array:
-    """`a @ b` for float8 matrices with the scales of `quantize_float8`, in the dtype so named."""
+    """`a @ b` for float8 matrices with the scales of `quantize_float8`. The result has `dtype`."""
     require("a", a, FLOAT8, ("M", "K"))
     require("b", b, FLOAT8, (a.shape[1], "N"))
     groups = tk.cdiv(a.shape[1], GROUP)
     require("a_scales", a_scales, ["float32"], (a.shape[0], groups))
     require("b_scales", b_scales, ["float32"], (groups, tk.cdiv(b.shape[1], GROUP)))
-    if dtype not in FLOATS:
+    if name_of(dtype) not in FLOATS:
         raise tk.TileValueError(f"`dtype` must be one of {FLOATS}, not {dtype!r}")
-    return run(BlockScaledMatmul(dtype), a, a_scales, b, b_scales)
+    return run(BlockScaledMatmul(name_of(dtype)), a, a_scales, b, b_scales)
 
 
 @tk.kernel
 def to_int4(weights: tk.Array, packed: tk.Array, scales: tk.Array, COLUMNS: Size) -> None:
     k, j = tk.bid(0), tk.bid(1)
     tile = load_float32(weights, (k, j), (GROUP, COLUMNS))
-    scale = (abs(tile).max(0) / 7).astype(scales.dtype)  # Steps count the scale as it is stored.
+    largest = abs(tile).max(0, propagate_nan=True)  # Only the scale can hold a NaN.
+    scale = (largest / 7).astype(scales.dtype)  # Steps count the scale as it is stored.
     steps = tk.round(tile / tk.maximum(scale.astype(tk.float32), _SMALLEST_SCALE))
     pairs = (tk.clip(steps, -8, 7) + 8).astype(tk.uint8).reshape((GROUP, COLUMNS // 2, 2))
     store(packed, (k, j), pairs[:, :, 0] | pairs[:, :, 1] << 4)
