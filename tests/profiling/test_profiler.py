@@ -43,6 +43,13 @@ def test_source_stays_text_in_the_report(spinning):
     assert "# &lt;b&gt; &amp; &quot;slow&quot;" in spinning._repr_html_()
 
 
+def test_a_tuned_kernel_is_measured_as_it_would_be_launched():
+    tuned = tk.autotune([{"turns": 2}, {"turns": 3}])(mostly_spins)
+    x, out = np.ones(256, np.float32), np.zeros(256, np.float32)
+    result = tk.profile(tuned, lambda args: len(args["x"]) // 128, (x, out))
+    assert result.arithmetic.total == 256 * 3 * tuned.best_config["turns"] and not out.any()
+
+
 def test_a_full_log_is_reported(monkeypatch):
     monkeypatch.setattr(profiler, "_LOGS", [(1, 16)])
     result = tk.profile(

@@ -230,3 +230,16 @@ def test_a_key_of_names_takes_values_and_shapes():
         kernel[1](np.ones(length, "f4"), np.zeros(outputs, "f4"), scale)
         results.append(kernel.result)
     assert [first is second for first, second in zip(results, results[1:])] == [True, False, False]
+
+
+def test_a_key_that_names_a_tuple_takes_its_numbers():
+    @tk.autotune([{"TILE": 4}], key=["sizes"])
+    @tk.kernel
+    def fill(x, sizes, TILE: tk.Constant[int]):
+        tk.store(x, 0, tk.full(TILE, sizes[0], x.dtype))
+
+    results = []
+    for sizes in [(3, 5), (3, 5), (3, 7)]:
+        fill[1](np.zeros(4, np.int32), sizes)
+        results.append(fill.result)
+    assert results[0] is results[1] is not results[2]

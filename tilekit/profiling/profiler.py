@@ -23,6 +23,7 @@ from tilekit.runtime.dispatcher import Dispatcher
 from tilekit.runtime.gpu.driver import Device
 from tilekit.runtime.launch.configuration import Configuration
 from tilekit.runtime.output.capture import capture_prints
+from tilekit.tune.autotuner import AutotunedKernel
 from tilekit.tune.bench import Bench
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
@@ -32,28 +33,32 @@ _TIMED_RUNS = 15
 _LOGS = ((32, 1 << 10), (8, 1 << 14), (1, 1 << 19))
 
 
-def profile(kernel: Dispatcher, grid: Any, args: Sequence[Any], /, **kwargs: Any) -> Profile:
+def profile(
+    kernel: Dispatcher | AutotunedKernel, grid: Any, args: Sequence[Any], /, **kwargs: Any
+) -> Profile:
     """Measure a launch: its time, its use of the GPU, and each source line's share of the time.
 
     The kernel runs several times, on copies of the arrays that it writes, so `args` stay as they
     are. For a thread kernel, `grid` is `(blocks, threads)` or `(blocks, threads, shared_bytes)`.
     Keywords are further arguments of the kernel.
     """
-    if not isinstance(kernel, Dispatcher):
-        hint = "for an autotuned kernel, pass its `.kernel` and the values in its `.best_config`"
-        raise UsageTypeError(f"profile() needs a kernel, not {kernel!r}", hint=hint)
+    if not isinstance(kernel, Dispatcher | AutotunedKernel):
+        hint = "pass a function that @kernel, @autotune or @simt.jit decorates"
+        raise UsageTypeError(f"profile() cannot measure {kernel!r}", hint=hint)
     if not isinstance(args, tuple | list):
         raise UsageTypeError(f"the arguments must be in a tuple, not in a {type(args).__name__}")
     bound = kernel.bind(*args, **kwargs)
-    grid = grid(dict(zip(kernel.parameters, bound))) if callable(grid) else grid
     with capture_prints():  # Nobody wants the output of twenty launches.
+        if isinstance(kernel, AutotunedKernel):
+            kernel, bound = kernel.best_variant(grid, bound)
+        grid = grid(dict(zip(kernel.parameters, bound))) if callable(grid) else grid
         return _Profiler(kernel, _configuration(kernel, grid), bound).run()
 
 
 def _configuration(kernel: Dispatcher, grid: Any) -> Configuration:
     if kernel.dialect.language.model == "tile":
         configuration = Configuration.parse(grid)
-    elif isinstance(grid, tuple) and len(grid) in (2, 3):
+    elif isinstance(grid, tuple | list) and len(grid) in (2, 3):
         configuration = Configuration.parse(grid[0], False, *grid[1:])
     else:
         raise UsageTypeError(f"a thread kernel's grid is (blocks, threads), not {grid!r}")

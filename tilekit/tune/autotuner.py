@@ -143,22 +143,31 @@ class AutotunedKernel(PickledByValue, Tuned):
     def _launch(
         self, stream: Any, grids: Sequence[Grid], rest: tuple[Any, ...], args: Sequence[Any]
     ) -> None:
+        choice, named = self._select(stream, grids, args)
+        self._kernels[choice].dispatch_bound(stream, (grids[choice], *rest), tuple(named.values()))
+
+    def best_variant(self, grid: Grid, args: Sequence[Any]) -> tuple[Dispatcher, tuple[Any, ...]]:
+        """The kernel and the arguments that a launch would use, given what `bind` gave."""
+        choice, named = self._select(None, [grid] * len(self.configs), args)
+        return self._kernels[choice], tuple(named.values())
+
+    def _select(
+        self, stream: Any, grids: Sequence[Grid], args: Sequence[Any]
+    ) -> tuple[int, Arguments]:
         given = dict(zip(self._given.names, args))
         key = self._key_for(given)
         situation = key, os.getenv("TILEKIT_TARGET"), *map(_type_key, args, self._are_constant)
         if (choice := self._choices.get(situation)) is None:
             choice = self._choose(situation, repr(key), grids, given, stream)
         self.best_config = self.configs[choice]
-        bound = tuple(self._arguments(choice, given).values())
-        self._kernels[choice].dispatch_bound(stream, (grids[choice], *rest), bound)
+        return choice, self._arguments(choice, given)
 
     def _key_for(self, given: Arguments) -> Hashable:
         if self._key is None:
             return _shapes(tuple(given.values()))
         if callable(self._key):
             return repr(self._key(given))
-        named = [given[name] for name in self._key]
-        return tuple([x if isinstance(x, int | float | np.generic) else _shapes(x) for x in named])
+        return tuple([_key_value(given[name]) for name in self._key])
 
     @functools.cached_property
     def rules(self) -> list[Rule]:
@@ -241,6 +250,14 @@ def _setting(config: Config, parameter: inspect.Parameter) -> Any:
 def _with_options(kernel: Dispatcher, config: Config) -> Dispatcher:
     options = {name: value for name, value in config.items() if name not in kernel.parameters}
     return kernel.replace_hints(**options) if options else kernel
+
+
+def _key_value(value: Any) -> Hashable:
+    """What a named argument adds to the key: its numbers, and the shapes of its arrays."""
+    if isinstance(value, int | float | np.generic):
+        return value
+    parts = value if isinstance(value, tuple) else parts_of(value)  # A `torch.Size` is a tuple.
+    return _shapes(value) if parts is None else tuple(map(_key_value, parts))
 
 
 def _shapes(value: Any) -> Hashable:
