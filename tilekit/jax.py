@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,7 +15,6 @@ import numpy as np
 from tilekit.interop import templates
 from tilekit.interop.graphs import Registry, check_kernel, compile_for_stand_ins, stand_in
 from tilekit.interop.xla_ffi import make_handler
-from tilekit.ir.types import DType
 from tilekit.programs.target import CUDA
 from tilekit.runtime.arguments.array_view import ArrayView
 from tilekit.runtime.arguments.masks import unmasked_array
@@ -25,7 +24,7 @@ from tilekit.runtime.launch.configuration import Configuration, Dim3
 from tilekit.runtime.launch.general import needs_only_the_driver
 from tilekit.runtime.launch.gpu_site import DeviceSite
 from tilekit.runtime.launchable import Extents, Launchable
-from tilekit.signature.dtypes import numpy_type
+from tilekit.signature.dtypes import find_dtype, numpy_type
 from tilekit.tiles.kernel import refuse_arguments
 from tilekit.usage_errors import UsageTypeError, UsageValueError
 
@@ -103,6 +102,10 @@ def cutile_call(grid: Extents, kernel: Launchable, args: Sequence[Any]) -> Any:
         vmap_method="sequential",
         input_output_aliases={inputs.index(n): outputs.index(n) for n in outputs if n in inputs},
     )(*arrays, call=np.int64(number))
+    if jax.sharding.get_abstract_mesh().manual_axes:
+        # In `shard_map`, JAX would take the results to be the same on every device.
+        varying = {axis for x in arrays for axis in jax.typeof(x).manual_axis_type.varying}
+        results = jax.lax.pcast(results, tuple(varying), to="varying")
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -118,11 +121,12 @@ def _array_of(operand: Any) -> jax.Array:
 def _type_of(operand: Any) -> jax.ShapeDtypeStruct:
     array = operand.array if isinstance(operand, InputOutput) else operand
     try:
-        shape = tuple(map(operator.index, array.shape))
+        extents = array.shape if isinstance(array.shape, Iterable) else [array.shape]
+        shape = tuple(map(operator.index, extents))
     except (AttributeError, TypeError):
         raise UsageTypeError(f"{operand!r} does not have a shape of fixed integers") from None
-    dtype = numpy_type(array.dtype) if isinstance(array.dtype, DType) else array.dtype
-    if dtype is None:
+    element = find_dtype(array.dtype)
+    if (dtype := array.dtype if element is None else numpy_type(element)) is None:
         raise UsageTypeError(f"JAX has no arrays of dtype {array.dtype}")
     return jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype))
 

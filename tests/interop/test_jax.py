@@ -125,7 +125,7 @@ def test_a_kernel_may_take_any_number_of_arguments():
 
 def test_an_output_may_have_one_of_our_dtypes():
     x = jnp.ones(16)
-    assert cutile_call(1, scale, (x, OutputPlaceholder((16,), tk.bfloat16), 2)).dtype == "bfloat16"
+    assert cutile_call(1, scale, (x, OutputPlaceholder(16, tk.bfloat16), 2)).dtype == "bfloat16"
     with pytest.raises(TypeError, match="must be a tuple"):
         cutile_call(1, scale, x)
 
@@ -154,7 +154,8 @@ def test_each_shard_gets_its_own_launch():
     mesh, rows = jax.sharding.Mesh(devices, ("rows",)), jax.sharding.PartitionSpec("rows")
 
     def own_part(x):
-        return jax.lax.psum(triple(x), "rows") + triple(x)
+        # A loop insists that what it carries goes on varying from device to device.
+        return jax.lax.psum(triple(x), "rows") + jax.lax.fori_loop(0, 1, lambda _, x: triple(x), x)
 
     x = jnp.ones(32 * len(devices))
     result = jax.jit(jax.shard_map(own_part, mesh=mesh, in_specs=rows, out_specs=rows))(x)

@@ -281,6 +281,30 @@ def test_a_tuned_launch_stays_in_the_graph():
     assert len(tuned.result.successes) == 2
 
 
+def test_a_first_launch_may_have_keywords_a_numpy_dtype_and_a_symbolic_bool():
+    @tk.kernel
+    def convert(x, out, doubles, dtype: tk.Constant, TILE: tk.Constant[int] = 32):
+        tk.store(out, 0, (tk.load(x, 0, TILE).astype(dtype) * (1 + doubles)).astype(out.dtype))
+
+    def step(x):
+        convert[grid](x, out := torch.empty_like(x), x.shape[0] > 8, dtype=np.int32)
+        return out
+
+    function = compiled(step, dynamic=True)
+    assert torch.equal(function(numbers(9) + 0.5), 2 * numbers(9))
+    assert torch.equal(function(numbers(7) + 0.5), numbers(7))
+
+
+def test_a_launch_that_writes_no_tensor_stays_in_the_graph():
+    @tk.kernel
+    def show(x):
+        print(tk.load(x, 3, ()).astype(tk.int32))
+
+    with tk.capture_prints() as prints:
+        compiled(lambda x: show[1](x + 4))(numbers(4))
+    assert prints.text == "7\n"
+
+
 def test_a_launch_on_other_arrays_breaks_the_graph_and_still_runs():
     offsets = tk.to_device(np.ones(16, np.float32))
 

@@ -33,7 +33,7 @@ __all__ = ["launch"]
 
 _GUESS_FOR_UNKNOWN_SIZES = 16
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
-_CARRIED = (torch.Tensor, *_NUMBERS, str, enum.Enum, DType, torch.dtype, FunctionType)
+_CARRIED = (torch.Tensor, *_NUMBERS, str, enum.Enum, DType, torch.dtype, FunctionType, type)
 # Dynamo puts strings in a graph, but not functions or our dtypes, so those travel by name.
 _PREFIX = "\0constant "
 _named: dict[str, Any] = {_PREFIX + name: dtype for name, dtype in DTYPES.items()}
@@ -83,13 +83,13 @@ def launch_in_graph(kernel: Any, grid: Grid, args: Sequence[Any], kwargs: dict[s
 def by_name(value: Any) -> Any:
     if type(value) is tuple:
         return tuple([by_name(item) for item in value])
-    if isinstance(value, FunctionType):
+    if isinstance(value, (FunctionType, type)):  # Such as `np.float16`.
         return _name_function(value, id(value))  # `id` makes Dynamo guard this very function.
     return _PREFIX + value.name if isinstance(value, DType) else value
 
 
 @torch.compiler.assume_constant_result
-def _name_function(function: FunctionType, number: int) -> str:
+def _name_function(function: Callable[..., Any], number: int) -> str:
     _named[name := f"{_PREFIX}{number}"] = function
     return name
 
@@ -98,6 +98,8 @@ def admit(leaf: Any) -> Any:
     """Undo `by_name`, and refuse arrays that the operator cannot carry."""
     if isinstance(leaf, str):
         return _named.get(leaf, leaf)
+    if isinstance(leaf, torch.SymBool):  # It has only two values, so each gets a graph.
+        return bool(leaf)
     is_array = hasattr(leaf, "shape") and not isinstance(leaf, type | np.generic | np.dtype)
     if is_array and not isinstance(leaf, torch.Tensor):
         message = f"this launch takes tensors, not {type(leaf).__name__}"
@@ -166,7 +168,7 @@ def record(
     order = [operand_order.index(n) for n in range(len(parts))]
     call = _Call(kernel, template, order, tuple(symbolic), families)
     key = kernel, templates.identity(template), tuple(order), call.boxed, families
-    _operator(
+    (_operator if written else _effect_operator)(
         _calls.number(key, call, (code, *key[1:])),
         [extent for grid in grids for extent in _extents(grid)],
         *([parts[n] for n in group] for group in groups.values()),
@@ -193,8 +195,7 @@ def _compile_variants(kernel: Any, args: Sequence[Any]) -> tuple[list[str], set[
     return tile_ir, written
 
 
-@torch.library.custom_op("tilekit::launch", mutates_args=["written"])
-def _operator(
+def _run(
     number: int,
     grids: Sequence[int],
     written: Sequence[torch.Tensor],
@@ -217,6 +218,13 @@ def _operator(
             call.kernel.dispatch_among(choices, args)
         else:
             call.kernel.dispatch_bound(None, (choices[0],), args)
+
+
+_operator = torch.library.custom_op("tilekit::launch", _run, mutates_args=["written"])
+# A kernel that writes no tensor prints, asserts or writes a variable, and must not be dropped.
+_effect_operator = torch.library.custom_op("tilekit::launch_for_effect", _run, mutates_args=[])
+_effect_operator.register_fake(lambda *operands: None)
+torch.fx.node.has_side_effect(torch.ops.tilekit.launch_for_effect.default)
 
 
 def _kind_of(leaf: Any) -> str | None:

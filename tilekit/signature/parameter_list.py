@@ -66,6 +66,8 @@ class ParameterList:
             raise UsageTypeError(message, hint="pass a frozen dataclass")
         # A call with this many positional arguments, and no keywords, needs no binding.
         self.plain_count = None if inspect.Parameter.VAR_POSITIONAL in kinds else len(self.names)
+        # Made now, since `torch.compile` can trace a call of it, but not its making.
+        self._binder = binder(name, self.declared, self.names)
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """One argument for each parameter. Keywords and defaults work as in a Python call."""
@@ -76,10 +78,6 @@ class ParameterList:
         except TypeError as error:
             hint = f"the kernel's parameters are ({', '.join(self.names)})"
             raise UsageTypeError(str(error), hint=hint) from None
-
-    @functools.cached_property
-    def _binder(self) -> Callable[..., tuple[Any, ...]]:
-        return binder(self.kernel_name, self.declared, self.names)
 
 
 def binder(
