@@ -173,6 +173,7 @@ def test_the_types_of_results_and_of_loop_variables():
     @triton.jit
     def kernel(out, n):
         known = -5
+        tl.static_assert(tl.standard._log2(63) == 5 and not tl.standard._is_power_of_two(6))
         tl.static_assert(sign_unless_zero(known).type == tl.int32)
         for i in range(n.to(tl.uint32)):
             tl.store(out + i, (i - 1) * sign_unless_zero(n).to(tl.uint32))
