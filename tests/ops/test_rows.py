@@ -32,7 +32,7 @@ def test_swiglu_of_two_arrays_or_of_halves():
     assert_follows(ops.swiglu, lambda x: reference(*x.chunk(2, -1)), normal(3, 3, 608))
 
 
-@pytest.mark.parametrize("interleaved, angles", [(False, (35, 12)), (True, (2, 35, 12))])
+@pytest.mark.parametrize("interleaved, angles", [(False, (1, 35, 12)), (True, (2, 35, 12))])
 def test_rotary(interleaved, angles):
     angles = normal(*angles, dtype=torch.float32)
     axis, shape = (-1, (12, 2)) if interleaved else (-2, (2, 12))
@@ -111,3 +111,15 @@ def test_tensors_do_not_mix_with_other_arrays():
     x = normal(2, 4, dtype=torch.float32)
     with pytest.raises(tk.TileError, match="all of the arrays must be torch tensors"):
         ops.swiglu(x, x.cpu().numpy())
+
+
+def test_one_tensor_may_be_two_arguments_in_a_graph():
+    def normalized(x, weight):
+        return ops.layer_norm(x, weight, weight)
+
+    x, weight = (normal(*shape, dtype=torch.float32) for shape in [(37, 70), (70,)])
+    assert_follows(
+        torch.compile(normalized, fullgraph=True, backend="aot_eager"),
+        lambda x, weight: functional.layer_norm(x, (70,), weight, weight),
+        *(x, weight),
+    )

@@ -27,6 +27,14 @@ def _has_tangent(x: Array) -> bool:
     return sys.modules["torch"].autograd.forward_ad.unpack_dual(x).tangent is not None
 
 
+def _distinct(arrays: tuple[Array, ...]) -> list[Array]:
+    """`torch.compile` cannot trace an autograd function that gets one tensor twice."""
+    return [
+        x.view_as(x) if x is not None and any([x is other for other in arrays[:n]]) else x
+        for n, x in enumerate(arrays)
+    ]
+
+
 def run(operation: Operation, *arrays: Array) -> Any:
     tensors = [x for x in arrays if is_torch(x)]
     if tensors and len(tensors) < len([x for x in arrays if x is not None]):
@@ -34,5 +42,5 @@ def run(operation: Operation, *arrays: Array) -> Any:
     if any([needs_gradient(x) for x in tensors]) or any([_has_tangent(x) for x in tensors]):
         from tilekit.ops.autograd import Recorded
 
-        return Recorded.apply(operation, *arrays)
+        return Recorded.apply(operation, *_distinct(arrays))
     return operation.forward(*arrays)[0]

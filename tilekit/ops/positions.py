@@ -61,16 +61,18 @@ class Rotary(Operation):
 def rotary(x: Array, cos: Array, sin: Array, *, interleaved: bool = False) -> Array:
     """Turn pairs of features of `x`, of (batch, heads, length, size), by their position's angles.
 
-    `cos` and `sin` are (length, size / 2), or (batch, length, size / 2). Feature `n` is paired with
-    `n + size / 2`, or with its neighbour if `interleaved`.
+    `cos` and `sin` are (length, size / 2), or (batch or 1, length, size / 2). Feature `n` is paired
+    with `n + size / 2`, or with its neighbour if `interleaved`.
     """
     require("x", x, FLOATS, ("batch", "heads", "length", "size"))
     batch, _, length, size = x.shape
     if size % 2 or size == 0:
         raise tk.TileValueError(f"a head of size {size} cannot be cut into pairs")
     require("cos", cos, FLOATS)
-    require("cos", cos, FLOATS, (batch, length, size // 2)[-max(cos.ndim, 2) :])
     require("sin", sin, FLOATS, cos.shape)
+    if cos.ndim == 3 and cos.shape[0] == 1:
+        cos, sin = cos[0], sin[0]
+    require("cos", cos, FLOATS, (batch, length, size // 2)[-max(cos.ndim, 2) :])
     if needs_gradient(cos) or needs_gradient(sin):
         raise tk.TileUnsupportedFeatureError("rotary() has no gradient for `cos` and `sin`")
     return run(Rotary(bool(interleaved)), x, cos, sin)
