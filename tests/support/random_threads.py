@@ -18,7 +18,7 @@ NUMBERS = "? i1 u1 i2 u2 i4 u4 i8 f2 f4 f8 c8 c8 c8 c16 c16".split()
 COPIED_WHOLE = ["S3", "U2", "m8[s]"]
 STORAGE = ["plain", "plain", "gaps", "reversed", "offset", "field"]
 COLUMNS = 3
-MOST_TABLE_ITEM = 512  # Bytes. Constant memory has 64 KiB.
+MOST_TABLE_ITEM = 256  # Bytes. Constant memory has 64 KiB.
 
 PRELUDE = """\
 def small(x):

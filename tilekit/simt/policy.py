@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from enum import Enum
@@ -211,7 +212,8 @@ class ThreadLanguage(Language):
         if len(arrays) < len(values) or len({(each.dtype, each.ndim) for each in arrays}) > 1:
             kinds = " or ".join(dict.fromkeys(map(describe, values)))
             raise TileTypeError(f"the type of `{name}` depends on the path taken: {kinds}")
-        return _in_any_space
+        unit = math.gcd(*(each.unit for each in arrays))
+        return lambda array: _in_any_space(indexing.as_array(array).in_steps_of(unit))
 
     def raise_unless(self, holds: object, kind: type[BaseException], *arguments: object) -> None:
         raise_unless(cast(holds, bool_), kind, *arguments)

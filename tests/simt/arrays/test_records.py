@@ -141,3 +141,14 @@ def test_equal_dtypes_may_differ_in_the_marks_of_inner_records():
         inner = np.zeros(1, np.dtype([("x", "f4")], align=align))
         kernel[1, 1](np.zeros(1, [("it", inner.dtype)]), inner)
         assert inner["x"] == 5
+
+
+def test_a_variable_may_hold_an_aligned_array_or_a_misaligned_field():
+    @simt.jit
+    def kernel(plain, packed):
+        chosen = plain if simt.threadIdx.x else packed.x
+        chosen[1] += 0.1
+
+    plain, packed = np.ones(2), np.ones(2, [("tag", "i1"), ("x", "f8")])
+    kernel[1, 2](plain, packed)
+    assert plain.tolist() == packed["x"].tolist() == [1, 1.1]

@@ -59,6 +59,11 @@ class Array(Staged):
         """Another view of these elements."""
         return type(self)(base or self.base, extents, strides, self.dtype, self.name, self.unit)
 
+    def in_steps_of(self, unit: int) -> Self:
+        """The same view, with strides that count a `unit` which divides the present one."""
+        strides = [current().binary("mul", n, self.unit // unit) for n in self.element_strides]
+        return type(self)(self.base, self.extents, strides, self.dtype, self.name, unit)
+
     def at(self, indices: Sequence[Value]) -> Self:
         """The part at these positions along the first axes, which must be in bounds."""
         trace, base, count = current(), self.base, len(indices)
