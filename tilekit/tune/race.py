@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 from tilekit.programs.target import CUDA
 from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.dispatcher import Dispatcher
+from tilekit.runtime.gpu.driver import Device
 from tilekit.runtime.launch import general as launch
 from tilekit.runtime.launch.configuration import Configuration
 from tilekit.runtime.output.capture import capture_prints
@@ -71,7 +72,7 @@ def compile_all(candidates: Sequence[Candidate[T]], stream: int | None, quiet: b
                 if candidate.compiled.target.backend == CUDA:
                     device = launch.choose_device(kernel.read_arguments(args, stream), stream)
                     assert device is not None
-                    loads.append((candidate, pool.submit(candidate.compiled.loaded.load, device)))
+                    loads.append((candidate, pool.submit(_load, candidate.compiled, device)))
     for candidate, load in loads:
         with candidate.may_fail():
             load.result()
@@ -106,6 +107,11 @@ def summarize(candidates: Sequence[Candidate[T]]) -> TuningResult[T]:
     failures = tuple((c.config, type(c.error), str(c.error)) for c in candidates if c.error)
     best = min(successes, key=lambda measurement: measurement.mean_us)
     return TuningResult(best=best, successes=successes, failures=failures)
+
+
+def _load(compiled: CompiledKernel, device: Device) -> None:
+    with device.activated():
+        compiled.loaded.executable(device)
 
 
 def _needs_samples(so_far: Measurement[T], bar: float) -> bool:

@@ -19,11 +19,6 @@ class Loaded:
     def is_on(self, device: Device | None) -> bool:
         return device in self._executables
 
-    def load(self, device: Device) -> None:
-        """Load the code ahead of a launch. Any thread may call this."""
-        with device.activated():
-            self.executable(device)
-
     def executable(self, device: Device | None) -> Executable:
         """The copy on `device`, whose context must be current. The first call loads it."""
         if device not in self._executables:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import inspect
@@ -13,7 +12,6 @@ import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from tilekit.errors import TileError
 from tilekit.programs import cache as disk
 from tilekit.runtime.dynamo import untraced
 from tilekit.runtime.gpu.driver import current_device
@@ -176,8 +174,6 @@ class Autotuner(KernelInterface):
             best = configs[0]
         else:
             start = time.perf_counter()
-            if uses_gpu():
-                self._compile_all(configs, args, kwargs)
             timings = {config: self._bench(*args, config=config, **kwargs) for config in configs}
             self.configs_timings, self.bench_time = timings, time.perf_counter() - start
             best = min(timings, key=timings.__getitem__)
@@ -187,21 +183,6 @@ class Autotuner(KernelInterface):
         if os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
             print(f"autotuning {self.base_fn.__name__} for {key} chose {best}")
         return best
-
-    def _compile_all(self, configs: Sequence[Config], args: Sequence[Any], kwargs: Named) -> None:
-        """The driver assembles one configuration on a thread while Python compiles the next."""
-        from concurrent.futures import ThreadPoolExecutor
-
-        device, loads = current_device(), {}
-        with ThreadPoolExecutor() as pool:
-            for config in configs:
-                settings = kwargs | config.all_kwargs() | {"warmup": True}
-                with contextlib.suppress(TileError):  # The timed launch raises it again.
-                    if config.pre_hook:
-                        config.pre_hook(self.nargs | settings)
-                    loaded = getattr(run(self.fn, args, settings), "loaded", None)
-                    if loaded and loaded not in loads:
-                        loads[loaded] = pool.submit(loaded.load, device)
 
     def _disk_key(self, key: tuple[Any, ...], configs: Sequence[Config]) -> str:
         code = marshal.dumps(self.base_fn.__code__, 2).hex()  # Later formats vary between runs.
