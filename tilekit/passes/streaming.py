@@ -61,8 +61,6 @@ def _cluster_blocks(kernel: Kernel, arch: Arch) -> int:
 
 def _room_for_rereading(kernel: Kernel, arch: Arch) -> int:
     """A block's share of the shared memory that exchanges leave on a multiprocessor."""
-    if fills_multiprocessor(kernel):  # So large a tile gains more from the L1 that this would take.
-        return 0
     blocks = max(_LEAST_RESIDENT_THREADS // kernel.threads, kernel.options.occupancy or 1)
     return (arch.shared_limit - EXCHANGE_BYTES) // blocks
 
@@ -72,7 +70,8 @@ def _schedule(kernel: Kernel, arch: Arch, blocks: int = 1, keeps_tiles: bool = F
     kernel.threads = block_threads(kernel)
     threads = blocks * kernel.threads
     choose_units(kernel, arch, threads, PORTABLE_UNITS)
-    if keeps_tiles:
+    # A tile that fills the multiprocessor gains more from the L1 that keeping it would take.
+    if keeps_tiles and not fills_multiprocessor(kernel):
         keep_for_rereading(kernel, _room_for_rereading(kernel, arch), threads)
     batch_loads(kernel, threads)
     if arch.has_large_cache:

@@ -23,8 +23,8 @@ from tilekit.passes.analysis.liveness import Flow, Slice
 from tilekit.passes.contracts import Stage, kernel_pass
 
 # How far the whole grid reads ahead. From about 8 MiB, an H100 drops lines before they are loaded.
-_LEAD_OF_BLOCKS = 6 << 20
-_LEAD_OF_ITERATIONS = 4608 << 10
+_LEAD_BYTES = 4608 << 10
+_LEAD_BYTES_OF_ODD_ROWS = 6 << 20  # Rows too odd for vectors fill only a part of their tiles.
 # With more bytes in an iteration, a grid that fills the GPU could not get two iterations ahead.
 _MOST_ITERATION_BYTES = 16 << 10
 _LEAST_TILE_BYTES = 1024
@@ -47,7 +47,7 @@ def prefetch_iterations(kernel: Kernel) -> None:
         builder = Builder(location=loop.location)
         counts = (builder.cast(builder.emit(BlockCount(axis)), int64) for axis in range(3))
         blocks = functools.reduce(functools.partial(builder.binary, "mul"), counts)
-        lead = builder.constant(_LEAD_OF_ITERATIONS // _total_bytes(loads), int64)
+        lead = builder.constant(_LEAD_BYTES // _total_bytes(loads), int64)
         distance = builder.binary("floordiv", lead, blocks)
         ops = flow.region[loop].ops
         ops[ops.index(loop) : ops.index(loop)] = builder.ops
@@ -65,7 +65,8 @@ def prefetch_blocks(kernel: Kernel) -> None:
     block = next((op.result for op in body.ops if isinstance(op, BlockId) and not op.axis), None)
     if block is None or not (loads := _streamed(kernel, body, block)):
         return
-    if distance := _LEAD_OF_BLOCKS // _total_bytes(loads):
+    lead = _LEAD_BYTES if any(load.vector for load in loads) else _LEAD_BYTES_OF_ODD_ROWS
+    if distance := lead // _total_bytes(loads):
         builder = Builder(location=loads[0].location)
         last = builder.binary("sub", builder.emit(BlockCount(0)), distance)
         later = {block: builder.binary("add", block, distance)}
