@@ -45,7 +45,6 @@ from tilekit.usage_errors import LaunchError, UsageTypeError, UsageValueError
 _NEEDLESS_OPTIONS = "cache forceinline inline lto nogil nopython shared_memory_carveout".split()
 
 _MOST_REGISTERS = 255
-_MOST_CONFIGURATIONS = 16  # A kernel keeps so many, and with them their streams.
 _CARVEOUTS = ("default", "maxl1", "maxshared", *range(-1, 101))
 
 
@@ -56,7 +55,7 @@ class ThreadKernel(Overloaded):
     of dynamic shared memory after `threads`, or through `forall`.
     """
 
-    __slots__ = ("_configured", "specializations")
+    __slots__ = ("specializations",)
 
     dialect = Dialect(THREAD, ScalarTyping(int64, float64, specialize=False, named_tuples=True))
     links: Sequence[Link] = ()
@@ -68,20 +67,7 @@ class ThreadKernel(Overloaded):
         self.specializations: dict[tuple[Any, ...], ThreadKernel] = {}
 
     def __getitem__(self, configuration: Any) -> Callable[..., None]:
-        try:
-            return self._configured[configuration]
-        except (KeyError, TypeError) as error:
-            can_keep = isinstance(error, KeyError)  # One that holds a list has no hash.
-        launch = thread_launch.configured(self, configuration)
-        if len(self._configured) >= _MOST_CONFIGURATIONS:
-            self._configured.clear()
-        if can_keep:
-            self._configured[configuration] = launch
-        return launch
-
-    def _set_dispatch(self, dispatch: Callable[..., None]) -> None:
-        super()._set_dispatch(dispatch)
-        self._configured: dict[Any, Callable[..., None]] = {}
+        return thread_launch.configured(self, configuration)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         message = f"the kernel {self.__name__} cannot be called without a launch configuration"
