@@ -3,7 +3,7 @@
 import numpy as np
 
 import tilekit as tk
-from matmul import matmul
+from tilekit.ops.products import multiply
 
 
 def lines_with(word, text):
@@ -15,7 +15,7 @@ def main():
     arguments = a, a, np.empty_like(a), 128, 128, 64
 
     for arch, instruction in [("sm_80", "mma.sync"), ("sm_90", "wgmma.mma_async")]:
-        compiled = matmul.compile(*arguments, arch=arch)
+        compiled = multiply.compile(*arguments, arch=arch)
         print(f"== {arch}: {compiled.threads} threads, {compiled.shared_bytes} bytes shared")
         print(*compiled.remarks, sep="\n")
         uses = lines_with(instruction, compiled.ptx)
@@ -27,7 +27,7 @@ def main():
     print("== The kernel's heading in LLVM IR")
     print(*lines_with("ptx_kernel", compiled.llvm_ir), sep="\n")
 
-    restored = tk.CompiledKernel.deserialize(matmul.compile(*arguments).serialize())
+    restored = tk.CompiledKernel.deserialize(multiply.compile(*arguments).serialize())
     restored[2 * 2](*arguments)
     np.testing.assert_array_equal(arguments[2], a @ a)
     print("== A serialized kernel, loaded again, matches NumPy")

@@ -1,11 +1,14 @@
-"""Relatives of `matmul.py`: epilogues, narrow dtypes, a persistent loop, batches and experts."""
+"""Relatives of `ops.matmul`: epilogues, narrow dtypes, a persistent loop, batches and experts."""
 
 import numpy as np
 from ml_dtypes import float8_e4m3fn
 
 import tilekit as tk
-from matmul import ZERO, Size, assert_close, product_tile, tile_position
+from matmul import assert_close
+from tilekit.ops.products import product_tile, tile_position
 
+Size = tk.Constant[int]
+ZERO = tk.PaddingMode.ZERO
 GROUP = 128
 
 
@@ -13,7 +16,7 @@ GROUP = 128
 def linear_relu(a, b, bias, out, BM: Size, BN: Size, BK: Size):
     """`out = relu(a @ b + bias)`, without a trip through memory in between."""
     i, j = tile_position(tk.bid(0), tk.cdiv(out.shape[0], BM), tk.cdiv(out.shape[1], BN))
-    total = product_tile(a, b, i, j, BM, BN, BK) + tk.load(bias, (j,), (BN,))
+    total = product_tile(a, b, i, j, (BM, BN, BK)) + tk.load(bias, (j,), (BN,))
     tk.store(out, (i, j), tk.maximum(total, 0).astype(out.dtype))
 
 
@@ -48,7 +51,7 @@ def persistent_matmul(a, b, out, BM: Size, BN: Size, BK: Size):
     rows, columns = tk.cdiv(out.shape[0], BM), tk.cdiv(out.shape[1], BN)
     for number in range(tk.bid(0), rows * columns, tk.num_blocks(0)):
         i, j = tile_position(number, rows, columns)
-        tk.store(out, (i, j), product_tile(a, b, i, j, BM, BN, BK).astype(out.dtype))
+        tk.store(out, (i, j), product_tile(a, b, i, j, (BM, BN, BK)).astype(out.dtype))
 
 
 @tk.kernel
@@ -97,7 +100,7 @@ def grouped_matmul(a_list, b_list, out_list, BM: Size, BN: Size, BK: Size):
         rows, columns = tk.cdiv(out.shape[0], BM), tk.cdiv(out.shape[1], BN)
         while number < rows * columns:
             i, j = tile_position(number, rows, columns)
-            tk.store(out, (i, j), product_tile(a, b, i, j, BM, BN, BK).astype(out.dtype))
+            tk.store(out, (i, j), product_tile(a, b, i, j, (BM, BN, BK)).astype(out.dtype))
             number += tk.num_blocks(0)
         number -= rows * columns
 

@@ -1,4 +1,4 @@
-"""RMS normalization: one kernel for rows that fit in a tile, and one for rows of any length."""
+"""RMS normalization of rows too long for a tile. `tilekit.ops.rms_norm` takes shorter ones."""
 
 import numpy as np
 from ml_dtypes import bfloat16
@@ -8,16 +8,6 @@ import tilekit as tk
 
 def load_float32(x, index, shape):
     return tk.load(x, index, shape, padding_mode=tk.PaddingMode.ZERO).astype(tk.float32)
-
-
-@tk.kernel
-def rms_norm(x, weight, out, eps, ROWS: tk.Constant[int], COLUMNS: tk.Constant[int]):
-    """`COLUMNS` covers a row, so `x` is read once."""
-    i = tk.bid(0)
-    rows = load_float32(x, (i, 0), (ROWS, COLUMNS))
-    scale = tk.rsqrt(tk.sum(rows * rows, axis=1, keepdims=True) / x.shape[1] + eps)
-    result = rows * scale * load_float32(weight, (0,), (COLUMNS,))
-    tk.store(out, (i, 0), result.astype(out.dtype))
 
 
 @tk.kernel
@@ -38,16 +28,15 @@ def rms_norm_long(x, weight, out, eps, ROWS: tk.Constant[int], COLUMNS: tk.Const
 
 def main():
     rng = np.random.default_rng(0)
-    for kernel, rows, columns in [(rms_norm, 7, 1000), (rms_norm_long, 3, 3333)]:
-        x = rng.standard_normal((rows, columns)).astype(bfloat16)
-        weight = rng.standard_normal(columns).astype(bfloat16)
-        out = np.full_like(x, np.nan)
-        kernel[tk.cdiv(rows, 2)](x, weight, out, 1e-5, ROWS=2, COLUMNS=1024)
+    x = rng.standard_normal((3, 3333)).astype(bfloat16)
+    weight = rng.standard_normal(3333).astype(bfloat16)
+    out = np.full_like(x, np.nan)
+    rms_norm_long[tk.cdiv(3, 2)](x, weight, out, 1e-5, ROWS=2, COLUMNS=1024)
 
-        x, weight, out = (array.astype(np.float64) for array in (x, weight, out))
-        expected = x / np.sqrt(np.mean(x * x, axis=1, keepdims=True) + 1e-5) * weight
-        np.testing.assert_allclose(out, expected, rtol=1e-2)
-        print(f"RMS norm of {rows} x {columns} matches NumPy")
+    x, weight, out = (array.astype(np.float64) for array in (x, weight, out))
+    expected = x / np.sqrt(np.mean(x * x, axis=1, keepdims=True) + 1e-5) * weight
+    np.testing.assert_allclose(out, expected, rtol=1e-2)
+    print("RMS norm of 3 x 3333 matches NumPy")
 
 
 if __name__ == "__main__":

@@ -1,24 +1,20 @@
 """Shows how compile time grows with the size of a kernel.
 
 Each kernel here repeats one piece of work. `attention` repeats the whole kernel of
-examples/attention.py, so ten copies are ten times its size.
+`tilekit.ops`, so ten copies are ten times its size.
 """
 
 import argparse
 import os
-import runpy
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from ml_dtypes import bfloat16
 
 import tilekit as tk
 from tilekit import simt
-
-EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "attention.py"
-attend = runpy.run_path(str(EXAMPLE))["attention"].py_func
+from tilekit.ops.flash_kernels import attend
 
 Copies = tk.Constant[int]
 STEPS_IN_A_COPY = 20
@@ -26,7 +22,7 @@ STEPS_IN_A_COPY = 20
 
 def attention(x, out, COPIES: Copies):
     for copy in tk.static_iter(range(COPIES)):
-        attend(x, x, x, out, 1 / (copy + 1), True, 128, 128, 128)
+        attend.py_func(x, x, x, out, 1 / (copy + 1), True, 128, 128, 128)
 
 
 def load(x, i):

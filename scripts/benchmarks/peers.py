@@ -71,8 +71,9 @@ def _kernels(peer: str) -> dict[str, tuple[Callable[..., Launch], list[dict[str,
     language = "tilekit" if peer in (OURS, PADDED) else "cuda.tile"
     examples = importlib.import_module("benchmarks.with_tiles").Examples
     tiles = examples(language, pads=peer != OURS).kernels()
+    if language == "tilekit":
+        tiles |= importlib.import_module("benchmarks.with_ops").kernels(pads=peer == PADDED)
     if peer != OURS:
         return tiles
     threads = with_threads.Examples("tilekit.simt").kernels()
-    ops = importlib.import_module("benchmarks.with_ops").KERNELS
-    return tiles | threads | ops | with_pointers.kernels("tilekit.triton")
+    return tiles | threads | with_pointers.kernels("tilekit.triton")

@@ -1,7 +1,7 @@
 """Kernels that are timed and teach nothing that the examples do not."""
 
 import tilekit as tk
-from matmul import ZERO, Size, tile_position
+from matmul_variants import ZERO, Size, tile_position
 
 
 @tk.kernel

@@ -1,7 +1,6 @@
 """The kernels in `examples/` and `tile_kernels.py`, compiled by tilekit or by cuTile."""
 
 import importlib
-import math
 import sys
 from functools import partial
 from pathlib import Path
@@ -14,9 +13,10 @@ from benchmarks.problems import EPSILON, expert_of_each_tile
 _HERE = Path(__file__).resolve().parent
 _FOLDERS = [str(_HERE.parents[1] / "examples"), str(_HERE)]
 _MODULES = (
-    *("vector_add", "softmax", "layer_norm", "cumsum", "transpose", "row_sum", "rms_norm"),
-    *("matmul", "matmul_variants", "attention", "tile_kernels"),
+    *("vector_add", "softmax", "cumsum", "transpose", "row_sum", "rms_norm"),
+    *("matmul", "matmul_variants", "tile_kernels"),
 )
+_SHARED_WITH_OPS = ("tilekit.ops.pieces", "tilekit.ops.products")
 
 _MATMUL = table("BM BN BK", (128, 256, 64), (256, 128, 64), (128, 128, 64))
 _FEW_TILES = table("BM BN BK", (128, 128, 64), (128, 256, 64), (64, 64, 128))
@@ -24,13 +24,14 @@ _SMALL_TILES = table("BM BN BK", (64, 64, 32))
 _ELEMENTWISE = table("TILE", (1024,), (2048,), (4096,))
 _FLOAT8 = table("BM BN BK", (128, 128, 128), (128, 128, 256), (64, 128, 128), (64, 256, 128))
 _FLOAT8_FAST = table("BM BN BK", (128, 256, 128), (256, 128, 128), (128, 128, 128))
-_TFLOAT32 = table("BM BN BK", (128, 256, 32), (256, 128, 32), (128, 128, 32))
+_TFLOAT32 = table(
+    "BM BN BK TFLOAT32", (128, 256, 32, True), (256, 128, 32, True), (128, 128, 32, True)
+)
 _QUANTIZED = table("BM BN BK", (256, 128, 64), (128, 256, 64), (128, 128, 128))
 _FEW_ROWS = table("BM BN BK", (16, 64, 128), (16, 32, 128))
 _MMA_SYNC = table(
     "BM BN BK", (128, 256, 64), (256, 128, 64), (128, 128, 64), (128, 256, 32), (128, 128, 32)
 )
-_ATTENTION = table("BM BN", (128, 128), (128, 64), (256, 64), (128, 256), (64, 128))
 _SHORT_ROWS = table("ROWS COLUMNS", (2, 1024), (4, 1024), (1, 1024), (8, 1024))
 _LONG_ROWS = table("ROWS COLUMNS", (1, 16384), (1, 32768), (1, 8192), (1, 4096), (1, 2048))
 _TRANSPOSE = table("ROWS COLUMNS", (64, 64), (32, 128), (128, 64), (128, 128))
@@ -38,13 +39,14 @@ _TRANSPOSE = table("ROWS COLUMNS", (64, 64), (32, 128), (128, 64), (128, 128))
 
 def _import_examples(language: Any) -> dict[str, Any]:
     """The examples' kernels by name, with `import tilekit` giving them `language`."""
-    tilekit = importlib.import_module("tilekit")
-    sys.modules["tilekit"] = language
+    importlib.import_module("tilekit.ops")
+    ours = {name: sys.modules.pop(name) for name in _SHARED_WITH_OPS}
+    ours["tilekit"], sys.modules["tilekit"] = sys.modules["tilekit"], language
     sys.path[:0] = _FOLDERS
     try:
         modules = [importlib.import_module(name) for name in _MODULES]
     finally:
-        sys.modules["tilekit"] = tilekit
+        sys.modules.update(ours)
         for folder in _FOLDERS:
             sys.path.remove(folder)
         for name in _MODULES:
@@ -59,25 +61,23 @@ class Examples:
         self.examples = _import_examples(self.language)
 
     def kernels(self) -> dict[str, Any]:
-        softmax = partial(self.whole_rows, "softmax", ()), UNTUNED
+        softmax = partial(self.whole_rows, "softmax"), UNTUNED
         return {
             "add": (partial(self.elementwise, "add"), _ELEMENTWISE),
             "multiply_pairs": (partial(self.elementwise, "multiply_pairs"), _ELEMENTWISE),
             **dict.fromkeys(("softmax", "softmax_short", "softmax_long", "softmax_huge"), softmax),
             "softmax_fitted": (self.softmax_fitted, UNTUNED),
-            "layer_norm": (partial(self.whole_rows, "layer_norm", (EPSILON,)), UNTUNED),
-            "cumsum": (partial(self.whole_rows, "cumsum", ()), UNTUNED),
+            "cumsum": (partial(self.whole_rows, "cumsum"), UNTUNED),
             "transpose": (self.transpose, _TRANSPOSE),
             "row_sum": (partial(self.row_tiles, "row_sum", ()), _SHORT_ROWS),
             "row_sum_long": (partial(self.row_tiles, "row_sum", ()), _LONG_ROWS),
-            "rms_norm": (partial(self.row_tiles, "rms_norm", (EPSILON,)), _SHORT_ROWS),
             "rms_norm_long": (partial(self.row_tiles, "rms_norm_long", (EPSILON,)), _LONG_ROWS),
-            "matmul": (partial(self.output_tiles, "matmul"), _MATMUL),
-            "matmul_few_tiles": (partial(self.output_tiles, "matmul"), _FEW_TILES),
-            "matmul_small_tiles": (partial(self.output_tiles, "matmul"), _SMALL_TILES),
-            "matmul_sm80": (partial(self.output_tiles, "matmul"), _MMA_SYNC),
-            "float8_matmul": (partial(self.output_tiles, "matmul"), _FLOAT8),
-            "tfloat32_matmul": (partial(self.output_tiles, "matmul"), _TFLOAT32),
+            "matmul": (partial(self.output_tiles, "multiply"), _MATMUL),
+            "matmul_few_tiles": (partial(self.output_tiles, "multiply"), _FEW_TILES),
+            "matmul_small_tiles": (partial(self.output_tiles, "multiply"), _SMALL_TILES),
+            "matmul_sm80": (partial(self.output_tiles, "multiply"), _MMA_SYNC),
+            "float8_matmul": (partial(self.output_tiles, "multiply"), _FLOAT8),
+            "tfloat32_matmul": (partial(self.output_tiles, "multiply"), _TFLOAT32),
             "linear_relu": (partial(self.output_tiles, "linear_relu"), _MATMUL),
             "quantized_matmul": (partial(self.output_tiles, "quantized_matmul"), _QUANTIZED),
             "quantized_rows": (partial(self.output_tiles, "quantized_matmul"), _FEW_ROWS),
@@ -91,8 +91,6 @@ class Examples:
             "expert_matmul": (self.expert_matmul, _MATMUL),
             "grouped_matmul": (partial(self.persistent, "grouped_matmul"), _MATMUL),
             "persistent_matmul": (partial(self.persistent, "persistent_matmul"), _MATMUL),
-            "attention": (self.attention, _ATTENTION),
-            "attention_fitted": (self.attention, _ATTENTION),
         }
 
     def bind(
@@ -103,14 +101,16 @@ class Examples:
         if occupancy:
             kernel = kernel.replace_hints(occupancy=occupancy)
         arguments = (*args, *tiles.values())
+        if name == "multiply" and "TFLOAT32" not in tiles:
+            arguments += (False,)  # cuTile has no defaults.
         return partial(self.language.launch, current_stream(), grid, kernel, arguments)
 
     def elementwise(self, name: str, *arrays: Any, **tiles: int) -> Launch:
         return self.bind(name, (cdiv(len(arrays[-1]), tiles["TILE"]),), *arrays, **tiles)
 
-    def whole_rows(self, name: str, scalars: tuple[float], *arrays: Any, **hints: int) -> Launch:
+    def whole_rows(self, name: str, *arrays: Any, **hints: int) -> Launch:
         rows, columns = arrays[0].shape
-        return self.bind(name, (rows,), *arrays, *scalars, next_power_of_two(columns), **hints)
+        return self.bind(name, (rows,), *arrays, next_power_of_two(columns), **hints)
 
     def softmax_fitted(self, x: Any, out: Any, **hints: int) -> Launch:
         return self.bind("softmax", (len(x),), x, out, self.fitted(x.shape[1]), **hints)
@@ -139,9 +139,3 @@ class Examples:
     def expert_matmul(self, a: Any, b: Any, rows: list[int], out: Any, **tiles: int) -> Launch:
         experts = expert_of_each_tile(rows, tiles["BM"])
         return self.output_tiles("expert_matmul", a, b, experts, out, **tiles)
-
-    def attention(self, q: Any, k: Any, v: Any, causal: bool, out: Any, **tiles: int) -> Launch:
-        batch, heads, length, size = q.shape
-        grid = cdiv(length, tiles["BM"]), heads, batch
-        scale = 1 / math.sqrt(size)
-        return self.bind("attention", grid, q, k, v, out, scale, causal, self.fitted(size), **tiles)

@@ -20,13 +20,13 @@ indices, batch = np.zeros(256, np.int32), np.zeros((2, 256, 256), np.float16)
 TILES = 128, 128, 64
 
 ARGUMENTS = {
-    "attention.attention": (*[batch[None]] * 4, 0.1, True, 128, 128, 128),
+    "tilekit.ops.flash_kernels.attend": (*[batch[None]] * 4, 0.1, True, 128, 128, 128),
     "autotuning.add_transposed": (floats, floats, 32, 32),
     "cumsum.cumsum": (floats, floats, 4096),
     "dask_blocks.row_norms": (floats, float_vector, 256),
     "jax_call.scale_in_place": (floats, 2.0, 256),
-    "layer_norm.layer_norm": (matrix, vector, vector, matrix, 1e-5, 4096),
-    "matmul.matmul": (matrix, matrix, matrix, 128, 256, 64),
+    "tilekit.ops.norms.normalize": (matrix, None, vector, vector, matrix, None, 0.1, True, 1, 200),
+    "tilekit.ops.products.multiply": (matrix, matrix, matrix, 128, 256, 64),
     "matmul_variants.linear_relu": (matrix, matrix, vector, matrix, *TILES),
     "matmul_variants.float8_linear": (*[matrix.astype(float8_e4m3fn)] * 2, matrix, *TILES),
     "matmul_variants.quantized_matmul": (matrix, matrix.astype(np.int8), matrix, matrix, *TILES),
@@ -38,7 +38,6 @@ ARGUMENTS = {
     "printing.report": (floats,),
     "quickstart.matmul": (matrix, matrix, floats, 64),
     "quickstart.show_corner": (floats,),
-    "rms_norm.rms_norm": (matrix, vector, matrix, 1e-5, 2, 1024),
     "rms_norm.rms_norm_long": (matrix, vector, matrix, 1e-5, 2, 1024),
     "row_sum.row_sum": (floats, float_vector, 2, 1024),
     "softmax.softmax": (matrix, matrix, 4096),
@@ -53,18 +52,18 @@ FRAMEWORKS = {"dask_blocks": "distributed", "gpt": "torch", "jax_call": "jax"}
 
 
 def traced(name, arch):
-    module, function = name.split(".")
+    module, function = name.rsplit(".", 1)
     if module in FRAMEWORKS:
         pytest.importorskip(FRAMEWORKS[module])
     kernel = getattr(importlib.import_module(module), function)
     kernel = getattr(kernel, "kernel", kernel)  # An autotuner holds its kernel.
     separate = [x.copy() if hasattr(x, "copy") else x for x in ARGUMENTS[name]]
-    return kernel.trace(kernel.read_arguments(tuple(separate)).signature, arch).kernel
+    return kernel.trace(kernel.read_arguments(kernel.bind(*separate)).signature, arch).kernel
 
 
 @pytest.mark.parametrize(
     "name, arch",
-    [*((name, Arch(90)) for name in ARGUMENTS), ("attention.attention", Arch(80))],
+    [*((name, Arch(90)) for name in ARGUMENTS), ("tilekit.ops.flash_kernels.attend", Arch(80))],
     ids=str,
 )
 def test_the_passes_give_the_same_code_if_each_starts_from_text(name, arch, monkeypatch):
@@ -88,4 +87,4 @@ def test_no_example_is_left_out():
     examples = Path(__file__).parents[2].glob("examples/*.py")
     definition = re.compile(r"^@(?:tk\.kernel|simt\.jit)(?!.*device).*\ndef (\w+)", re.MULTILINE)
     names = {f"{x.stem}.{name}" for x in examples for name in definition.findall(x.read_text())}
-    assert names == set(ARGUMENTS)
+    assert names == {name for name in ARGUMENTS if not name.startswith("tilekit.")}

@@ -6,10 +6,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn
 
-import attention
 import cumsum
-import layer_norm
-import matmul
 import matmul_variants
 import rms_norm
 import softmax
@@ -17,6 +14,9 @@ import thread_reduction
 import tilekit as tk
 import transpose
 import vector_add
+from tilekit.ops.flash_kernels import attend
+from tilekit.ops.norms import normalize
+from tilekit.ops.products import multiply
 
 
 def zeros(*shape, dtype=bfloat16, order="C"):
@@ -38,12 +38,9 @@ MEMORY_BOUND = {
     "add": (vector_add.add, *several(3, 4096, dtype=np.float32), 1024),
     "softmax": (softmax.softmax, *several(2, 8, 4096), 4096),
     "layer_norm": (
-        layer_norm.layer_norm,
-        zeros(8, 4096),
-        *several(2, 4096),
-        zeros(8, 4096),
-        1e-5,
-        4096,
+        normalize,
+        *(zeros(8, 4096), None, *several(2, 4096), zeros(8, 4096), None),
+        *(1e-5, True, 1, 4096),
     ),
     "ragged softmax": (softmax.softmax, *several(2, 8, 5000), 8192),
     "cumsum": (cumsum.cumsum, *several(2, 8, 4096, dtype=np.float32), 4096),
@@ -79,15 +76,15 @@ def matrices(a="C", b="C", dtype=bfloat16):
 
 
 def heads(size, causal):
-    return (attention.attention, *several(4, 1, 4, 512, size), 0.1, causal, size, 128, 128)
+    return (attend, *several(4, 1, 4, 512, size), 0.1, causal, size, 128, 128)
 
 
 ON_WGMMA = {
-    **{a + b: (matmul.matmul, *matrices(a, b), 128, 256, 64) for a in "CF" for b in "CF"},
-    "tfloat32": (matmul.matmul, *matrices("C", "F", np.float32), 128, 256, 32),
-    "float8": (matmul.matmul, *matrices("C", "F", float8_e4m3fn), 128, 128, 128),
-    "float8 in parts": (matmul.matmul, *matrices("C", "F", float8_e4m3fn), 128, 256, 128),
-    "in halves": (matmul.matmul, *matrices(), 256, 256, 64),
+    **{a + b: (multiply, *matrices(a, b), 128, 256, 64) for a in "CF" for b in "CF"},
+    "tfloat32": (multiply, *matrices("C", "F", np.float32), 128, 256, 32, True),
+    "float8": (multiply, *matrices("C", "F", float8_e4m3fn), 128, 128, 128),
+    "float8 in parts": (multiply, *matrices("C", "F", float8_e4m3fn), 128, 256, 128),
+    "in halves": (multiply, *matrices(), 256, 256, 64),
     "fused": (
         matmul_variants.linear_relu,
         *several(2, 512, 512),
@@ -125,15 +122,13 @@ def test_hopper_gets_tma_and_wgmma(name):
 
 @pytest.mark.parametrize("tile", [(64, 64, 32), (64, 32, 16)])
 def test_four_small_blocks_share_a_multiprocessor(tile):
-    shared_bytes = matmul.matmul.compile(*matrices(), *tile, arch="sm_90").shared_bytes
+    shared_bytes = multiply.compile(*matrices(), *tile, arch="sm_90").shared_bytes
     assert 228 * 1024 // (shared_bytes + 1024) == 4  # The system takes 1 KiB for each block.
 
 
 @pytest.mark.parametrize("blocks, tile", [(3, (64, 128, 64)), (5, (64, 64, 64))])
 def test_occupancy_is_honoured(blocks, tile):
-    compiled = matmul.matmul.replace_hints(occupancy=blocks).compile(
-        *matrices(), *tile, arch="sm_90"
-    )
+    compiled = multiply.replace_hints(occupancy=blocks).compile(*matrices(), *tile, arch="sm_90")
     assert 228 * 1024 // (compiled.shared_bytes + 1024) == blocks
     assert f".minnctapersm {blocks}" in compiled.ptx and "wgmma.mma_async" in compiled.ptx
     assert_assembles_cleanly(compiled)
@@ -141,7 +136,7 @@ def test_occupancy_is_honoured(blocks, tile):
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_120"])
 def test_other_gpus_get_cp_async_and_ldmatrix(target):
-    compiled = matmul.matmul.compile(*matrices(), 128, 128, 64, arch=target)
+    compiled = multiply.compile(*matrices(), 128, 128, 64, arch=target)
     for instruction in ("cp.async.cg", "ldmatrix", "mma.sync.aligned.m16n8k16"):
         assert instruction in compiled.ptx
     assert_assembles_cleanly(compiled)

@@ -5,10 +5,10 @@ import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn
 from numpy.testing import assert_array_equal
 
-import matmul
 import tilekit as tk
 from support.architectures import remarks
 from support.matrices import exact, integers
+from tilekit.ops.products import multiply
 
 Size = tk.Constant[int]
 ZERO = tk.PaddingMode.ZERO
@@ -144,7 +144,7 @@ def test_dequantized_weights_stay_in_registers(arch, rows, columns, storage):
 def test_operands_that_wgmma_cannot_transpose(arch, dtype, tile, orders):
     a, b = integers((272, 144), dtype, orders[0]), integers((144, 80), dtype, orders[1], seed=1)
     out = np.ones((272, 80), np.float32)
-    matmul.matmul[tk.cdiv(272, tile[0]) * tk.cdiv(80, tile[1])](a, b, out, *tile, 32)
+    multiply[tk.cdiv(272, tile[0]) * tk.cdiv(80, tile[1])](a, b, out, *tile, 32)
     assert_array_equal(out, exact(a, b))
 
 
