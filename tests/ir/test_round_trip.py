@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 from ml_dtypes import float8_e4m3fn
 
+from thread_records import PARTICLE
 from tilekit.arch import Arch
 from tilekit.ir.parser import parse_kernel
 from tilekit.ir.printer import format_kernel
 from tilekit.passes import contracts
 from tilekit.passes.running import run_passes
+from tilekit.simt.random import xoroshiro128p_dtype
 
 matrix, vector = np.zeros((256, 256), np.float16), np.zeros(256, np.float16)
 floats, float_vector = matrix.astype(np.float32), vector.astype(np.float32)
@@ -42,7 +44,11 @@ ARGUMENTS = {
     "row_sum.row_sum": (floats, float_vector, 2, 1024),
     "softmax.softmax": (matrix, matrix, 4096),
     "thread_histogram.histogram": (vector.astype(np.uint8), indices),
+    "thread_mandelbrot.mandelbrot": (matrix.astype(np.uint8), -2 - 1j, 0.1, 20),
     "thread_matmul.matmul": (floats, floats, floats),
+    "thread_monte_carlo.estimate_pi": (np.zeros(4, xoroshiro128p_dtype), 10, float_vector),
+    "thread_nbody.kick": (floats, floats, floats, np.float32(0.1)),
+    "thread_records.drift": (*[np.zeros(4, PARTICLE)] * 2, np.float32(0.5)),
     "thread_reduction.reduce_sum": (float_vector, float_vector),
     "thread_stencil.diffuse": (floats, floats),
     "transpose.transpose": (floats, floats, 64, 64),
