@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tilekit.arch import Arch
 from tilekit.codegen.kernel import emit_kernel
-from tilekit.ir.core import Kernel
+from tilekit.ir.core import Kernel, Remark
 from tilekit.ir.ops.memory import FromAddress
 from tilekit.ir.ops.threads import JoinGrid
 from tilekit.ir.ops.variables import VariableAddress
@@ -52,7 +54,7 @@ class Lowered:
             persistent=kernel.persistent,
             cluster=kernel.cluster,
             written=self.written,
-            remarks=tuple(dict.fromkeys(map(str, kernel.remarks))),
+            remarks=_texts(kernel.remarks),
             output=describe_output(kernel),
             llvm_ir=llvm_ir,
             code=code,
@@ -79,3 +81,12 @@ class Lowered:
 
         llvm_ir = link_for_host(self.kernel, emit_kernel(HostTarget(self.kernel, self.arch)))
         return self.kernel.name, llvm_ir, compile_object(llvm_ir), ()
+
+
+def _texts(remarks: Sequence[Remark]) -> tuple[str, ...]:
+    """Each loss is named once for its line, however many ops of that line suffer it."""
+    texts: list[str] = []
+    for remark in remarks:
+        if not (remark.is_loss and str(remark) in texts):
+            texts.append(str(remark))
+    return tuple(texts)
