@@ -6,7 +6,6 @@ from numpy.testing import assert_array_equal
 
 import tilekit as tk
 from support.matrices import exact, integers
-from support.output import run_script
 
 Order = tk.MemoryOrder
 
@@ -71,52 +70,3 @@ def test_a_view_an_assertion_and_a_print():
     with pytest.raises(tk.TileAssertionError, match=r"block \(6, 0, 0\).*too many blocks"):
         checking[7](a, b.view(np.uint8), out, 6)
     roles(checking, a, b.view(np.uint8), out, 7)
-
-
-def test_split_sums_are_added_by_tma():
-    @tk.kernel
-    def split(a, b, out):
-        total = tk.zeros((64, 32), tk.float32)
-        for k in range(tk.bid(1), 3, 2):
-            x = tk.load(a, (tk.bid(0), k), (64, 32))
-            total = tk.mma(x, tk.load(b, (k, 0), (32, 32)), total)
-        out.tiled_view((64, 32)).atomic_store_add((tk.bid(0), 0), total)
-
-    a, b, out = operands(rows=100)
-    split[2, 2](a, b, out)
-    assert_array_equal(out, exact(a, b))
-    assert "adds=True" in roles(split, a, b, out)[1].partition("store_boxes")[2]
-
-
-def test_a_tile_is_stored_while_the_next_one_is_multiplied():
-    @tk.kernel
-    def matmul(a, b, out):
-        for i in range(tk.bid(0), 3, tk.num_blocks(0)):
-            store_product(a, b, out, i, 128, 128)  # Three steps, for four boxes in each warp.
-
-    a, b, out = operands(3 * 128, 128)
-    matmul[2](a, b, out)
-    assert_array_equal(out, exact(a, b))
-    assert roles(matmul, a, b, out)[1].count("store_boxes") == 3
-
-
-CHECKED = """
-    @tk.kernel
-    def matmul(arrays, out, n):
-        total = tk.zeros((64, 64), tk.float32)
-        for k in range(n):
-            x = tk.load(arrays[k], (0, 0), (64, 64))
-            total = tk.mma(x, x, total)
-        tk.store(out, (0, 0), total)
-
-    arguments = [np.ones((64, 64), np.float16)] * 2, np.zeros((64, 64), np.float32), 3
-    compiled = matmul.compile(*arguments, arch="sm_90")
-    assert "wgmma" in compiled.ptx and "vprintf" not in compiled.ptx
-    matmul[1](*arguments)
-"""
-
-
-def test_a_failure_beside_wgmma_is_printed_with_no_call_in_the_kernel(tmp_path):
-    result = run_script(tmp_path, CHECKED)
-    assert result.stdout.count("index 2 is out of bounds for list arrays of length 2") == 1
-    assert result.returncode, result.stderr

@@ -18,7 +18,7 @@ from tilekit.ir.ops.rings import Fill, Receive, Roles
 from tilekit.ir.types import int64
 from tilekit.passes.analysis.costs import tensor_cycles, vector_cycles
 from tilekit.passes.analysis.liveness import keep_effects
-from tilekit.passes.analysis.rewriting import Structure, rewrite
+from tilekit.passes.analysis.rewriting import rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 
 # The two producers wait for each other at a multicast. A full ring must hold this many cycles of
@@ -39,9 +39,8 @@ def pair_blocks(kernel: Kernel) -> None:
     (roles,) = kernel.body.find(Roles)
     if not (kernel.persistent and (fills := roles.producer.find(Fill))):
         return
-    users = Structure(roles.producer).users
-    if any(users[op.result] for op in roles.producer.find(Receive)):
-        return  # A producer cannot work out what its partner is sent.
+    if roles.producer.find(Receive):  # A producer cannot work out what its partner is sent.
+        return
     bodies = [loop.body for loop in roles.consumer.find(For)]
     least = _LEAST_CYCLES / max(fill.queue.stages for fill in fills)
     if not any(tensor_cycles(body) >= max(least, vector_cycles(body)) for body in bodies):

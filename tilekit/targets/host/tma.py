@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +19,6 @@ from tilekit.targets.host.mbarriers import Mbarrier, Mbarriers
 from tilekit.targets.host.sites import Site
 from tilekit.targets.host.state import CHUNK, GARBAGE
 
-_ONE_ADD_AT_A_TIME = threading.Lock()  # Blocks run on several threads.
 _SHARED_ALIGNMENT = 128
 _MASK_BITS = 16  # The width of a multicast mask, which has a bit for each block.
 
@@ -71,7 +69,7 @@ class _Box:
         device.check_shared(address, box_bytes, _SHARED_ALIGNMENT)
         if origin[0] * itemsize % CHUNK:
             raise device.misaligned(CHUNK)
-        self.tensor, self.adds = tensor, False
+        self.tensor = tensor
         self.element = np.dtype(f"u{itemsize}")
         offsets = np.arange(address, address + box_bytes, CHUNK)
         self.chunks: Indices = swizzle(offsets, tensor.swizzle_bytes) // CHUNK
@@ -102,14 +100,8 @@ class _Box:
         return data.view(np.uint8).reshape(-1, CHUNK)
 
     def write(self, data: Chunks) -> None:
-        if self.elements is None:
-            return
-        given = data.view(self.element).reshape(self.tensor.box[::-1])[self.inside]
-        if not self.adds:
-            self.elements[...] = given
-            return
-        with _ONE_ADD_AT_A_TIME, np.errstate(all="ignore"):
-            self.elements.view(np.float32)[...] += given.view(np.float32)
+        if self.elements is not None:
+            self.elements[...] = data.view(self.element).reshape(self.tensor.box[::-1])[self.inside]
 
 
 @dataclass
@@ -176,13 +168,11 @@ class Tma:
         mbarrier.receive(size=data.nbytes)
 
     def store(self, site: Site) -> None:
-        number, adds = site.details
-        device, tensor = self.device, self.tensors[number]
+        device, tensor = self.device, self.tensors[site.details]
         address, *origin = device.operands(1 + len(tensor.box))
         if min(origin) < 0:
             raise device.error(f"starts at {tuple(origin)}, but only a load may start below zero")
         box = _Box(device, tensor, address, origin, writes=True)
-        box.adds = adds
         source = device.read_asynchronously(box.chunks)
         self.stores[device.current].append(_Store(site, box, source))
 
