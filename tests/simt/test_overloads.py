@@ -30,6 +30,16 @@ def test_a_launch_that_converts_its_numbers_counts_as_the_declared_overload():
     assert ".entry" in kernel.inspect_asm()[kernel.signatures[0]]
 
 
+def test_constant_memory_is_counted():
+    table = np.arange(32)
+
+    @simt.jit("void(int64[:])")
+    def look_up(x):
+        x[0] = table[x[0]]
+
+    assert look_up.get_const_mem_size() == table.nbytes
+
+
 def test_a_kernel_compiles_to_ptx():
     ptx, result = simt.compile_ptx(fill, (float32[:], int32), cc=(8, 0))
     assert ".entry fill(" in ptx and ".target sm_80" in ptx and result == simt.void

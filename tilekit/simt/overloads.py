@@ -66,7 +66,9 @@ class Overload:
 
     @property
     def const_mem_size(self) -> int:
-        return self._resource("CONST_SIZE_BYTES", r"(\d+) bytes cmem\[3\]")
+        """From the PTX, since ptxas does not report it for every architecture."""
+        declared = r"^(?:\.\w+ )*\.const \.align \d+ \.b8 \S+\[(\d+)\]"
+        return sum(map(int, re.findall(declared, self.compiled.ptx, re.MULTILINE)))
 
     @property
     def max_threads_per_block(self) -> int:
