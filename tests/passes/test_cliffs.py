@@ -70,3 +70,30 @@ def test_a_view_an_assertion_and_a_print():
     with pytest.raises(tk.TileAssertionError, match=r"block \(6, 0, 0\).*too many blocks"):
         checking[7](a, b.view(np.uint8), out, 6)
     roles(checking, a, b.view(np.uint8), out, 7)
+
+
+def test_split_sums_are_added_by_tma():
+    @tk.kernel
+    def split(a, b, out):
+        total = tk.zeros((64, 32), tk.float32)
+        for k in range(tk.bid(1), 3, 2):
+            x = tk.load(a, (tk.bid(0), k), (64, 32))
+            total = tk.mma(x, tk.load(b, (k, 0), (32, 32)), total)
+        out.tiled_view((64, 32)).atomic_store_add((tk.bid(0), 0), total)
+
+    a, b, out = operands(rows=100)
+    split[2, 2](a, b, out)
+    assert_array_equal(out, exact(a, b))
+    assert "adds=True" in roles(split, a, b, out)[1].partition("store_boxes")[2]
+
+
+def test_a_tile_is_stored_while_the_next_one_is_multiplied():
+    @tk.kernel
+    def matmul(a, b, out):
+        for i in range(tk.bid(0), 3, tk.num_blocks(0)):
+            store_product(a, b, out, i, 128, 128)  # Three steps, for four boxes in each warp.
+
+    a, b, out = operands(3 * 128, 128)
+    matmul[2](a, b, out)
+    assert_array_equal(out, exact(a, b))
+    assert roles(matmul, a, b, out)[1].count("store_boxes") == 3

@@ -213,8 +213,10 @@ class Copies(Primitives, ABC):
         """
 
     @abstractmethod
-    def store_box(self, address: Reg, tensor_map: int, coordinates: Sequence[Reg]) -> None:
-        """A TMA store, committed as a bulk group of its own."""
+    def store_box(
+        self, address: Reg, tensor_map: int, coordinates: Sequence[Reg], *, adds: bool = False
+    ) -> None:
+        """A TMA store, committed as a bulk group of its own. It `adds` float32 atomically."""
 
     @abstractmethod
     def await_box_stores(self, pending: int, *, source_only: bool) -> None:

@@ -47,6 +47,7 @@ from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units, stage_e
 from tilekit.passes.products.large_tiles import halve_large_tiles
 from tilekit.passes.products.transposing import better_transposed, transpose_products
 from tilekit.passes.streaming import schedule_streaming
+from tilekit.passes.warps.late_stores import store_late
 from tilekit.passes.warps.multicast import pair_blocks
 from tilekit.passes.warps.promotion import promote_in_parts
 from tilekit.passes.warps.roles import deepen_rings, limit_residency, split_roles
@@ -73,6 +74,7 @@ def prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
     place_barriers(kernel)
     promote_in_parts(kernel)
     alternate_warpgroups(kernel)
+    store_late(kernel)
     remark_on_losses(kernel, arch)
 
 

@@ -1,5 +1,13 @@
-from support.ir_text import assert_leaves, assert_rewrites
+import operator
+
+import numpy as np
+import pytest
+
+from support.ir_text import assert_leaves, assert_rewrites, parse
 from support.loop_text import WGMMA
+from tilekit.ir.ops.arithmetic import Binary
+from tilekit.ir.ops.control import BlockCount, BlockId
+from tilekit.ir.ops.memory import View
 from tilekit.passes.pipelining.scheduling import schedule_blocks
 
 
@@ -41,26 +49,36 @@ def test_blocks_that_do_equal_work_become_iterations_of_a_loop():
     assert_rewrites(schedule_blocks, before=before, after=after)
 
 
-def test_a_triangular_problem_starts_with_its_last_blocks():
-    before = f"""
-        tile kernel(%a: shared_pointer, %start: int32, %step: int32):
-          %block = block_id axis=0
-          for %start, %block, %step, []
+@pytest.mark.parametrize(("bounds", "longest"), [("%start, %x", 199), ("%x, %start", 0)])
+def test_a_triangular_problem_starts_with_its_longest_blocks(bounds, longest):
+    kernel = parse(f"""
+        tile kernel(%a: shared_pointer, %start: int32, %step: int32, %p: global_pointer):
+          %x = block_id axis=0
+          %y = block_id axis=1
+          %z = block_id axis=2
+          %place = view %p, [%x, %y, %z], [%x, %y, %z] dtype=int32
+          for {bounds}, %step, []
             body(%k: int32):
               %square: float32[64,64] = product %a, %a, _ {WGMMA}
-    """
-    after = f"""
-        tile kernel(%a: shared_pointer, %start: int32, %step: int32):
-          %count = block_count axis=0
-          %1: int32 = constant value=1
-          %last = binary %count, %1 function=sub
-          %launched = block_id axis=0
-          %block = binary %last, %launched function=sub
-          for %start, %block, %step, []
-            body(%k: int32):
-              %square: float32[64,64] = product %a, %a, _ {WGMMA}
-    """
-    assert_rewrites(schedule_blocks, before=before, after=after)
+    """)
+    schedule_blocks(kernel)
+    grid = 200, 3, 3  # Groups of two rows, and one row left over.
+    launched = np.indices(grid[::-1]).reshape(3, -1)[::-1]
+
+    def evaluate(value):
+        op = value.producer
+        if isinstance(op, BlockId | BlockCount):
+            return (launched if isinstance(op, BlockId) else grid)[op.axis]
+        operands = list(map(evaluate, op.operands))
+        if isinstance(op, Binary):
+            return (getattr(operator, op.function, None) or getattr(np, f"{op.function}imum"))(
+                *operands
+            )
+        return operands[0] if operands else op.value
+
+    x, y, z = map(evaluate, kernel.body.find(View)[0].extents)
+    assert sorted(zip(x, y, z)) == list(np.ndindex(grid))
+    assert abs(x[-400:] - longest).tolist() == [n // 2 for n in range(400)]
 
 
 def test_blocks_that_signal_another_launch_keep_their_order():

@@ -125,19 +125,22 @@ def lower_await_copies(op: AwaitCopies, emit: Emitter) -> None:
 def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
     code, copies, threads = emit.code, emit.target.copies, emit.target.threads
     layout, boxes = op.tile.layout, op.boxes
-    assert boxes.tensor_map is not None
     own_slots = code.add(emit.scalar(op.staging), code.mul(emit.warp, op.slots * boxes.nbytes))
     free = sorted((bit for bit in layout.registers if bit not in boxes.bits), key=op.placement)
     corner = map_coordinates(op, emit)
     padding = Padding(op.tile.shape, op.true_shape)
     real = [keys for keys in groups(emit.keys(op.tile), free) if not padding.covers(keys[0])]
-    for number, keys in enumerate(real):
+
+    def send(number: int, keys: list[int]) -> None:
+        assert boxes.tensor_map is not None
         slot = code.add(own_slots, number % op.slots * boxes.nbytes)
-        if number == 0:  # An earlier tile's stores, perhaps to the same addresses, must finish.
+        if (
+            number == 0 and not op.adds
+        ):  # An earlier tile's stores, perhaps to the same addresses, must finish.
             copies.await_box_stores(op.pending, source_only=False)
             if op.may_overlap:
                 emit.barrier()
-        elif number >= op.slots:
+        elif number >= op.slots or op.adds:
             copies.await_box_stores(op.slots - 1, source_only=True)
         threads.warp_barrier(ALL_LANES)
         access = SharedAccess(emit, slot, op.tile.dtype, layout, op.placement, free)
@@ -153,7 +156,17 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
         for coordinate in coordinates:  # TMA clips a store at the upper bounds, but not at 0.
             sends = code.and_(sends, code.icmp("sge", coordinate, 0))
         with code.when(sends):
-            copies.store_box(slot, boxes.tensor_map, coordinates)
+            copies.store_box(slot, boxes.tensor_map, coordinates, adds=op.adds)
+
+    if op.number is None:
+        for number, keys in enumerate(real):
+            send(number, keys)
+        return
+    wanted = emit.scalar(op.number)
+    with code.when(code.icmp("ult", wanted, len(real))):  # Most steps then take only one branch.
+        for number, keys in enumerate(real):
+            with code.when(code.icmp("eq", wanted, number)):
+                send(number, keys)
 
 
 def _row_length(op: StoreBoxes, emit: Emitter) -> Reg:

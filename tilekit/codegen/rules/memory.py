@@ -10,7 +10,7 @@ from tilekit.codegen.llvm import TRUE, Reg, register_type
 from tilekit.codegen.rules.casts import literal
 from tilekit.codegen.target import Memory
 from tilekit.ir.core import Value
-from tilekit.ir.modes import Order
+from tilekit.ir.modes import AtomicFunction, Order
 from tilekit.ir.ops.memory import (
     Advance,
     Atomic,
@@ -101,7 +101,15 @@ def _prefetch(
 
 @lowers(Store)
 def lower_store(op: Store, emit: Emitter) -> None:
-    _write(op, TileAddresses(op, op.tile.layout, emit), op.tile, emit)
+    places = TileAddresses(op, op.tile.layout, emit)
+    if not op.adds:
+        _write(op, places, op.tile, emit)
+        return
+    code, layout, fragment = emit.code, op.tile.layout, emit.fragments[op.tile]
+    for keys in groups(emit.keys(op.tile), held_prefix(op.vector, layout)):
+        pointer = places.pointer(keys[0])
+        with code.when(code.and_(emit.is_owner(layout), places.inside(keys[0]))):
+            _update(op, "add", pointer, [fragment[key] for key in keys], op.order, emit)
 
 
 @lowers(Scatter)
@@ -132,7 +140,10 @@ def lower_atomic(op: Atomic, emit: Emitter) -> Fragment:
         old = {key: code.variable(literal(0, dtype)) for key in keys}
         pointer = places.pointer(keys[0])
         with code.when(code.and_(owner, places.inside(keys[0]))):
-            for key, found in zip(keys, _update(op, pointer, keys, order, emit)):
+            operands = [
+                emit.fragments[x][key] for x in (op.expected, op.values) if x for key in keys
+            ]
+            for key, found in zip(keys, _update(op, op.function, pointer, operands, order, emit)):
                 old[key].set(found)
         result.update((key, old[key].get()) for key in keys)
     if order != op.order and op.order != "release":
@@ -140,9 +151,15 @@ def lower_atomic(op: Atomic, emit: Emitter) -> Fragment:
     return result
 
 
-def _update(op: Atomic, pointer: Reg, keys: list[int], order: Order, emit: Emitter) -> list[Reg]:
-    memory, dtype = _memory(op, emit), op.result.dtype
-    operands = [emit.fragments[x][key] for x in (op.expected, op.values) if x for key in keys]
-    if len(keys) > 1:
+def _update(
+    op: Atomic | Store,
+    function: AtomicFunction,
+    pointer: Reg,
+    operands: list[Reg],
+    order: Order,
+    emit: Emitter,
+) -> list[Reg]:
+    memory, dtype = _memory(op, emit), (op.tile if isinstance(op, Store) else op.values).dtype
+    if function == "add" and len(operands) > 1:
         return memory.add_vector(dtype, pointer, operands, op.scope)
-    return [memory.atomic(op.function, dtype, pointer, operands, order, op.scope)]
+    return [memory.atomic(function, dtype, pointer, operands, order, op.scope)]

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import chain
+
 from tilekit.codegen.emitter import ALL_LANES, Emitter, Fragment, lowers
 from tilekit.codegen.llvm import TRUE, i32, register_type
 from tilekit.codegen.ring_slots import Counters, Slot, advance, counters
-from tilekit.ir.ops.rings import Acquire, Pin, Receive, Release, Ring, Send
+from tilekit.ir.core import Op
+from tilekit.ir.ops.hardware import InParts
+from tilekit.ir.ops.rings import Acquire, Pin, Receive, Release, Ring, RingOp, Send
 
 
 @lowers(Ring)
@@ -16,20 +21,48 @@ def lower_ring(op: Ring, emit: Emitter) -> Fragment:
 
 @lowers(Acquire)
 def lower_acquire(op: Acquire, emit: Emitter) -> Fragment:
-    slot = advance(op, counters(op, emit).acquired, emit)
+    slot = emit.state[Acquire, op.queue] = advance(op, counters(op, emit).acquired, emit)
     if op.queue.mbarriers:
         emit.target.copies.await_phase(slot.full, slot.parity)
     return {0: slot.address}
 
 
+def _rings_that_count_releases(emit: Emitter) -> set[Ring]:
+    """Any other ring frees each slot where it took it, and before the next, so needs no count."""
+    counting = set()
+
+    def visit(ops: Sequence[Op], outside: set[Ring]) -> None:
+        held: set[Ring] = set()
+        for op in chain(*(each.body.ops if isinstance(each, InParts) else [each] for each in ops)):
+            if isinstance(op, Acquire):
+                counting.update({op.queue} & (held | outside))
+                held.add(op.queue)
+            elif isinstance(op, Release):
+                counting.update({op.queue} if op.keep is not None else {op.queue} - held)
+                held.discard(op.queue)
+            for region in op.regions:
+                visit(region.ops, held | outside)
+        counting.update(held)
+
+    visit(emit.kernel.body.ops, set())
+    return counting
+
+
+def _oldest_slot(op: RingOp, emit: Emitter) -> Slot:
+    if op.queue in emit.once(_rings_that_count_releases):
+        return Slot(op.queue, counters(op, emit).released.get(), emit)
+    return emit.state[Acquire, op.queue]
+
+
 @lowers(Release)
 def lower_release(op: Release, emit: Emitter) -> None:
     code, (*_, acquired, released) = emit.code, counters(op, emit)
-    position = released.get()
-    slot, due = Slot(op.queue, position, emit), TRUE
-    if op.keep is not None:
-        due = code.icmp("ne", slot.following if op.keep else position, acquired.get())
-    released.set(code.select(due, slot.following, position))
+    slot, due = _oldest_slot(op, emit), TRUE
+    if op.queue in emit.once(_rings_that_count_releases):
+        position = released.get()
+        if op.keep is not None:
+            due = code.icmp("ne", slot.following if op.keep else position, acquired.get())
+        released.set(code.select(due, slot.following, position))
     emit.target.threads.warp_barrier(ALL_LANES)
     emit.target.copies.arrive(slot.empty, code.and_(due, emit.is_first_lane()))
 
@@ -63,6 +96,6 @@ def lower_receive(op: Receive, emit: Emitter) -> Fragment:
 def lower_pin(op: Pin, emit: Emitter) -> Fragment:
     fragment = emit.fragments[op.x]
     pinned = emit.target.tensor_cores.pin(list(fragment.values()))
-    slot = Slot(op.queue, counters(op, emit).released.get(), emit)
+    slot = _oldest_slot(op, emit)
     emit.target.copies.await_phase(slot.full, slot.parity)
     return dict(zip(fragment, pinned))

@@ -20,9 +20,10 @@ from tilekit.ir.ops.rings import (
 from tilekit.layout.linear import log2
 
 _FIRST_TURN_BARRIER = 2  # Named barrier 0 is for the whole block, and 1 for all consumers.
-# The `setmaxnreg` limits of a thread: in the producer, and in each of two consumer warpgroups.
-_REGISTERS = 40, 232
-_REGISTERS_WITH_OWN_MAPS = 72, 216
+# The `setmaxnreg` limits of a thread in the producer, and in a consumer. A single consumer
+# warpgroup has half of a multiprocessor.
+_REGISTERS = {WARPGROUP: (40, 216), 2 * WARPGROUP: (40, 232)}
+_REGISTERS_WITH_OWN_MAPS = {WARPGROUP: (56, 200), 2 * WARPGROUP: (72, 216)}
 
 
 @lowers(Roles)
@@ -31,7 +32,8 @@ def lower_roles(op: Roles, emit: Emitter) -> None:
     _initialize_mbarriers(op, emit)
     self_described = [f for f in op.producer.find(Fill) if f.boxes.tensor_map is None]
     pool = emit.state[MapPool] = MapPool(self_described, emit) if self_described else None
-    few, many = _REGISTERS_WITH_OWN_MAPS if pool else _REGISTERS
+    few, many = (_REGISTERS_WITH_OWN_MAPS if pool else _REGISTERS)[op.consumers]
+    moves_registers = emit.kernel.threads == op.consumers + WARPGROUP
 
     # The shuffle tells ptxas that a warp's threads agree, so it can use uniform registers.
     emit.warp = emit.shuffle("idx", emit.warp, i32(0))
@@ -40,7 +42,7 @@ def lower_roles(op: Roles, emit: Emitter) -> None:
 
     code.begin(producer)
     with code.scope():
-        if op.consumers > WARPGROUP:
+        if moves_registers:
             threads.set_register_limit(few, increase=False)
         in_first_warp = code.icmp("eq", emit.warp, op.consumers // WARP)
         with code.when(in_first_warp), code.when(threads.elect()):
@@ -56,7 +58,7 @@ def lower_roles(op: Roles, emit: Emitter) -> None:
 
     code.begin(consumer)
     with code.scope():
-        if op.consumers > WARPGROUP:
+        if moves_registers:
             threads.set_register_limit(many, increase=True)
         emit.thread, emit.role_threads = thread, op.consumers
         if op.consumer.find(TakeTurn):

@@ -279,15 +279,15 @@ class AwaitProducts(Op):
 
 @op("in_parts")
 class InParts(Op):
-    """Run `body` once for each part of the tile that it yields. The index `bits` pick a part.
+    """Run a wgmma, and the elementwise work on its result, for one part of the tile at a time.
 
-    The body starts a wgmma, awaits it, and works on the result element by element. Only the last
-    part runs a `Release`, and all but the last run a `Pin`.
+    The index `bits` pick a part. `body` starts with the wgmma, and first yields the finished tile.
+    Its other ops run once: a `Release` after the wait in the last part, and the rest in the first.
     """
 
     body: Region
-    type: TileType
+    types: tuple[TileType, ...]
     bits: tuple[int, ...]
 
-    def result_types(self) -> list[TileType]:
-        return [self.type]
+    def result_types(self) -> tuple[TileType, ...]:
+        return self.types

@@ -134,7 +134,7 @@ class Load(TileAccess, TileRead):
 
 @op("store")
 class Store(TileAccess):
-    """Write a tile."""
+    """Write a tile. One that `adds` is a relaxed atomic add of float32, which gives nothing."""
 
     view: Value
     origin: tuple[Value, ...]
@@ -147,6 +147,7 @@ class Store(TileAccess):
     unpadded: Shape = ()
     raw: bool = False
     evict_first: bool = False
+    adds: bool = False
 
     def result_types(self) -> list[TileType]:
         self.require(len(self.origin) == self.tile.type.rank == len(self.array.extents), "one rank")
@@ -154,7 +155,7 @@ class Store(TileAccess):
         return []
 
     def accesses(self) -> list[Access]:
-        return [Access(self.view, writes=True, order=self.order)]
+        return [Access(self.view, reads=self.adds, writes=True, order=self.order)]
 
 
 class IndexedAccess(Op):

@@ -214,6 +214,7 @@ class StoreBoxes(TileAccess):
 
     If it `may_overlap` the tile that it stored last, it waits for all warps to finish with that.
     A warp's latest `pending` boxes are those of other stores, and need not finish first.
+    With `number`, a warp sends only that one of its boxes, if it has so many.
     """
 
     staging: Value
@@ -226,6 +227,12 @@ class StoreBoxes(TileAccess):
     may_overlap: bool = False
     unpadded: Shape = ()
     pending: int = 0
+    adds: bool = False
+    number: Value | None = None
+
+    @property
+    def tile_type(self) -> TileType:
+        return self.tile.type
 
     @property
     def boxes_per_warp(self) -> int:

@@ -40,6 +40,7 @@ _MOST_REGISTERS = 176
 _LONG_VECTOR_WORK = 3  # Times the cycles of the products.
 _REGISTERS_FOR_LONG_WORK = 40
 _MOST_REGISTERS_WITH_TAIL = 160  # For both accumulators, and the tile that the tail starts from.
+_ROOMY_REGISTERS = 160
 
 
 class _Tail(NamedTuple):
@@ -47,6 +48,7 @@ class _Tail(NamedTuple):
 
     ops: Sequence[Op] = ()
     source: Value | None = None  # The large tile from which it starts.
+    is_crowded: bool = False  # `source` must share its registers with the product's operand.
 
 
 @kernel_pass(needs={Stage.TMA_RINGS}, before={Stage.WAITS})
@@ -122,10 +124,11 @@ def _tail_to_delay(loop: For, structure: Structure, consumers: int) -> _Tail:
     inputs = made_before.intersection(operand for op in ops for operand in op.operands)
     source, *others = sorted(inputs, key=lambda value: -value.type.size) or [first.result]
     is_alone = all(value.type.size * consumers <= source.type.size * WARP for value in others)
-    is_computed = source.producer and source.producer.pure
-    if [op for op in ops if not op.pure] != [second] or not (is_alone and is_computed):
+    is_movable = source.producer and source.producer.elementwise and source.producer.pure
+    if [op for op in ops if not op.pure] != [second] or not (is_alone and is_movable):
         return _Tail()
-    return _Tail(ops, source)
+    is_crowded = registers > _ROOMY_REGISTERS and set(structure.users[source]) <= set(ops)
+    return _Tail(ops, source, is_crowded)
 
 
 def _with_all_that_follows(start: Op, loop: For, structure: Structure) -> list[Op]:
@@ -174,8 +177,14 @@ class _Rotation:
         self.late = dependents(self.undelayed, loop.carried[self.yielded.index(self.second.result)])
         self.computed = self.second.a  # What is pinned before the wait for the delayed product.
         narrowing = self.second.a.producer
-        if tail.source:
+        if tail.source and tail.source.producer:
             self.computed = tail.source
+            if tail.is_crowded:
+                self.late.append(tail.source.producer)
+                tiles = (
+                    value for value in self.handed_on if value.producer not in (None, *self.late)
+                )
+                self.computed = max(tiles, key=lambda value: value.type.size, default=loop.index)
         elif isinstance(narrowing, Cast) and structure.users[self.second.a] == [self.second]:
             self.late.append(narrowing)
             self.computed = narrowing.x

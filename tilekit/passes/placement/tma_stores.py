@@ -96,10 +96,17 @@ class _Planner:
             raise Refusal("the tile ends inside a warp's part of it")
         staging = self.staging.emit(Allocate(self.warps * boxes.nbytes, SWIZZLE_ALIGNMENT))
         placement = LinearMap.selection(layout.size, order).then(box.placement)
-        moves = can_move(op.array, self.kernel, self.aliasing.flow)
+        moves = can_move(op.array, self.kernel, self.aliasing.flow) and not op.adds
         how = placement, boxes
         return StoreBoxes(
-            staging, op.view, op.origin, tile, *how, may_overlap=moves, unpadded=op.unpadded
+            staging,
+            op.view,
+            op.origin,
+            tile,
+            *how,
+            may_overlap=moves,
+            unpadded=op.unpadded,
+            adds=op.adds,
         )
 
     def rivals(self, op: Op) -> list[Op]:
@@ -125,10 +132,11 @@ class _Planner:
 
     def _check_array(self, op: Store) -> int:
         """Refuse a store that TMA cannot safely do in the background. Gives the contiguous axis."""
-        if self.has_fences or op.is_ordered:
+        if self.has_fences or op.is_ordered and not op.adds:
             raise Refusal(_MUST_BE_ORDERED)
         for rival in self.rivals(op):
             is_beside = self.aliasing.flow.region[rival] is self.aliasing.flow.region[op]
+            is_beside &= not (op.is_ordered or rival.is_ordered)
             if not (is_beside and isinstance(rival, Store) and are_disjoint(op, rival)):
                 raise Refusal(_MUST_BE_ORDERED)
         inner = unit_axis(op.array, op.tile.shape)

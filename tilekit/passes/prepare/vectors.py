@@ -31,6 +31,8 @@ def vectorize(kernel: Kernel, arch: Arch) -> None:
     for op in kernel.body.walk():
         if isinstance(op, Load | Store) and not op.is_ordered:
             op.vector = _tile_vector(op, facts)
+        elif isinstance(op, Store) and op.adds:
+            op.vector = _tile_vector(op, facts)[: log2(_atomic_addends(op.tile.dtype, arch))]
         elif isinstance(op, Gather | Scatter) and not op.is_ordered:
             op.vector = _indexed_vector(op, facts)
         elif isinstance(op, Atomic) and op.function == "add":

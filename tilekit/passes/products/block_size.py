@@ -29,6 +29,7 @@ _MOST_ACCUMULATORS_PER_THREAD = 160
 _MOST_SUMS_PER_THREAD = 192
 _REGISTERS_BESIDE_SUMS = 40
 _REGISTERS_PER_QUARTER = 16384
+_MOST_REGISTERS_WITH_TWO_BLOCKS = 216  # Once each producer has given up what it can.
 
 
 def _clamp(count: int, least: int, most: int) -> int:
@@ -146,14 +147,15 @@ def consumer_registers(kernel: Kernel, consumers: int) -> int:
     return most // 4 // consumers + _REGISTERS_BESIDE_SUMS
 
 
-def wanted_blocks(kernel: Kernel, consumers: int) -> int:
-    """As many of the blocks that `occupancy` asks for as leave wgmma enough registers."""
-    if consumers > WARPGROUP:
-        return 1
+def wanted_blocks(kernel: Kernel, consumers: int, least: int = 1) -> int:
+    """As many blocks as `occupancy` or `least` asks for, if they leave wgmma enough registers."""
     needed = consumer_registers(kernel, consumers)
+    if consumers > WARPGROUP or needed > _MOST_REGISTERS_WITH_TWO_BLOCKS:
+        return 1
     # Each of a multiprocessor's four quarters has its own registers, and runs whole warps.
     warps = _REGISTERS_PER_QUARTER // (WARP * (needed + -needed % 8)) * 4
-    return max(1, min(kernel.options.occupancy or 1, warps // (consumers // WARP + 1)))
+    fitting = max(2, warps // (consumers // WARP + 1))
+    return min(max(kernel.options.occupancy or 1, least), fitting)
 
 
 def _most_live_sums(kernel: Kernel) -> int:

@@ -7,12 +7,12 @@ holds the product beside the total, as any float8 sum does. In parts, only the t
 
 from __future__ import annotations
 
-from tilekit.ir.core import Kernel, Region
+from tilekit.ir.core import Kernel, Op, Region
 from tilekit.ir.ops.control import For, Yield
-from tilekit.ir.ops.hardware import AwaitProducts, InParts, Product, ReadShared
-from tilekit.ir.ops.memory import Load
-from tilekit.ir.ops.rings import Acquire, Pin, Release, Ring
+from tilekit.ir.ops.hardware import AwaitProducts, InParts, Product
+from tilekit.ir.ops.rings import Acquire, Pin, Release
 from tilekit.layout.linear import axis_bits, log2
+from tilekit.passes.analysis.liveness import has_effect
 from tilekit.passes.analysis.rewriting import Structure, dependents, replace_uses
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_share_a_ring
@@ -43,24 +43,31 @@ def _enclose(product: Product, body: Region) -> None:
     enclosed, users = [product, wait, *sums], Structure(body).users
     if any(user not in enclosed for op in enclosed[:-1] for user in users[op.result]):
         return
-    start, middle, stop = (body.ops.index(op) for op in (product, wait, sums[-1]))
+    start, stop = body.ops.index(product), body.ops.index(sums[-1])
     others = [op for op in body.ops[start:stop] if op not in enclosed]
-    if not all(op.pure or isinstance(op, Acquire | Release | ReadShared | Load) for op in others):
+    if not all(isinstance(op, Acquire | Release) or _only_reads(op) for op in others):
         return
-    slots = (buffer.producer for buffer in product.buffers)
-    held = [op.ring for op in slots if op in body.ops and isinstance(op, Acquire)]
-    held = [ring for ring in held if isinstance(ring.producer, Ring) and ring.producer.mbarriers]
+    slots = [buffer.producer for buffer in product.buffers]
+    acquires = [op for op in slots if isinstance(op, Acquire) and op in body.ops]
+    held = [op.ring for op in acquires if op.queue.mbarriers]
     if not held:
         return
     # Without the pin, ptxas moves a part's sum under the next part's wgmma, and so holds both.
     total, pin = sums[-1].result, Pin(sums[-1].result, held[0])
-    releases = [op for op in body.ops[middle:stop] if isinstance(op, Release) and op.ring in held]
-    inside = Region(ops=[product, wait, *releases, *sums, pin, Yield(pin.results)])
-    parts = InParts(inside, total.type, _part_bits(product))
-    parts.location = product.location
-    parts.result.layout = pin.result.layout = total.layout
-    replace_uses(Region(ops=body.ops[stop + 1 :]), {total: parts.result})
-    body.ops[start : stop + 1] = [*(op for op in others if op not in releases), parts]
+    pin.result.layout, later = total.layout, Region(ops=body.ops[stop + 1 :])
+    used_later = {operand for op in later.walk() for operand in op.operands}
+    extras = [value for op in others for value in op.results if value in used_later]
+    inside = Region(ops=[*body.ops[start : stop + 1], pin, Yield((pin.result, *extras))])
+    parts = InParts(inside, tuple(value.type for value in (total, *extras)), _part_bits(product))
+    parts.location, renamed = product.location, dict(zip((total, *extras), parts.results))
+    for old, new in renamed.items():
+        new.layout = old.layout
+    replace_uses(later, renamed)
+    body.ops[start : stop + 1] = [parts]
+
+
+def _only_reads(op: Op) -> bool:
+    return not any(inner.jumps or has_effect(inner) for inner in op.walk())
 
 
 def _part_bits(product: Product) -> tuple[int, ...]:

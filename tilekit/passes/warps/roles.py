@@ -20,11 +20,12 @@ from tilekit.passes.analysis.rewriting import Structure, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import resize
 from tilekit.passes.placement.allocation import assign_offsets
-from tilekit.passes.products.block_size import wanted_blocks
+from tilekit.passes.products.block_size import consumer_registers, wanted_blocks
 from tilekit.passes.warps.relays import relay_scalars
 
 _MOST_STAGES = {WARPGROUP: 4, 2 * WARPGROUP: 6}
 _MOST_STORE_SLOTS = 4
+_EVEN_SHARE_OF_REGISTERS = 168  # Of a thread, where two blocks of five warps are resident.
 _MOST_PRODUCERS = 4  # On one multiprocessor. With more, TMA loads take up to three times as long.
 
 
@@ -74,6 +75,29 @@ def _shrink_to_fit(kernel: Kernel, rings: set[Ring], shared_limit: int) -> int:
     return assign_offsets(kernel)
 
 
+def _plan_residency(
+    kernel: Kernel, consumers: int, needed: int, inner: list[Ring], shared_limit: int
+) -> int:
+    """Decide how many blocks share a multiprocessor. With two `inner` stages, one has `needed`."""
+    stage = sum(ring.slot_bytes for ring in inner if ring.stages > 1)
+    is_held_twice = any(release.keep for release in kernel.body.find(Release))
+    # A block of one warpgroup gains more from a second resident block than from deeper rings.
+    unasked = min(2, blocks_that_fit(shared_limit, needed + stage * is_held_twice))
+    wanted = wanted_blocks(kernel, consumers, unasked)
+    blocks = min(wanted, blocks_that_fit(shared_limit, needed))
+    # While one block waits for its only stage, the others have the tensor cores.
+    crowded = min(wanted, blocks_that_fit(shared_limit, needed - stage))
+    if crowded > blocks and not is_held_twice:
+        blocks = crowded
+        for ring in inner:
+            resize(ring, 1)
+    if blocks == 2 and consumer_registers(kernel, consumers) > _EVEN_SHARE_OF_REGISTERS:
+        kernel.threads, kernel.resident_blocks = 2 * WARPGROUP, 2  # As with two consumers.
+    elif (kernel.options.occupancy or 1) > 1:
+        kernel.resident_blocks = blocks
+    return blocks
+
+
 @kernel_pass(
     needs={Stage.ROLES, Stage.EXCHANGES}, gives={Stage.RING_DEPTHS}, before={Stage.OFFSETS}
 )
@@ -89,13 +113,8 @@ def deepen_rings(kernel: Kernel, consumers: int, shared_limit: int) -> None:
     for ring in depths:
         resize(ring, 2 if ring in inner or ring in held_twice else 1)
     needed = _shrink_to_fit(kernel, depths.keys() - held_twice, shared_limit)
-    # A block of one warpgroup gains more from a second resident block than from deeper rings.
-    enough = needed + (sum(ring.slot_bytes for ring in inner) if held_twice else 0)
-    blocks = 2 if consumers == WARPGROUP and enough <= shared_share(shared_limit, 2) else 1
-    if (kernel.options.occupancy or 1) > 1:
-        fitting = blocks_that_fit(shared_limit, needed)
-        kernel.resident_blocks = min(wanted_blocks(kernel, consumers), fitting)
-    left = shared_share(shared_limit, max(blocks, kernel.resident_blocks)) - needed
+    blocks = _plan_residency(kernel, consumers, needed, inner, shared_limit)
+    left = shared_share(shared_limit, blocks) - assign_offsets(kernel)
 
     def deepen(rings: list[Ring], most: int) -> None:
         nonlocal left
@@ -105,15 +124,16 @@ def deepen_rings(kernel: Kernel, consumers: int, shared_limit: int) -> None:
                 resize(ring, ring.stages + 1)
                 left -= ring.slot_bytes
 
-    def widen_stores(most: int) -> None:
+    def widen_stores(most: int, only_adding: bool = False) -> None:
         nonlocal left
-        for store in kernel.body.find(StoreBoxes):
+        for store in (op for op in kernel.body.find(StoreBoxes) if op.adds or not only_adding):
             staging = store.staging.producer
             assert isinstance(staging, Allocate)
             while store.slots < min(most, store.boxes_per_warp) and left >= staging.size:
                 left -= staging.size
                 store.slots, staging.size = 2 * store.slots, 2 * staging.size
 
+    widen_stores(2, only_adding=True)  # As a rule, these run in every step.
     deepen(inner, 4)
     # Where not every ring can have a second slot, those that are filled most often get one.
     fills = Counter(fill.queue for fill in kernel.body.find(Fill))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 
-from tilekit.ir.types import TENSOR_MAP_AXES, TENSOR_MAP_BYTES, BoundMap, tfloat32
+from tilekit.ir.types import TENSOR_MAP_AXES, TENSOR_MAP_BYTES, BoundMap, float32, tfloat32
 from tilekit.runtime.gpu.driver import bindings, call
 
 # TMA only moves bits, unless it rounds to tfloat32, so any dtype of the right size serves.
@@ -32,7 +32,9 @@ class MapArguments(ctypes.Structure):
 
 def map_arguments(map: BoundMap) -> MapArguments:
     api, itemsize = bindings(), map.dtype.itemsize
-    data_type = "TFLOAT32" if map.dtype is tfloat32 else _TYPE_OF_SIZE[itemsize]
+    data_type = _TYPE_OF_SIZE[itemsize]
+    if map.dtype in (tfloat32, float32):  # TMA rounds the one, and can add the other.
+        data_type = map.dtype.name.upper()
     swizzle = f"{map.swizzle_bytes}B" if map.swizzle_bytes > 16 else "NONE"
     return MapArguments(
         data_type=getattr(api.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{data_type}").value,

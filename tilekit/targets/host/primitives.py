@@ -265,8 +265,10 @@ class HostCopies(Copies):
         operands = [key, address, mbarrier, mask, *coordinates]
         self.code.request(Request.LOAD_BOX, multicast is not None, operands)
 
-    def store_box(self, address: Reg, tensor_map: int, coordinates: Sequence[Reg]) -> None:
-        self.code.request(Request.STORE_BOX, tensor_map, [address, *coordinates])
+    def store_box(
+        self, address: Reg, tensor_map: int, coordinates: Sequence[Reg], *, adds: bool = False
+    ) -> None:
+        self.code.request(Request.STORE_BOX, [tensor_map, adds], [address, *coordinates])
 
     def await_box_stores(self, pending: int, *, source_only: bool) -> None:
         self.code.request(Request.AWAIT_BOX_STORES, [pending, source_only])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from tilekit.targets.host.mbarriers import Mbarrier, Mbarriers
 from tilekit.targets.host.sites import Site
 from tilekit.targets.host.state import CHUNK, GARBAGE
 
+_ONE_ADD_AT_A_TIME = threading.Lock()  # Blocks run on several threads.
 _SHARED_ALIGNMENT = 128
 _MASK_BITS = 16  # The width of a multicast mask, which has a bit for each block.
 
@@ -69,7 +71,7 @@ class _Box:
         device.check_shared(address, box_bytes, _SHARED_ALIGNMENT)
         if origin[0] * itemsize % CHUNK:
             raise device.misaligned(CHUNK)
-        self.tensor = tensor
+        self.tensor, self.adds = tensor, False
         self.element = np.dtype(f"u{itemsize}")
         offsets = np.arange(address, address + box_bytes, CHUNK)
         self.chunks: Indices = swizzle(offsets, tensor.swizzle_bytes) // CHUNK
@@ -100,8 +102,14 @@ class _Box:
         return data.view(np.uint8).reshape(-1, CHUNK)
 
     def write(self, data: Chunks) -> None:
-        if self.elements is not None:
-            self.elements[...] = data.view(self.element).reshape(self.tensor.box[::-1])[self.inside]
+        if self.elements is None:
+            return
+        given = data.view(self.element).reshape(self.tensor.box[::-1])[self.inside]
+        if not self.adds:
+            self.elements[...] = given
+            return
+        with _ONE_ADD_AT_A_TIME, np.errstate(all="ignore"):
+            self.elements.view(np.float32)[...] += given.view(np.float32)
 
 
 @dataclass
@@ -168,11 +176,13 @@ class Tma:
         mbarrier.receive(size=data.nbytes)
 
     def store(self, site: Site) -> None:
-        device, tensor = self.device, self.tensors[site.details]
+        number, adds = site.details
+        device, tensor = self.device, self.tensors[number]
         address, *origin = device.operands(1 + len(tensor.box))
         if min(origin) < 0:
             raise device.error(f"starts at {tuple(origin)}, but only a load may start below zero")
         box = _Box(device, tensor, address, origin, writes=True)
+        box.adds = adds
         source = device.read_asynchronously(box.chunks)
         self.stores[device.current].append(_Store(site, box, source))
 

@@ -284,8 +284,13 @@ class Copies(Assembly, target.Copies):
                 text + ".multicast::cluster [{0}], [{1}, {2}], [{3}], {4};", *operands, multicast
             )
 
-    def store_box(self, address: Reg, tensor_map: int, coordinates: Sequence[Reg]) -> None:
-        text = f"cp.async.bulk.tensor.{len(coordinates)}d.global.shared::cta.bulk_group"
+    def store_box(
+        self, address: Reg, tensor_map: int, coordinates: Sequence[Reg], *, adds: bool = False
+    ) -> None:
+        name, function = ("cp.reduce", ".add.tile") if adds else ("cp", "")
+        text = (
+            f"{name}.async.bulk.tensor.{len(coordinates)}d.global.shared::cta{function}.bulk_group"
+        )
         self.run(
             text + " [{0}, {1}], [{2}];", tensor_map_parameter(tensor_map), coordinates, address
         )

@@ -97,6 +97,10 @@ class Tiling(NamedTuple):
         tma = tma_allowed(options.allow_tma)
         current().add(Store(view, origin, reshaped(tile, self.block), checked, tma, order, scope))
 
+    def add(self, index: object, tile: Value) -> None:
+        view, origin, _ = self._locate(index, AccessOptions(True, None, None))
+        current().add(Store(view, origin, reshaped(tile, self.block), order="relaxed", adds=True))
+
     def _locate(
         self, index: object, options: AccessOptions
     ) -> tuple[Value, tuple[Value, ...], bool]:

@@ -9,7 +9,7 @@ from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Staged, builtin
 from tilekit.ir.core import Value
 from tilekit.ir.modes import AtomicFunction
-from tilekit.ir.types import DType, Shape
+from tilekit.ir.types import DType, Shape, float32
 from tilekit.language.arguments import constant_enum, constant_ints
 from tilekit.language.broadcasting import broadcast
 from tilekit.language.methods import method_of
@@ -27,6 +27,9 @@ def _atomic_store(function: AtomicFunction) -> Callable[..., None]:
     def method(self: TiledView, index: Index, update: TileLike, /) -> None:
         tiling = self.tiling
         elements = elements_at(tiling.array, tiling.indices(tiling.origin(index)))
+        if function == "add" and self.dtype is float32:  # As a tile, which TMA can add.
+            tiling.add(index, elements.one_each(update, "the update"))
+            return
         update_atomically(function, elements, update, MemoryOrder.RELAXED, MemoryScope.DEVICE)
 
     method.__name__ = method.__qualname__ = f"atomic_store_{function}"

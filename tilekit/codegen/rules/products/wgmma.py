@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+from tilekit.arch import WARPGROUP
 from tilekit.codegen.addressing import groups
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import Reg, i32
@@ -46,10 +47,15 @@ class _Descriptors:
         return self.code.bitcast(self.code.vector([low, self.high]), "i64")
 
 
-def _instructions(op: Product, wanted: Sequence[int], fixed: Sequence[int]) -> list[list[int]]:
+def _instructions(
+    op: Product, wanted: Sequence[int], fixed: Sequence[int], emit: Emitter
+) -> list[list[int]]:
     """The accumulator's keys for each instruction of one step. A thread has 4 in 8 columns."""
     settled = (*op.layout.warps, *fixed)
-    columns = [bit for bit in axis_bits(op.type.shape, 1) if bit not in settled][:8]
+    columns = [bit for bit in axis_bits(op.type.shape, 1) if bit not in settled]
+    # An instruction must fit in the registers that a thread starts with, before any `setmaxnreg`.
+    is_crowded = emit.kernel.threads * emit.kernel.resident_blocks > 3 * WARPGROUP
+    columns = columns[: 7 if is_crowded else 8]
     whole = groups(wanted, [columns[0], lower_rows_bit(op), *columns[3:]])
     padding, least = padding_of(op), 8 if op.type.dtype.is_integer else 4  # N grows by 16, or by 8.
     counts = ((keys, sum(not padding.covers(key) for key in keys[::least])) for keys in whole)
@@ -65,7 +71,7 @@ def _start(op: Product, wanted: Sequence[int], fixed: Sequence[int], emit: Emitt
     """Start the instructions for the `wanted` keys, which all agree in the index bits `fixed`."""
     cores = emit.target.tensor_cores
     a, b = TensorCoreOperand(op, emit, is_a=True), TensorCoreOperand(op, emit, is_a=False)
-    instructions = _instructions(op, wanted, fixed)
+    instructions = _instructions(op, wanted, fixed, emit)
     right = _Descriptors(b, op.b_in_shared, emit)
     left = _Descriptors(a, op.a_in_shared, emit) if op.a_in_shared else None
 
@@ -102,21 +108,25 @@ def lower_await_products(op: AwaitProducts, emit: Emitter) -> Sequence[Fragment]
 
 
 @lowers(InParts)
-def lower_in_parts(op: InParts, emit: Emitter) -> Fragment:
-    *ops, end = op.body.ops
-    result, parts = Fragment(), LinearMap(op.bits).table()
+def lower_in_parts(op: InParts, emit: Emitter) -> Sequence[Fragment]:
+    product, *ops, end = op.body.ops
+    assert isinstance(product, Product)
+    tile, parts = Fragment(), LinearMap(op.bits).table()
     for part in parts:
-        keys = [key for key in emit.keys(op.result) if key & sum(op.bits) == part]
+        keys = [key for key in emit.keys(product.result) if key & sum(op.bits) == part]
+        emit.fragments[product.result] = _start(product, keys, op.bits, emit)
+        partial = {product.result}  # The values that have only these keys.
         for inner in ops:
-            if isinstance(inner, Product):
-                emit.fragments[inner.result] = _start(inner, keys, op.bits, emit)
-            elif isinstance(inner, Pin):
+            if partial.isdisjoint(inner.operands):
+                is_late = isinstance(inner, Release) and len(partial) > 1
+                emit.run([inner] if part == parts[-1 if is_late else 0] else [])
+                continue
+            partial.add(inner.result)
+            if isinstance(inner, Pin) and part == parts[-1]:
                 emit.fragments[inner.result] = emit.fragments[inner.x]
-                if part != parts[-1]:
-                    emit.run([inner])
-            elif inner.elementwise:
-                emit.fragments[inner.result] = emit.lower_elements(inner, keys)
-            elif part == parts[-1] or not isinstance(inner, Release):
+            elif isinstance(inner, Pin | AwaitProducts):
                 emit.run([inner])
-        result |= emit.fragments[end.operands[0]]
-    return dict(sorted(result.items()))
+            else:
+                emit.fragments[inner.result] = emit.lower_elements(inner, keys)
+        tile |= emit.fragments[end.operands[0]]
+    return [dict(sorted(tile.items())), *(emit.fragments[value] for value in end.operands[1:])]
