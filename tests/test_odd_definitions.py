@@ -18,7 +18,7 @@ def fill(x, N: "tk.Constant[int]"):
         tk.store(x, i, tk.full(N, tk.static_eval(sum(range(N)) + i), x.dtype))
 
 x = np.zeros(4, int); fill[1](x, 2); print(x)
-try: fill[1](x, 3)
+try: fill[1](x, 0)
 except tk.TileTypeError as error: print(error.location.line)
 
 """

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch._dynamo.comptime import comptime
+from torch._dynamo.guards import GuardBuilder, install_guard
 
 from tilekit.errors import TileError
 from tilekit.interop import stored_calls, templates
@@ -84,13 +86,21 @@ def by_name(value: Any) -> Any:
     if type(value) is tuple:
         return tuple([by_name(item) for item in value])
     if isinstance(value, (FunctionType, type)):  # Such as `np.float16`.
-        return _name_function(value, id(value))  # `id` makes Dynamo guard this very function.
+        comptime(_guard_identity)
+        return _name_function(value)
     return _PREFIX + value.name if isinstance(value, DType) else value
 
 
+def _guard_identity(context: Any) -> None:
+    """Torch 2.11 guards only a function's code, so another closure would reuse this one's graph."""
+    variable = context.get_local("value")._i_will_not_complain_if_bc_breaks_VariableTracker()
+    if variable.source is not None:
+        install_guard(variable.source.make_guard(GuardBuilder.ID_MATCH))
+
+
 @torch.compiler.assume_constant_result
-def _name_function(function: Callable[..., Any], number: int) -> str:
-    _named[name := f"{_PREFIX}{number}"] = function
+def _name_function(function: Callable[..., Any]) -> str:
+    _named[name := f"{_PREFIX}{id(function)}"] = function
     return name
 
 

@@ -1,7 +1,6 @@
 """The little that the host must do with an array, whether it is NumPy's, CuPy's or torch's."""
 
 import math
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +18,14 @@ INDICES = ("int32", "int64")
 
 
 def is_torch(x: Array) -> bool:
-    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
+    return hasattr(x, "new_empty")
+
+
+def get_torch() -> Any:
+    """For use once an argument has proved to be a tensor, so that torch stays optional."""
+    import torch
+
+    return torch
 
 
 def dtype_name(x: Array) -> str:
@@ -40,7 +46,7 @@ def autocast(*arrays: Array) -> list[Array]:
     converted = []
     for x in arrays:
         if is_torch(x) and dtype_name(x) in FLOATS:
-            torch, device = sys.modules["torch"], "cuda" if x.is_cuda else "cpu"
+            torch, device = get_torch(), "cuda" if x.is_cuda else "cpu"
             x = x.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else x
         converted.append(x)
     return converted
@@ -50,13 +56,13 @@ def empty(like: Array, shape: Sequence[int], dtype: str | None = None) -> Array:
     """A row-major array in the library of `like`, and by default in its dtype."""
     name = dtype or dtype_name(like)
     if is_torch(like):
-        return like.new_empty(shape, dtype=getattr(sys.modules["torch"], name))
+        return like.new_empty(shape, dtype=getattr(get_torch(), name))
     return np.empty_like(like, np.dtype(name), "C", shape=tuple(shape))  # CuPy answers this too.
 
 
 def empty_like(x: Array) -> Array:
     """Its axes lie in memory in the same order as those of `x`."""
-    return sys.modules["torch"].empty_like(x) if is_torch(x) else np.empty_like(x, dtype_name(x))
+    return get_torch().empty_like(x) if is_torch(x) else np.empty_like(x, dtype_name(x))
 
 
 def zeros(like: Array, shape: Sequence[int], dtype: str | None = None) -> Array:

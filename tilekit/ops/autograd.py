@@ -1,4 +1,4 @@
-"""Records an operation in torch's autograd. No other module here imports torch."""
+"""Records an operation in torch's autograd."""
 
 from typing import Any
 

@@ -1,7 +1,6 @@
 """Attention: its arguments, its tiles and its launches. The kernels are in `flash_kernels`."""
 
 import math
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +16,7 @@ from tilekit.ops.arrays import (
     dtype_name,
     empty,
     empty_like,
+    get_torch,
     is_torch,
     require,
     whole_number,
@@ -86,7 +86,7 @@ class Attention(Operation):
 def _seed_array(like: Array, seed: int | None) -> Array:
     """In an array, so that a CUDA graph can draw a new seed each time that it is replayed."""
     if seed is None and is_torch(like):
-        return sys.modules["torch"].randint(2**62, (1,), device=like.device)
+        return get_torch().randint(2**62, (1,), device=like.device)
     seed = np.random.randint(2**62) if seed is None else whole_number("seed", seed)
     out = empty(like, (1,), "int64")
     out[...] = seed if seed < 2**63 else seed - 2**64  # torch's own seeds are unsigned.

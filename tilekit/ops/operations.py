@@ -1,10 +1,9 @@
 """An operation is a forward and a backward pass. Under torch, autograd joins the two."""
 
-import sys
 from typing import Any
 
 import tilekit as tk
-from tilekit.ops.arrays import Array, is_torch
+from tilekit.ops.arrays import Array, get_torch, is_torch
 
 
 class Operation:
@@ -20,11 +19,11 @@ class Operation:
 
 
 def needs_gradient(x: Array) -> bool:
-    return is_torch(x) and x.requires_grad and sys.modules["torch"].is_grad_enabled()
+    return is_torch(x) and x.requires_grad and get_torch().is_grad_enabled()
 
 
 def _has_tangent(x: Array) -> bool:
-    return sys.modules["torch"].autograd.forward_ad.unpack_dual(x).tangent is not None
+    return get_torch().autograd.forward_ad.unpack_dual(x).tangent is not None
 
 
 def _distinct(arrays: tuple[Array, ...]) -> list[Array]:
