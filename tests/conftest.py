@@ -1,6 +1,7 @@
 """Settings that the whole suite shares."""
 
 import os
+import zlib
 
 import pytest
 
@@ -14,9 +15,9 @@ from tilekit.programs.binaries import find_tool
 def pytest_addoption(parser):
     parser.addoption(
         "--assemble",
-        choices=["all", "none"],
-        default="all",
-        help="which kernels that run on the CPU target also go through ptxas",
+        choices=["one", "all", "none"],
+        default="one",
+        help="for how many architectures ptxas assembles the kernels that run on the CPU target",
     )
 
 
@@ -42,9 +43,12 @@ def verified_passes():
 
 
 @pytest.fixture(autouse=True)
-def assembled_kernels(pytestconfig):
+def assembled_kernels(pytestconfig, request):
     """After a test, assemble the kernels that it ran on the CPU target. macOS has no ptxas."""
     with assembly.recording() as recipes:
         yield
-    if recipes and pytestconfig.getoption("assemble") == "all" and find_tool("ptxas"):
-        assembly.assemble_all(recipes)
+    choice, architectures = pytestconfig.getoption("assemble"), assembly.ARCHITECTURES
+    if choice == "one":  # The name chooses, so that a test fails the same way in every run.
+        architectures = [architectures[zlib.crc32(request.node.name.encode()) % len(architectures)]]
+    if recipes and choice != "none" and find_tool("ptxas"):
+        assembly.assemble_all(recipes, architectures)

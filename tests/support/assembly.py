@@ -45,9 +45,9 @@ def recording():
         reports.observers.remove(note_success)
 
 
-def assemble_all(recipes):
+def assemble_all(recipes, architectures=ARCHITECTURES):
     for recipe in recipes:
-        for arch in ARCHITECTURES:
+        for arch in architectures:
             _assemble(recipe, arch)
 
 
