@@ -86,7 +86,8 @@ def uint64_to_unit_float64(x: Any) -> Any:
 @device_only
 def uint64_to_unit_float32(x: Any) -> Any:
     """That float64, rounded to float32. Scaling is exact, so rounding first gives the same."""
-    return np.float32(np.uint64(x) >> 11) * np.float32(2.0**-53)
+    top_bits = np.uint64(x) & np.uint64(2**64 - 2**11)  # One instruction, where a shift is two.
+    return np.float32(top_bits) * np.float32(2.0**-64)
 
 
 @device_only
