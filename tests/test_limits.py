@@ -82,7 +82,7 @@ def test_code_that_would_take_minutes_to_compile_is_refused():
 
 
 def test_large_tiles_compile_whatever_the_hint():
-    @tk.kernel(num_worker_warps=1)
+    @tk.kernel(num_worker_warps=1, num_ctas=1)
     def add_rows(x, out, WIDTH: tk.Constant[int]):
         tile = tk.load(x, (0, 0), (1024, WIDTH))
         tk.store(out, (0,), tk.sum(tile, axis=1))
