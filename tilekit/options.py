@@ -32,6 +32,8 @@ class Options:
     plain_launch: bool = False
     # Each array of a launch is a whole allocation, so no pointer may go from one into another.
     whole_allocations: bool = False
+    # A 16-bit product fuses into a sum even if it has other uses, which saves the sum a rounding.
+    fuses_shared_products: bool = False
 
 
 class ByTarget(Generic[T]):

@@ -181,3 +181,15 @@ def test_the_types_of_results_and_of_loop_variables():
     out = np.zeros(2, np.int64)
     kernel[(1,)](out, 2)
     assert out.tolist() == [2**32 - 1, 0]
+
+
+def test_a_16_bit_product_fuses_into_a_sum_though_it_is_stored_too():
+    @triton.jit
+    def kernel(x):
+        square = tl.load(x) * tl.load(x)
+        tl.store(x + 1, square - 1)
+        tl.store(x + 2, square)
+
+    x = np.array([1 + 2**-6 + 2**-10, 0, 0], np.float16)
+    kernel[(1,)](x)
+    assert x[1] == np.float16(float(x[0]) ** 2 - 1) != x[2] - 1

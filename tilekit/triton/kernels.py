@@ -84,7 +84,9 @@ class Variant(Dispatcher):
         return self._launch_bound(stream, (grid, *self.rest_of_shape), *args)
 
     def trace(self, signature: Signature, arch: Arch, **overrides: Any) -> Traced:
-        traced = super().trace(signature, arch, whole_allocations=True, **overrides)
+        traced = super().trace(
+            signature, arch, whole_allocations=True, fuses_shared_products=True, **overrides
+        )
         check_stages(traced.kernel, arch)
         follow_num_warps(traced.kernel, self._launch_options.num_warps)
         if self._naming:

@@ -137,7 +137,7 @@ def accumulate_in_products(kernel: Kernel) -> None:
 
 @kernel_pass(needs={Stage.SIMPLIFIED}, before={Stage.LAYOUTS})
 def fuse_multiply_adds(kernel: Kernel) -> None:
-    """Round `a * b + c` once, where nothing else uses the product.
+    """Round `a * b + c` once, as a rule only where nothing else uses the product.
 
     Deciding this here, and not in LLVM or ptxas, keeps results the same on every target.
     """
@@ -145,7 +145,9 @@ def fuse_multiply_adds(kernel: Kernel) -> None:
 
     def fusable(value: Value, into: Binary) -> Binary | None:
         product = value.producer
-        if isinstance(product, Binary) and product.function == "mul" and len(users[value]) == 1:
+        may_share = kernel.options.fuses_shared_products and value.dtype.bitwidth == 16
+        is_free = may_share or len(users[value]) == 1
+        if isinstance(product, Binary) and product.function == "mul" and is_free:
             same_rounding = (product.rounding or "rn") == (into.rounding or "rn")
             return product if same_rounding and product.flush == into.flush else None
         return None
