@@ -14,7 +14,12 @@ _SPECIAL_ELEMENTS_PER_CYCLE = 16
 def tensor_cycles(body: Region) -> int:
     """The time of the body's matrix products."""
     products = [op for op in body.ops if isinstance(op, Product)]
-    return int(sum(op.a_type.nbytes * op.type.shape[-1] / op.unit.rate for op in products))
+    return int(sum(map(_tensor_cycles, products)))
+
+
+def _tensor_cycles(op: Product) -> float:
+    _, columns, depth = op.extents  # Padded rows cost as much as others, since warps share them.
+    return op.a_type.nbytes // op.a_type.shape[-1] * depth * columns / op.unit.rate
 
 
 def vector_cycles(body: Region) -> int:
