@@ -54,3 +54,8 @@ def test_a_fill_is_shared_where_the_neighbouring_block_wants_the_same_tile():
 
 def test_a_small_product_cannot_hide_the_wait_for_the_other_block():
     assert_leaves(pair_blocks, persistent_kernel(UNPAIRED, SMALL_PRODUCT))
+
+
+def test_float8_products_that_are_added_outside_stay_unpaired():
+    product = LARGE_PRODUCT.replace("float16[128,128]", "float8_e4m3fn[256,256]")
+    assert_leaves(pair_blocks, persistent_kernel(UNPAIRED, product))

@@ -11,11 +11,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tilekit.ir.builder import Builder
-from tilekit.ir.core import Kernel, Op, Value
+from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.arithmetic import Select
 from tilekit.ir.ops.control import For
+from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.rings import Fill, Receive, Roles
-from tilekit.ir.types import int64
+from tilekit.ir.types import FLOAT8_OPERANDS, int64
 from tilekit.passes.analysis.costs import tensor_cycles, vector_cycles
 from tilekit.passes.analysis.liveness import keep_effects
 from tilekit.passes.analysis.rewriting import rewrite
@@ -41,7 +42,7 @@ def pair_blocks(kernel: Kernel) -> None:
         return
     if roles.producer.find(Receive):  # A producer cannot work out what its partner is sent.
         return
-    bodies = [loop.body for loop in roles.consumer.find(For)]
+    bodies = [loop.body for loop in roles.consumer.find(For) if not _adds_outside(loop.body)]
     least = _LEAST_CYCLES / max(fill.queue.stages for fill in fills)
     if not any(tensor_cycles(body) >= max(least, vector_cycles(body)) for body in bodies):
         return
@@ -56,6 +57,15 @@ def pair_blocks(kernel: Kernel) -> None:
     rounds.body.ops[:0] = head.ops
     keep_effects(roles.producer)
     kernel.cluster = 2 if any(fill.paired for fill in fills) else 1
+
+
+def _adds_outside(body: Region) -> bool:
+    """Whether the loop waits for each float8 product, to add it to a more precise sum.
+
+    Those waits set its pace, and not the L2 cache, so waiting for a partner too only slows it.
+    """
+    products = [op for op in body.ops if isinstance(op, Product)]
+    return any(op.a_type.dtype in FLOAT8_OPERANDS and not op.accumulator for op in products)
 
 
 def _partner(builder: Builder, loop: For, number: Value, exists: Value) -> _Partner:
