@@ -1,3 +1,5 @@
+import pytest
+
 from support.ir_text import assert_leaves, assert_rewrites, parse
 from support.loop_text import ARRAY, WGMMA, WGMMA_FROM_REGISTERS
 from support.product_text import ONE_BOX
@@ -68,3 +70,19 @@ def test_with_two_warpgroups_the_exp_runs_during_the_next_first_product():
     (loop,) = kernel.body.find(For)
     order = "product fill acquire unary cast product release binary pin yield"
     assert [op.name for op in loop.body.ops] == order.split()
+
+
+@pytest.mark.parametrize("padding, is_delayed", [("", True), (" unpadded=(128,96,128)", False)])
+def test_a_tail_that_crowds_the_registers_is_delayed_unless_a_product_is_padded(
+    padding, is_delayed
+):
+    shifted = """%scaled = binary %scores, %scores function=mul
+              %shifted = binary %scaled, %scaled function=add
+              %weights = unary %shifted"""
+    text = ATTENTION.replace("%weights = unary %scores", shifted)
+    text = text.replace(WGMMA_FROM_REGISTERS, WGMMA_FROM_REGISTERS + padding)
+    text = text.replace("[64,64]", "[128,128]")
+    overlap_products(kernel := parse(text), 256)
+    (loop,) = kernel.body.find(For)
+    order = [op.name for op in loop.body.ops]
+    assert (order.index("unary") < order.index("release")) == is_delayed

@@ -39,7 +39,7 @@ from tilekit.passes.pipelining.rings import loads_share_a_ring, reads_slots_only
 _MOST_REGISTERS = 176
 _LONG_VECTOR_WORK = 3  # Times the cycles of the products.
 _REGISTERS_FOR_LONG_WORK = 40
-_MOST_REGISTERS_WITH_TAIL = 160  # For both accumulators, and the tile that the tail starts from.
+_MOST_REGISTERS_WITH_TAIL = 192  # For both accumulators, and the tile that the tail starts from.
 _ROOMY_REGISTERS = 160
 
 
@@ -117,7 +117,9 @@ def _tail_to_delay(loop: For, structure: Structure, consumers: int) -> _Tail:
     is_worthwhile = consumers > WARPGROUP and has_work_to_hide
     slow = [op for op in dependents(loop.body.ops, first.result) if is_special(op)]
     slow = [op for op in slow if op.result.type.size == first.type.size]
-    if not (is_worthwhile and slow and registers <= _MOST_REGISTERS_WITH_TAIL):
+    # A padded product is shorter than it looks, and hides too little to pay for crowded registers.
+    most = _ROOMY_REGISTERS if first.unpadded or second.unpadded else _MOST_REGISTERS_WITH_TAIL
+    if not (is_worthwhile and slow and registers <= most):
         return _Tail()
     ops = _with_all_that_follows(slow[-1], loop, structure)
     made_before = {value for op in loop.body.ops if op not in ops for value in op.results}
