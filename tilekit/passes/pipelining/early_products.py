@@ -4,16 +4,19 @@
 
 The second product then runs during the `exp`. Both results are live at the multiplication anyway,
 so this takes no more registers.
+
+A product whose operand is staged through shared memory also goes ahead of one that only adds to a
+running sum, as in the backward pass of attention when one kernel finds all three gradients.
 """
 
 from __future__ import annotations
 
-from itertools import combinations
+from itertools import combinations, pairwise
 
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.control import AwaitPriorGrid, For
-from tilekit.ir.ops.hardware import Product
-from tilekit.ir.ops.rings import Acquire, Fill
+from tilekit.ir.ops.hardware import Allocate, Product, WriteShared
+from tilekit.ir.ops.rings import Acquire, Fill, Release
 from tilekit.passes.analysis.operands import origins
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_share_a_ring, reads_slots_only
@@ -27,6 +30,8 @@ def start_products_early(kernel: Kernel) -> None:
         if loads_share_a_ring(loop) or loop.body.find(AwaitPriorGrid):
             continue
         ops = loop.body.ops
+        for first, second in pairwise([op for op in ops if isinstance(op, Product)]):
+            _stage_before_summing(first, second, loop)
         fresh = [op for op in ops if isinstance(op, Product) and _starts_afresh(op, loop)]
         meetings = _meetings(ops) if len(fresh) > 1 else []
         for first, second in combinations(fresh, 2):
@@ -34,6 +39,22 @@ def start_products_early(kernel: Kernel) -> None:
             if start < stop and any({first.result, second.result} <= met for met in meetings):
                 if moved := _needed(second, ops[start:stop]):
                     ops[start:stop] = moved + [op for op in ops[start:stop] if op not in moved]
+
+
+def _stage_before_summing(summing: Product, staged: Product, loop: For) -> None:
+    """Start `summing` just after `staged`, if all that parts them is the staging of an operand.
+
+    The two then run back to back, and neither is in flight while the warps wait for each other.
+    """
+    ops = loop.body.ops
+    span = slice(ops.index(summing), ops.index(staged) + 1)
+    between = [op for op in ops[span][1:-1] if not (op.pure or isinstance(op, Allocate | Release))]
+    match between:
+        case [WriteShared() as write] if write.buffer is staged.a and not staged.accumulator:
+            users = [op for op in loop.body.walk() if summing.result in op.operands]
+            if users == ops[-1:] and not summing.a_in_shared and reads_slots_only(summing, loop):
+                # A slot is released only after the products that read it.
+                ops[span] = sorted(ops[span], key=lambda op: op is summing or type(op) is Release)
 
 
 def _starts_afresh(product: Product, loop: For) -> bool:
