@@ -126,6 +126,12 @@ def test_four_small_blocks_share_a_multiprocessor(tile):
     assert 228 * 1024 // (shared_bytes + 1024) == 4  # The system takes 1 KiB for each block.
 
 
+def test_three_blocks_of_narrow_attention_share_a_multiprocessor():
+    compiled = attend.compile(*several(4, 1, 4, 512, 64), 0.1, False, 64, 64, 128, arch="sm_90")
+    assert 228 * 1024 // (compiled.shared_bytes + 1024) == 3 and ".minnctapersm 3" in compiled.ptx
+    assert_assembles_cleanly(compiled)
+
+
 @pytest.mark.parametrize("blocks, tile", [(3, (64, 128, 64)), (5, (64, 64, 64))])
 def test_occupancy_is_honoured(blocks, tile):
     compiled = multiply.replace_hints(occupancy=blocks).compile(*matrices(), *tile, arch="sm_90")

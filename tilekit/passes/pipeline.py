@@ -16,6 +16,7 @@ from tilekit.passes.pipelining.overlap import overlap_products
 from tilekit.passes.pipelining.prefetch import prefetch
 from tilekit.passes.pipelining.scheduling import schedule_blocks
 from tilekit.passes.pipelining.side_work import defer_side_work
+from tilekit.passes.pipelining.third_block import admit_third_block
 from tilekit.passes.pipelining.tma_rings import fill_by_tma
 from tilekit.passes.pipelining.waits import place_waits
 from tilekit.passes.placement.allocation import allocate_shared
@@ -125,7 +126,9 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
     if not kernel.body.find(Ring):
         raise Refusal("none of its operands can be loaded by TMA or cp.async")
     load_ahead(kernel, consumers)
-    overlap_products(kernel, consumers)
+    admit_third_block(kernel, consumers, arch.shared_limit)
+    if not kernel.resident_blocks:  # A rotated loop would leave the third block no registers.
+        overlap_products(kernel, consumers)
     start_products_early(kernel)
     defer_side_work(kernel)
     room = arch.shared_limit - _EXCHANGE_BYTES_WITH_WGMMA

@@ -149,6 +149,8 @@ def consumer_registers(kernel: Kernel, consumers: int) -> int:
 
 def wanted_blocks(kernel: Kernel, consumers: int, least: int = 1) -> int:
     """As many blocks as `occupancy` or `least` asks for, if they leave wgmma enough registers."""
+    if kernel.resident_blocks:  # An earlier pass has settled it.
+        return kernel.resident_blocks
     needed = consumer_registers(kernel, consumers)
     if consumers > WARPGROUP or needed > _MOST_REGISTERS_WITH_TWO_BLOCKS:
         return 1

@@ -51,7 +51,8 @@ def split_roles(kernel: Kernel, consumers: int) -> None:
 
     # Two consumer warpgroups need the producer's registers. `setmaxnreg` moves registers only
     # between whole warpgroups, so the producer must then be one too.
-    kernel.resident_blocks = int(consumers > WARPGROUP)
+    if consumers > WARPGROUP:
+        kernel.resident_blocks = 1
     kernel.threads = consumers + (WARP if consumers == WARPGROUP else WARPGROUP)
 
 
@@ -93,7 +94,7 @@ def _plan_residency(
             resize(ring, 1)
     if blocks == 2 and consumer_registers(kernel, consumers) > _EVEN_SHARE_OF_REGISTERS:
         kernel.threads, kernel.resident_blocks = 2 * WARPGROUP, 2  # As with two consumers.
-    elif (kernel.options.occupancy or 1) > 1:
+    elif kernel.resident_blocks or (kernel.options.occupancy or 1) > 1:
         kernel.resident_blocks = blocks
     return blocks
 
