@@ -88,3 +88,20 @@ def test_blocks_that_signal_another_launch_keep_their_order():
           launch_dependents
     """
     assert_leaves(schedule_blocks, text)
+
+
+@pytest.mark.parametrize("adds", [False, True])
+def test_a_loop_with_two_sums_that_also_adds_to_memory_is_not_made_persistent(adds):
+    kernel = parse(f"""
+        tile kernel(%a: shared_pointer, %n: int32, %p: global_pointer):
+          %array = view %p, [%n, %n], [%n, %n] dtype=float32
+          %zeros: float32[64,64] = constant value=0.0
+          %dk, %dv = for %n, %n, %n, [%zeros, %zeros]
+            body(%i: int32, %k: float32[64,64], %v: float32[64,64]):
+              %next_k: float32[64,64] = product %a, %a, %k {WGMMA}
+              %next_v: float32[64,64] = product %a, %a, %v {WGMMA}
+              store %array, [%i, %n], %zeros adds={adds}
+              yield [%next_k, %next_v]
+    """)
+    schedule_blocks(kernel)
+    assert kernel.persistent != adds

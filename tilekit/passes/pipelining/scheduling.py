@@ -43,7 +43,18 @@ def schedule_blocks(kernel: Kernel) -> None:
     if 0 in uneven and not kernel.body.find(BlockCount):
         _start_longest_first(kernel, last_is_longest=not _only_starts_move(kernel, control))
     elif (shared_out or not uneven) and not kernel.options.plain_launch:
-        _make_persistent(kernel)
+        if not any(map(_keeps_and_adds_sums, kernel.body.find(For))):
+            _make_persistent(kernel)
+
+
+def _keeps_and_adds_sums(loop: For) -> bool:
+    """Whether a loop carries several products' sums, and also adds to memory in each iteration.
+
+    Such a loop is short of registers already, and one more loop around it would make it spill more.
+    """
+    ops = loop.body.ops
+    sums = [op for op in ops if isinstance(op, Product) and op.accumulator in loop.carried]
+    return len(sums) > 1 and any(map(_only_adds, ops))
 
 
 def _only_adds(op: Op) -> bool:
