@@ -26,7 +26,7 @@ def alternate_warpgroups(kernel: Kernel) -> None:
             ops = loop.body.ops
             if any(isinstance(op, Pin) for op in ops):  # `overlap_products` has placed any turn.
                 _drop_blocked_turn(ops)
-            elif _runs_straight(loop) and (turn := _exclusive_part(ops)):
+            elif _runs_straight(loop) and (turn := _exclusive_part(ops, kernel.persistent)):
                 ops[turn] = [TakeTurn(), *ops[turn], PassTurn()]
 
 
@@ -45,12 +45,15 @@ def _runs_straight(loop: For) -> bool:
     return not is_broken and not loads_share_a_ring(loop)
 
 
-def _exclusive_part(ops: list[Op]) -> slice | None:
+def _exclusive_part(ops: list[Op], is_persistent: bool) -> slice | None:
     """The ops of a turn: the vector work between two products, or else the loop's only product."""
     products = [n for n, op in enumerate(ops) if isinstance(op, Product) and op.is_asynchronous]
     waits = [n for n, op in enumerate(ops) if isinstance(op, AwaitProducts) and op.products]
     if products and waits and waits[0] < products[-1]:
-        return slice(waits[0] + 1, products[-1])
+        # Where two products follow the vector work, the turn lasts until both have started, so that
+        # the other warpgroup's do not come between. That is known to pay only in persistent blocks.
+        starts_both = is_persistent and sum(n > waits[0] for n in products) == 2
+        return slice(waits[0] + 1, products[-1] + starts_both)
     match [ops[n] for n in products]:
         case [Product() as only] if waits and only.a_in_shared:
             return slice(products[0], products[0] + 1)
