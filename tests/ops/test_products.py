@@ -49,6 +49,8 @@ def test_float8_with_block_scales():
 
 def test_four_bit_weights():
     x, w = normal(5, 200).requires_grad_(), normal(200, 75)
+    largest = ops.quantize_int4(torch.full_like(w, 65504, dtype=torch.float16))[1]
+    assert (7 * largest).isfinite().all()
     packed, scales = ops.quantize_int4(w)
     steps = torch.stack([packed & 15, packed >> 4], 2).flatten(1)[:, :75].double() - 8
     scale = spread(scales, 128, 1, w)

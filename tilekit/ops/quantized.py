@@ -94,7 +94,8 @@ def to_int4(weights: tk.Array, packed: tk.Array, scales: tk.Array, COLUMNS: Size
     k, j = tk.bid(0), tk.bid(1)
     tile = load_float32(weights, (k, j), (GROUP, COLUMNS))
     largest = abs(tile).max(0, propagate_nan=True)  # Only the scale can hold a NaN.
-    scale = (largest / 7).astype(scales.dtype)  # Steps count the scale as it is stored.
+    # Rounded down, so that seven steps cannot overflow.
+    scale = tk.astype(largest / 7, scales.dtype, rounding_mode=tk.RoundingMode.RZ)
     steps = tk.round(tile / tk.maximum(scale.astype(tk.float32), _SMALLEST_SCALE))
     pairs = (tk.clip(steps, -8, 7) + 8).astype(tk.uint8).reshape((GROUP, COLUMNS // 2, 2))
     store(packed, (k, j), pairs[:, :, 0] | pairs[:, :, 1] << 4)
