@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 import tilekit as tk
 from support.matrices import exact, integers
+from support.output import run_script
 
 Order = tk.MemoryOrder
 
@@ -97,3 +98,25 @@ def test_a_tile_is_stored_while_the_next_one_is_multiplied():
     matmul[2](a, b, out)
     assert_array_equal(out, exact(a, b))
     assert roles(matmul, a, b, out)[1].count("store_boxes") == 3
+
+
+CHECKED = """
+    @tk.kernel
+    def matmul(arrays, out, n):
+        total = tk.zeros((64, 64), tk.float32)
+        for k in range(n):
+            x = tk.load(arrays[k], (0, 0), (64, 64))
+            total = tk.mma(x, x, total)
+        tk.store(out, (0, 0), total)
+
+    arguments = [np.ones((64, 64), np.float16)] * 2, np.zeros((64, 64), np.float32), 3
+    compiled = matmul.compile(*arguments, arch="sm_90")
+    assert "wgmma" in compiled.ptx and "vprintf" not in compiled.ptx
+    matmul[1](*arguments)
+"""
+
+
+def test_a_failure_beside_wgmma_is_printed_with_no_call_in_the_kernel(tmp_path):
+    result = run_script(tmp_path, CHECKED)
+    assert result.stdout.count("index 2 is out of bounds for list arrays of length 2") == 1
+    assert result.returncode, result.stderr

@@ -14,6 +14,8 @@ MOST_ARGUMENTS = 32  # Of one `vprintf`. The driver prints garbage for any more.
 class Output(Primitives, ABC):
     """Writes text to C's standard output, and ends a launch."""
 
+    calls_slow_wgmma = False
+
     @abstractmethod
     def printf(self, format: Reg, arguments: Sequence[Reg]) -> None:
         """One `vprintf`, of at most 32 arguments. Each is an i32, i64, double or generic ptr."""

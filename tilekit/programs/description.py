@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tilekit.ir.core import Kernel
-from tilekit.ir.ops.output import Fail, Print, raises_failures
+from tilekit.ir.ops.output import Fail, Print, posts_failures, raises_failures
 from tilekit.programs.records import message_to_json
 
 Description = dict[str, Any]
@@ -19,6 +19,7 @@ def describe_output(kernel: Kernel) -> Description | None:
     return {
         "name": kernel.name,
         "raises": raises_failures(kernel),
+        "posts": posts_failures(kernel),
         "has_state": not kernel.options.plain_launch,
         "first_print": list(prints[0].message.location[:3]) if prints else None,
         "prints": {str(op.message.key): message_to_json(op.message) for op in prints},

@@ -24,12 +24,8 @@ def write_unused(copy: Copy, data: bytes) -> None:
     if copy.device is None:
         ctypes.memmove(copy.address, data, len(data))
         return
-    stream = call("cuStreamCreate", driver.bindings().CUstream_flags.CU_STREAM_NON_BLOCKING)
-    try:
+    with driver.private_stream() as stream:
         call("cuMemcpyHtoDAsync", copy.address, data, len(data), stream)
-        call("cuStreamSynchronize", stream)
-    finally:
-        call("cuStreamDestroy", stream)
 
 
 def update_copies(copies: Sequence[Copy], data: bytes, stream: int | None) -> None:

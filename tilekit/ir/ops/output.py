@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tilekit.errors import Location
 from tilekit.ir.core import Kernel, Op, Value, op
 from tilekit.ir.modes import FailureKind
+from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.threads import SyncGrid
 from tilekit.ir.output_formats import Conversion, Spec
 from tilekit.ir.shapes import padded_shape
@@ -17,8 +18,9 @@ from tilekit.ir.types import TileType, global_pointer
 
 STATE_SYMBOL = "tilekit_output"  # A `State`, and then the locks.
 FAILURE_SYMBOL = "tilekit_output_failure"  # The record of the launch's first failure.
+MAILBOX_SYMBOL = "tilekit_output_mailbox"  # The address of host memory for that record, or zero.
 
-STATE_BYTES, LOCKS_BYTES = 64, 4096
+STATE_BYTES, LOCKS_BYTES, MAILBOX_BYTES = 64, 4096, 4096
 
 # A record is a message's key, the block and the thread, and then the bytes of each value.
 RECORD_HEADER = "<Q3i3i"
@@ -168,3 +170,15 @@ def raises_failures(kernel: Kernel) -> bool:
     if kernel.body.find(SyncGrid):  # The other blocks would wait forever for one that has left.
         return False
     return kernel.options.debug or any(fail.kind == "view" for fail in kernel.body.find(Fail))
+
+
+def posts_failures(kernel: Kernel) -> bool:
+    """Whether a GPU leaves it to the runtime to print a failure, so that the kernel calls nothing.
+
+    A call anywhere makes ptxas wait for each wgmma before it starts the next.
+    """
+    calls = [op for op in kernel.body.walk() if op.foreign]
+    fits = [isinstance(op, Fail) and op.message.record_bytes <= MAILBOX_BYTES for op in calls]
+    if not fits or not all(fits) or kernel.options.plain_launch:
+        return False
+    return any(op.is_asynchronous for op in kernel.body.find(Product))

@@ -6,7 +6,7 @@ from tilekit.arch import Arch, blocks_that_fit
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.memory import Gather, Load, Scatter, Store
-from tilekit.ir.ops.output import Report
+from tilekit.ir.ops.output import Report, posts_failures
 from tilekit.layout.shared import VECTOR_BYTES
 from tilekit.passes.analysis.coalescing import moved_tile, unit_axis
 from tilekit.passes.contracts import Stage, kernel_pass
@@ -32,7 +32,7 @@ def _remark_if_narrow(op: Load | Store | Gather | Scatter, kernel: Kernel) -> No
 
 
 def _why_narrow(op: Load | Store | Gather | Scatter) -> str:
-    if op.is_ordered:
+    if op.is_ordered and not op.vector:
         return "it has a memory order"
     if isinstance(op, Gather | Scatter):
         return "its elements are not known to be aligned neighbours"
@@ -46,7 +46,7 @@ def _why_narrow(op: Load | Store | Gather | Scatter) -> str:
 
 def _remark_if_serialized(kernel: Kernel) -> None:
     """A call anywhere in the kernel makes ptxas wait for each wgmma before it starts the next."""
-    if not any(op.is_asynchronous for op in kernel.body.find(Product)):
+    if posts_failures(kernel) or not any(op.is_asynchronous for op in kernel.body.find(Product)):
         return
     is_inlined = all(source.kind == "ll" for source in kernel.sources.values())
     calls = (op for op in kernel.body.walk() if op.foreign)

@@ -19,7 +19,7 @@ from tilekit.ir.ops.rings import Fill, Receive, Roles
 from tilekit.ir.types import FLOAT8_OPERANDS, int64
 from tilekit.passes.analysis.costs import tensor_cycles, vector_cycles
 from tilekit.passes.analysis.liveness import keep_effects
-from tilekit.passes.analysis.rewriting import rewrite
+from tilekit.passes.analysis.rewriting import Structure, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 
 # The two producers wait for each other at a multicast. A full ring must hold this many cycles of
@@ -40,8 +40,9 @@ def pair_blocks(kernel: Kernel) -> None:
     (roles,) = kernel.body.find(Roles)
     if not (kernel.persistent and (fills := roles.producer.find(Fill))):
         return
-    if roles.producer.find(Receive):  # A producer cannot work out what its partner is sent.
-        return
+    users = Structure(roles.producer).users
+    if any(users[op.result] for op in roles.producer.find(Receive)):
+        return  # A producer cannot work out what its partner is sent.
     bodies = [loop.body for loop in roles.consumer.find(For) if not _adds_outside(loop.body)]
     least = _LEAST_CYCLES / max(fill.queue.stages for fill in fills)
     if not any(tensor_cycles(body) >= max(least, vector_cycles(body)) for body in bodies):

@@ -11,9 +11,11 @@ from collections.abc import Sequence, Set
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Op, Region, Value
-from tilekit.ir.ops.control import AwaitPriorGrid
+from tilekit.ir.ops.control import AwaitPriorGrid, Exit
 from tilekit.ir.ops.memory import Atomic
+from tilekit.ir.ops.output import Fail
 from tilekit.ir.ops.rings import Fill, Receive, Send
+from tilekit.ir.types import TileType, int32
 from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.early_loads import received_by_producer
 from tilekit.passes.analysis.rewriting import rewrite
@@ -35,10 +37,11 @@ def relay_scalars(producer: Region, consumer: Region, aliasing: Aliasing, setup:
         by_consumers = received_by_producer([*early, *by_producer], aliasing)
     twins = dict(zip(consumer.walk(), producer.walk()))
     rings = {
-        op: [_add_mailbox(setup) for _ in op.results]
+        op: [_add_channel(setup) for _ in op.results]
         for op in twins
         if op in by_producer or op in by_consumers
     }
+    _stop_at_failures(producer, {twins[op] for op in _scalar_failures(aliasing)}, setup)
     _connect(consumer, rings, by_producer)
     twin_rings = {twins[op]: each for op, each in rings.items()}
     _connect(producer, twin_rings, {twins[op] for op in by_consumers})
@@ -59,7 +62,28 @@ def _atomics_to_run_early(needed: Set[Op], aliasing: Aliasing) -> set[Op]:
     return {*atomics} if is_relaxed and read <= atomics and not is_shared else set()
 
 
-def _add_mailbox(setup: Builder) -> Value:
+def _scalar_failures(aliasing: Aliasing) -> list[Fail]:
+    """The failures that trap, and that the producer can foresee without the consumers' help."""
+    flow = aliasing.flow
+    failures = (op for op in flow.parent if isinstance(op, Fail))
+    traps = (op for op in failures if not isinstance(flow.region[op].ops[-1], Exit))
+    return [op for op in traps if not received_by_producer(list(flow.ancestors(op)), aliasing)]
+
+
+def _stop_at_failures(producer: Region, failures: Set[Op], setup: Builder) -> None:
+    """Let the producer wait for the trap, since the failed check may guard what it loads next."""
+    never_sent = _add_channel(setup) if failures else None
+
+    def wait(op: Op, builder: Builder) -> tuple[()] | None:
+        if never_sent is None or op not in failures:
+            return None
+        builder.add(Receive(never_sent, TileType(int32)))
+        return ()
+
+    rewrite(producer, wait)
+
+
+def _add_channel(setup: Builder) -> Value:
     ring = add_ring(setup, _SLOT_BYTES, _SLOT_BYTES)
     resize(ring, _STAGES)
     return ring.result

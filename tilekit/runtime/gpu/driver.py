@@ -6,7 +6,7 @@ import ctypes
 import functools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -25,6 +25,9 @@ _HINTS = {
 }
 
 _is_forked = False
+
+
+failure_observers: list[Callable[[], None]] = []  # Each is called when a driver call fails.
 
 
 class DriverError(LaunchError):
@@ -62,6 +65,8 @@ def call(name: str, *args: Any) -> Any:
 
 
 def _failure(name: str, status: Any) -> LaunchError:
+    for observer in failure_observers:
+        observer()
     if status.name == "CUDA_ERROR_OUT_OF_MEMORY":
         return OutOfMemoryError(f"the GPU is out of memory ({name})")
     _, description = bindings().cuGetErrorString(status)
@@ -200,6 +205,17 @@ def device_of_pointer(pointer: int) -> int:
         if error.code != "CUDA_ERROR_INVALID_VALUE":
             raise
         raise UsageValueError(f"no GPU has memory at its address, {pointer:#x}") from None
+
+
+@contextmanager
+def private_stream() -> Iterator[Any]:
+    """A stream that waits for no other. Its work is complete afterwards."""
+    stream = call("cuStreamCreate", bindings().CUstream_flags.CU_STREAM_NON_BLOCKING)
+    try:
+        yield stream
+        call("cuStreamSynchronize", stream)
+    finally:
+        bindings().cuStreamDestroy(stream)
 
 
 @contextmanager

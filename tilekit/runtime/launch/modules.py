@@ -16,7 +16,7 @@ from tilekit.runtime.gpu.compiler import load_module
 from tilekit.runtime.gpu.driver import Device, bindings, call
 from tilekit.runtime.launch.configuration import Configuration, Dim3
 from tilekit.runtime.launch.site import Executable
-from tilekit.runtime.output import buffer
+from tilekit.runtime.output import buffer, mailbox
 from tilekit.usage_errors import LaunchError, UsageValueError
 
 # Modules that nothing refers to, though a kernel of theirs may still be running.
@@ -41,6 +41,8 @@ class DeviceExecutable(Executable):
                 buffer.enlarge_driver_buffer()
             self.module = load_module(program)
             weakref.finalize(self, _dropped[device].append, self.module)
+            if program.output and program.output.get("posts"):
+                mailbox.connect(self.module, program.output, device)
             self.function = call("cuModuleGetFunction", self.module, program.symbol.encode())
             # A thread kernel chooses its shared memory at each launch, so allow the most.
             self.shared_limit = device.shared_limit - self.attribute("SHARED_SIZE_BYTES")

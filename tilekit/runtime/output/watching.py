@@ -22,7 +22,7 @@ from tilekit.ir.ops.output import FAILURE_SYMBOL, LOCKS_BYTES, STATE_BYTES, STAT
 from tilekit.programs.description import Description
 from tilekit.programs.records import message_from_json, read_records
 from tilekit.runtime.gpu.driver import DriverError
-from tilekit.runtime.output import buffer
+from tilekit.runtime.output import buffer, mailbox
 from tilekit.runtime.output.capture import PrintLog, active_log
 from tilekit.runtime.output.stream import in_step_with_python, is_notebook
 from tilekit.usage_errors import OutOfMemoryError
@@ -89,6 +89,7 @@ def _finish(description: Description, site: Site, watch: _Watch | None) -> TileE
         if description["failures"] and error.code in _TRAPS:
             error.hint = "a failed assertion traps; with debug=True it leaves CUDA usable"
         raise
+    mailbox.deliver()
     return watch.collect() if watch else None
 
 

@@ -11,6 +11,7 @@ _ARGUMENT_BYTES = 8
 
 
 class NvptxOutput(Output):
+    calls_slow_wgmma = True
     _arguments: Reg | None = None  # One buffer in local memory serves every call.
 
     def printf(self, format: Reg, arguments: Sequence[Reg]) -> None:

@@ -8,7 +8,7 @@ from typing import NoReturn, Self
 from tilekit.errors import TileTypeError
 from tilekit.frontend.staging import Staged, current
 from tilekit.ir.core import Value
-from tilekit.ir.ops.arithmetic import Assume, Bitcast, constant_of
+from tilekit.ir.ops.arithmetic import Assume, Bitcast, Select, constant_of
 from tilekit.ir.ops.memory import Gather
 from tilekit.ir.types import global_pointer, int64
 from tilekit.language.arguments import describe
@@ -57,9 +57,11 @@ class ArrayList(Staged):
         position = converted(given, int64)
         if (constant_of(given) or 0) < 0:
             position = trace.binary("add", position, converted(self.length, int64))
-        if trace.kernel.options.debug:
-            subject = f" is out of bounds for list {self.name} of length "
-            check_access(is_index_of(position, self.length), "index ", given, subject, self.length)
+        subject = f" is out of bounds for list {self.name} of length "
+        is_listed = is_index_of(position, self.length)
+        check_access(is_listed, "index ", given, subject, self.length)
+        # A pipeline may load from the array before the check has run.
+        position = trace.emit(Select(is_listed, position, literal(0, int64)))
         facts = item.extents + item.strides
         row = trace.binary("mul", position, 1 + len(facts))
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import TRUE, i32, i64
-from tilekit.codegen.rules.output.globals import GLOBAL_POINTER, state_word, zeroed_global
+from tilekit.codegen.rules.output.globals import GLOBAL_POINTER, Counter, state_word, zeroed_global
 from tilekit.codegen.rules.output.printf import Printer
 from tilekit.codegen.rules.output.survey import Survey
 from tilekit.codegen.rules.output.values import Values, in_writing_thread
-from tilekit.ir.ops.output import FAILURE_SYMBOL, Fail, FailureCount, Print
+from tilekit.ir.ops.output import FAILURE_SYMBOL, MAILBOX_SYMBOL, Fail, FailureCount, Print
 
 _NANOSECONDS_BETWEEN_LOOKS = 10_000
 
@@ -48,11 +48,16 @@ def _print_within_limit(op: Print, emit: Emitter, values: Values) -> None:
 def lower_fail(op: Fail, emit: Emitter) -> None:
     """Report the launch's first failure. Nothing traps until its line is written."""
     code, survey = emit.code, emit.once(Survey)
+    if survey.posts_failures:  # Or else ptxas serializes them, lest one be in flight at the trap.
+        emit.target.tensor_cores.wgmma_wait(0, [])
     with in_writing_thread(op, emit) as values:
         reported = state_word(emit, "failure_reported")
         with code.when(code.icmp("eq", state_word(emit, "failures").add(i64(1)), 0)):
             values.write_record(zeroed_global(emit, FAILURE_SYMBOL, survey.largest_failure))
-            emit.once(Printer).write(op.message, values)
+            if survey.posts_failures:
+                _post(values, emit)
+            else:
+                emit.once(Printer).write(op.message, values)
             code.do("fence acq_rel")
             reported.add(i64(1))
         with code.forever() as stay_while:
@@ -66,6 +71,13 @@ def lower_fail(op: Fail, emit: Emitter) -> None:
         traps = code.icmp("eq", state_word(emit, "limit").get(), 0)
     with code.when(traps):
         emit.target.output.trap()
+
+
+def _post(values: Values, emit: Emitter) -> None:
+    code = emit.code
+    mailbox = Counter(code, zeroed_global(emit, MAILBOX_SYMBOL, 8)).get()
+    with code.when(code.icmp("ne", mailbox, 0)):
+        values.write_record(code.bitcast(mailbox, GLOBAL_POINTER))
 
 
 @lowers(FailureCount)
