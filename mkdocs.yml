@@ -34,6 +34,7 @@ nav:
       - language.md
       - python.md
       - threads.md
+      - thread-types.md
       - thread-host.md
       - launching.md
       - debugging.md
