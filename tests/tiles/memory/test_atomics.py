@@ -122,3 +122,14 @@ def test_masked_extremes_of_floats_skip_nan(dtype):
     updates[9] = np.nan
     assert_array_equal(least, np.fmin(start, updates))
     assert_array_equal(greatest, np.fmax(start, updates))
+
+
+def test_a_tiled_view_takes_the_maximum_of_integers_only():
+    @tk.kernel
+    def raise_to_three(x):
+        x.tiled_view(4).atomic_store_max(0, 3)
+
+    raise_to_three[1](x := np.arange(2, 6, dtype=np.int32))
+    assert x.tolist() == [3, 3, 4, 5]
+    with pytest.raises(tk.TileTypeError, match="works on integers"):
+        raise_to_three[1](np.zeros(4, np.float32))

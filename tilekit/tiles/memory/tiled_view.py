@@ -25,6 +25,9 @@ from tilekit.tiles.memory.tile_access import AccessOptions, Index, Tiling
 
 def _atomic_store(function: AtomicFunction) -> Callable[..., None]:
     def method(self: TiledView, index: Index, update: TileLike, /) -> None:
+        if function in ("min", "max") and self.dtype.is_float:  # cuTile's programs expect this.
+            problem = f"atomic_store_{function} works on integers, not on {self.dtype}"
+            raise TileTypeError(problem, hint=f"atomic_{function} takes floats")
         tiling = self.tiling
         elements = elements_at(tiling.array, tiling.indices(tiling.origin(index)))
         if function == "add" and self.dtype is float32:  # As a tile, which TMA can add.
