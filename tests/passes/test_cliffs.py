@@ -1,5 +1,8 @@
 """Small edits to a matmul that must not cost it TMA and wgmma."""
 
+import itertools
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -120,3 +123,27 @@ def test_a_failure_beside_wgmma_is_printed_with_no_call_in_the_kernel(tmp_path):
     result = run_script(tmp_path, CHECKED)
     assert result.stdout.count("index 2 is out of bounds for list arrays of length 2") == 1
     assert result.returncode, result.stderr
+
+
+def test_a_slot_that_threads_read_is_fenced_before_tma_refills_it():
+    @tk.kernel
+    def chained(a, b, out):
+        total = tk.zeros((2, 32, 64), tk.int32)
+        for k in range(a.shape[0] // 64):
+            x, y = tk.load(a, (k, 0), (64, 64)), tk.load(b, (k, 0), (64, 64))
+            low_bits = (tk.mma(x, y, tk.zeros((64, 64), tk.int32)) & 3).astype(tk.int8)
+            weights = tk.load(b, (1, k), (64, 64), order=(1, 0))
+            total = tk.mma(low_bits.reshape((2, 32, 64)), weights[None], total)
+        tk.store(out, (0, 0), total.reshape((64, 64)))
+
+    a, b = np.random.default_rng(0).integers(-3, 4, (2, 10, 64, 128), dtype=np.int8)
+    arguments = a.reshape(-1, 128), b.reshape(-1, 128), np.zeros((64, 64), np.int32)
+    chained[1](*arguments)
+    low_bits = a[..., :64].astype(int) @ b[..., :64] & 3
+    assert_array_equal(arguments[2], (low_bits @ b[..., 64:].swapaxes(1, 2)).sum(0))
+
+    ptx = chained.compile(*arguments, arch="sm_90").ptx
+    steps = re.findall(r"ld\.shared|ldmatrix|fence\.proxy\.async|mbarrier\.arrive\.shared", ptx)
+    before_releases = [last for last, step in itertools.pairwise(steps) if "arrive" in step]
+    assert "fence.proxy.async" in before_releases
+    assert not {"ld.shared", "ldmatrix"} & set(before_releases)

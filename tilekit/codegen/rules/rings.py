@@ -9,7 +9,7 @@ from tilekit.codegen.emitter import ALL_LANES, Emitter, Fragment, lowers
 from tilekit.codegen.llvm import TRUE, i32, register_type
 from tilekit.codegen.ring_slots import Counters, Slot, advance, counters
 from tilekit.ir.core import Op
-from tilekit.ir.ops.hardware import InParts
+from tilekit.ir.ops.hardware import InParts, Product, ReadShared
 from tilekit.ir.ops.rings import Acquire, Pin, Receive, Release, Ring, RingOp, Send
 
 
@@ -48,6 +48,17 @@ def _rings_that_count_releases(emit: Emitter) -> set[Ring]:
     return counting
 
 
+def _rings_that_threads_read(emit: Emitter) -> set[Ring]:
+    """The rest are read by wgmma alone, which reaches shared memory by the same path as TMA."""
+    return {
+        slot.producer.queue
+        for op in emit.kernel.body.walk()
+        if isinstance(op, ReadShared) or (isinstance(op, Product) and not op.unit.uses_async_proxy)
+        for slot in op.operands
+        if isinstance(slot.producer, Acquire)
+    }
+
+
 def _oldest_slot(op: RingOp, emit: Emitter) -> Slot:
     if op.queue in emit.once(_rings_that_count_releases):
         return Slot(op.queue, counters(op, emit).released.get(), emit)
@@ -63,6 +74,9 @@ def lower_release(op: Release, emit: Emitter) -> None:
         if op.keep is not None:
             due = code.icmp("ne", slot.following if op.keep else position, acquired.get())
         released.set(code.select(due, slot.following, position))
+    if op.queue in emit.once(_rings_that_threads_read):
+        # Otherwise TMA may refill the slot while the threads' loads from it are still in flight.
+        emit.target.copies.fence_async_proxy()
     emit.target.threads.warp_barrier(ALL_LANES)
     emit.target.copies.arrive(slot.empty, code.and_(due, emit.is_first_lane()))
 
