@@ -12,6 +12,7 @@ from tilekit.errors import TileCompilerExecutionError
 from tilekit.options import Options
 from tilekit.targets.llvm_context import Context
 from tilekit.targets.nvptx.assembly import TRIPLE
+from tilekit.targets.nvptx.float8_pairs import protect_shared_pairs
 from tilekit.targets.nvptx.long_code import hide_repeated_sums
 from tilekit.targets.nvptx.narrow_stores import protect_narrow_stores
 from tilekit.targets.nvptx.target import INLINE_PTX_MARK
@@ -50,9 +51,8 @@ def compile_ptx(text: str, arch: Arch, options: Options, least_version: int = 0)
             raise TileCompilerExecutionError(message) from None
         # A thread kernel is scalar code as its author wrote it. A tile kernel is already optimized.
         _optimize(module, machine, fully=options.opt_level > 0 and not has_tile_kernel)
-        return str(module), protect_narrow_stores(
-            _UPPER_HALF.sub(_BY_SHIFT, machine.emit_assembly(module))
-        )
+        text, ptx = str(module), _UPPER_HALF.sub(_BY_SHIFT, machine.emit_assembly(module))
+        return text, protect_shared_pairs(protect_narrow_stores(ptx))
 
 
 @functools.cache
