@@ -11,6 +11,8 @@ from tilekit.ir.verifier import verify
 from tilekit.passes import contracts
 from tilekit.programs.binaries import find_tool
 
+_MOST_ASSEMBLED = 2  # For one test. Those with more kernels mostly vary one of them.
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -50,5 +52,6 @@ def assembled_kernels(pytestconfig, request):
     choice, architectures = pytestconfig.getoption("assemble"), assembly.ARCHITECTURES
     if choice == "one":  # The name chooses, so that a test fails the same way in every run.
         architectures = [architectures[zlib.crc32(request.node.name.encode()) % len(architectures)]]
+        recipes = recipes[:_MOST_ASSEMBLED]
     if recipes and choice != "none" and find_tool("ptxas"):
         assembly.assemble_all(recipes, architectures)
