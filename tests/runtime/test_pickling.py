@@ -2,13 +2,14 @@ import contextlib
 import copy
 import pickle
 import re
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
 
 import tilekit as tk
 from support.launching import scale, vector
+from tilekit.runtime import pickling
 
 KINDS = {
     "tile": lambda: tk.kernel(scale),
@@ -118,3 +119,12 @@ def test_a_thread_kernel_keeps_its_signature_and_its_device_functions():
 
     copied(place).replace_hints(opt_level=2)[1, 1](x := np.array([1.5], np.float32), 2.75)
     assert x[0] == 3
+
+
+def test_bytecode_of_another_python_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(pickling, "sys", SimpleNamespace(version_info=(3, 99, 0)))
+        function, compiled = (pickle.dumps(KINDS[kind]()) for kind in ("thread", "compiled"))
+    with pytest.raises(ValueError, match=r"pickled as bytecode of Python 3\.99"):
+        pickle.loads(function)
+    assert pickle.loads(compiled).parameters == KINDS["compiled"]().parameters

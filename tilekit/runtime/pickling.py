@@ -5,13 +5,17 @@ from __future__ import annotations
 import functools
 import io
 import pickle
+import sys
 from abc import ABC, abstractmethod
+from types import CodeType
 from typing import Any, Self
 
 from tilekit.frontend.staging import Stageable
 from tilekit.runtime.pickled_names import current_name, import_pickled_module, public_path
+from tilekit.usage_errors import UsageValueError
 
-_State = tuple[bytes, list[object]]
+_Python = tuple[int, int]
+_State = tuple[bytes, list[object], _Python | None]
 
 
 class PickledByValue(ABC):
@@ -74,6 +78,8 @@ def _dump(contents: object) -> _State:
     shared: list[object] = []
 
     class Pickler(cloudpickle.Pickler):
+        python: _Python | None = None  # The release whose bytecode has been written, if any.
+
         def persistent_id(self, value: object) -> int | None:
             if not isinstance(value, Stageable | PickledByValue) or public_path(value):
                 return None
@@ -81,14 +87,24 @@ def _dump(contents: object) -> _State:
             return len(shared) - 1
 
         def reducer_override(self, value: object) -> Any:
+            if isinstance(value, CodeType):
+                self.python = sys.version_info[:2]
             path = public_path(value)
             return _PublicName(path).__reduce__() if path else super().reducer_override(value)
 
-    Pickler(file := io.BytesIO()).dump(contents)
-    return file.getvalue(), shared
+    pickler = Pickler(file := io.BytesIO())
+    pickler.dump(contents)
+    return file.getvalue(), shared, pickler.python
 
 
-def _load(data: bytes, shared: list[object]) -> Any:
+def _load(data: bytes, shared: list[object], python: _Python | None = None) -> Any:
+    if python and python != sys.version_info[:2]:
+        written, running = ("{}.{}".format(*each) for each in (python, sys.version_info))
+        raise UsageValueError(
+            f"this kernel was pickled as bytecode of Python {written}, which {running} cannot read",
+            hint="load it with the same Python, or serialize a compiled kernel",
+        )
+
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, position: int) -> object:
             return shared[position]
