@@ -46,7 +46,8 @@ def replayer():
             written=written_tensors(kernel.parameters, arguments, paths)._replace(**changes),
         )
         key, _ = read((1,), bytes(2), recording.readers, *args)
-        state = State({key: (record,)}, bytes(2), recording.readers, {}, ctypes.addressof(HITS))
+        hits = ctypes.addressof(HITS)
+        state = State({key: (record,)}, bytes(2), recording.readers, {}, hits, [b""])
         return lambda *args: dispatch(state, lambda *_: pytest.fail("no replay"), 0, (1,), *args)
 
     return replayer

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tilekit.codegen.llvm import FALSE, NULL, Module, Reg, i64
-from tilekit.runtime.native.cpython import NativeFunction, begin_builtin
+from tilekit.codegen.llvm import FALSE, NULL, TRUE, Module, Reg, i64
+from tilekit.runtime.native.cpython import WORD, NativeFunction, begin_builtin
 from tilekit.runtime.native.launcher import CAPTURED, REFUSED, Tables
 from tilekit.runtime.native.reader import Readers, read_arguments, to_bytes
 from tilekit.runtime.native.written import Written, note_writes
@@ -37,6 +37,7 @@ class State(NamedTuple):
     readers: Readers
     handle_attributes: dict[type, str]  # Where each class of stream keeps its handle.
     hit_counter: int  # The address of an int64.
+    latest_key: list[bytes]  # Has one item.
 
 
 def define_dispatch(module: Module) -> None:
@@ -63,10 +64,8 @@ def _define_try_launch(module: Module) -> None:
     code.return_if(code.icmp("ne", count, code.size(state["exact"])), NULL)
     was_read, key, values = read_arguments(code, shape, args, state["exact"], state["readers"])
     code.return_if(code.icmp("eq", was_read, FALSE), NULL)
-    key_object = to_bytes(code, key)
-    code.return_if(code.is_null(key_object), NULL)
+    key_object = _as_latest_key(code, key, state["latest_key"])
     records = code.call("ptr", "PyDict_GetItem", state["records"], key_object)
-    code.release(key_object)
     code.return_if(code.is_null(records), NULL)
 
     code.call("void", "Py_IncRef", records)  # Another thread may replace them during the launch.
@@ -86,6 +85,19 @@ def _define_try_launch(module: Module) -> None:
             code.leave(f"ret {NULL}")
     code.release(records)
     code.finish(NULL)
+
+
+def _as_latest_key(code: NativeFunction, key: Reg, holder: Reg) -> Reg:
+    """The key as a bytes object, which `holder` owns. A repeated one is not hashed again."""
+    latest = code.call("ptr", "PyList_GetItem", holder, i64(0))
+    size, differs = code.mul(code.load("i64", key), WORD), code.variable(TRUE)
+    with code.when(code.icmp("eq", size, code.size(latest))):
+        order = code.call("i32", "memcmp", code.data(latest), code.word_address(key, 1), size)
+        differs.set(code.icmp("ne", order, 0))
+    with code.when(differs.get()):
+        code.return_if(code.is_null(fresh := to_bytes(code, key)), NULL)
+        code.call("i32", "PyList_SetItem", holder, i64(0), fresh)
+    return code.call("ptr", "PyList_GetItem", holder, i64(0))
 
 
 def _define_try_record(module: Module) -> None:

@@ -68,7 +68,7 @@ class Replays:
     def __init__(self, names: Sequence[str], rules: Sequence[Rule], hit_counter: int):
         self._read, self._dispatch = _native_functions()
         self._names = names
-        self._state = State({}, bytes(map(_detail, rules)), {}, {}, hit_counter)
+        self._state = State({}, bytes(map(_detail, rules)), {}, {}, hit_counter, [b""])
         _instances.add(self)
 
     def clear(self) -> None:
@@ -89,7 +89,7 @@ class Replays:
         result: object = None,
     ) -> None:
         """Remember the launch that has just been made at `site`."""
-        records, exact, readers, handle_attributes, _ = self._state
+        records, exact, readers, handle_attributes, *_ = self._state
         recording = Recording(readers, arguments)
         try:
             recording.add_shape(shape)
