@@ -45,7 +45,7 @@ def recording():
         reports.observers.remove(note_success)
 
 
-def assemble_all(recipes, architectures=ARCHITECTURES):
+def assemble_all(recipes, architectures):
     for recipe in recipes:
         for arch in architectures:
             _assemble(recipe, arch)

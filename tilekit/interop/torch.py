@@ -250,8 +250,6 @@ def specialize(leaf: Any) -> Any:
     """Specialize the graph on the present value of a symbolic number."""
     if isinstance(leaf, torch.SymInt):
         return int(leaf)
-    if isinstance(leaf, torch.SymBool):
-        return bool(leaf)
     return float(leaf) if isinstance(leaf, torch.SymFloat) else leaf
 
 

@@ -1,4 +1,4 @@
-from tilekit.targets.nvptx.float8_pairs import protect_shared_pairs
+from tilekit.targets.nvptx.workarounds.float8_pairs import protect_shared_pairs
 
 PACKED_ONCE = """\
 \tcvt.rn.satfinite.e4m3x2.f32 %rs1, %r1, %r2;

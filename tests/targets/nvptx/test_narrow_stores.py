@@ -3,7 +3,7 @@
 import numpy as np
 
 from tilekit import simt
-from tilekit.targets.nvptx.narrow_stores import protect_narrow_stores
+from tilekit.targets.nvptx.workarounds.narrow_stores import protect_narrow_stores
 
 
 def test_only_a_wider_register_that_holds_a_float_is_copied():

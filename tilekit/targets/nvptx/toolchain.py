@@ -12,10 +12,11 @@ from tilekit.errors import TileCompilerExecutionError
 from tilekit.options import Options
 from tilekit.targets.llvm_context import Context
 from tilekit.targets.nvptx.assembly import TRIPLE
-from tilekit.targets.nvptx.float8_pairs import protect_shared_pairs
 from tilekit.targets.nvptx.long_code import hide_repeated_sums
-from tilekit.targets.nvptx.narrow_stores import protect_narrow_stores
 from tilekit.targets.nvptx.target import INLINE_PTX_MARK
+from tilekit.targets.nvptx.workarounds.float8_pairs import protect_shared_pairs
+from tilekit.targets.nvptx.workarounds.narrow_stores import protect_narrow_stores
+from tilekit.targets.nvptx.workarounds.upper_halves import protect_upper_halves
 
 # Instructions that need a later PTX version than their architecture does, and that version.
 _LATER_FEATURES = {
@@ -25,11 +26,7 @@ _LATER_FEATURES = {
     re.compile(re.escape(INLINE_PTX_MARK)): 84,
 }
 _NEEDS_SM_90A = re.compile(r"wgmma\.mma_async|setmaxnreg\.|tensormap\.replace")
-
-# ptxas 13 takes this move for the whole of a 64-bit product, and then wrongly merges that with a
-# later multiplication, as in a remainder. It gets the same thing right when it is a shift.
-_UPPER_HALF = re.compile(r"mov\.b64\s+\{_, (%r\d+)\}, (%rd\d+);")
-_BY_SHIFT = r"{ .reg .b64 upper; shr.u64 upper, \2, 32; cvt.u32.u64 \1, upper; }"
+_WORKAROUNDS = (protect_upper_halves, protect_narrow_stores, protect_shared_pairs)
 
 
 def compile_ptx(text: str, arch: Arch, options: Options, least_version: int = 0) -> tuple[str, str]:
@@ -51,8 +48,10 @@ def compile_ptx(text: str, arch: Arch, options: Options, least_version: int = 0)
             raise TileCompilerExecutionError(message) from None
         # A thread kernel is scalar code as its author wrote it. A tile kernel is already optimized.
         _optimize(module, machine, fully=options.opt_level > 0 and not has_tile_kernel)
-        text, ptx = str(module), _UPPER_HALF.sub(_BY_SHIFT, machine.emit_assembly(module))
-        return text, protect_shared_pairs(protect_narrow_stores(ptx))
+        text, ptx = str(module), machine.emit_assembly(module)
+    for protect in _WORKAROUNDS:
+        ptx = protect(ptx)
+    return text, ptx
 
 
 @functools.cache

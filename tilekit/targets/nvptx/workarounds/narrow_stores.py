@@ -1,4 +1,4 @@
-"""Works round a fault in the assembler of CUDA 13.0, and so in the drivers that contain it.
+"""Works round a wrong store of a float's low bits.
 
 A store may take a register wider than itself, and then keeps the low bits. If a floating-point
 instruction made that register, the assembler converts its value to an integer instead. A copy hides

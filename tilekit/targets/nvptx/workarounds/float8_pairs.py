@@ -1,7 +1,7 @@
-"""Works round a crash of the assembler of CUDA 13.0, and so of the drivers that contain it.
+"""Works round a crash on a pair of float8 numbers that is used twice.
 
-It merges the conversion of two floats to float8 with the `mov` that packs the pair into a word, and
-can crash if several words take the same pair. It leaves a `prmt` alone.
+The assembler merges the conversion of two floats with the `mov` that packs the pair into a word,
+and can crash if several words take the same pair. It leaves a `prmt` alone.
 """
 
 from __future__ import annotations
