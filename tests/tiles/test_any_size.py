@@ -103,3 +103,18 @@ def test_a_product_does_not_pay_for_the_next_power_of_two():
     ptx = multiply.compile(a, a.copy(), out, 64, 80, 96, arch="sm_90").ptx
     assert ptx.count("wgmma.mma_async") == ptx.count("m64n80k16") == 96 // 16
     assert "cp.async.bulk.tensor" in ptx
+
+
+@pytest.mark.parametrize("columns", [48, 96])
+def test_sums_that_a_loop_adds_to_memory_wait_for_their_staging(columns):
+    @tk.kernel
+    def add_products(a, b, out):
+        for i in range(tk.num_tiles(a, 0, (64, 64))):
+            product = tk.load(a, (i, 0), (64, 64)) @ tk.load(b, (0, 0), (64, columns))
+            out.tiled_view((64, columns)).atomic_store_add((i, 0), product.astype(out.dtype))
+
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(3, size=shape).astype(np.float16) for shape in [(256, 64), (64, columns)])
+    out = np.ones((256, columns), np.float32)
+    add_products[1](a, b, out)
+    assert_array_equal(out, a @ b + 1)

@@ -134,12 +134,13 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
     def send(number: int, keys: list[int]) -> None:
         assert boxes.tensor_map is not None
         slot = code.add(own_slots, number % op.slots * boxes.nbytes)
-        if (
-            number == 0 and not op.adds
-        ):  # An earlier tile's stores, perhaps to the same addresses, must finish.
+        if number == 0 and not op.adds:
+            # An earlier tile's stores, perhaps to the same addresses, must finish.
             copies.await_box_stores(op.pending, source_only=False)
             if op.may_overlap:
                 emit.barrier()
+        elif number == 0 and len(real) % op.slots:  # The tile before did not end in the last slot.
+            copies.await_box_stores(0, source_only=True)
         elif number >= op.slots or op.adds:
             copies.await_box_stores(op.slots - 1, source_only=True)
         threads.warp_barrier(ALL_LANES)
