@@ -89,7 +89,7 @@ def _decoded(leaf: Any) -> Any:
         return dtypes.dtype(leaf.removeprefix(_DTYPE))
     if isinstance(leaf, str) and leaf.startswith(_FUNCTION):
         return by_id[int(leaf.removeprefix(_FUNCTION))]
-    return bool(leaf) if isinstance(leaf, torch.SymBool) else admit(leaf)
+    return admit(leaf)
 
 
 @dataclasses.dataclass(frozen=True)
