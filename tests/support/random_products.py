@@ -14,7 +14,8 @@ SUM_BOUND = 2**23
 
 
 def generate(seed):
-    return _Generator(random.Random(seed)).program()
+    generator = _Generator(random.Random(seed))
+    return generator.plain_program() if seed % 8 == 7 else generator.program()
 
 
 def span(extent, start):
@@ -54,6 +55,26 @@ class _Generator(ProgramWriter):
             for _ in range(self.choice([1] if self.is_textbook else [1, 1, 1, 2])):
                 self.loop()
         trips = self.choice([0, 1, 2, 3, 5, MOST_TRIPS, MOST_TRIPS])
+        return Program(self.lines, self.arrays, self.blocks, trips, self.choice(OPTIONS + HINTS))
+
+    def plain_program(self):
+        """One sum along the depth of two arrays, which may end before the loop does or after it."""
+        self.tuned, self.dtype = True, self.choice(DTYPES[:7] + ["int8", "float32"])
+        self.wide, self.rows = ACCUMULATORS[self.dtype], self.choice([64, 128])
+        self.widths, self.places = [32, 64, 128], ["0", "block"]
+        depth = self.choice([16, 32, 32, 64])
+        with self.rounds() if self.chance(0.3) else nullcontext():
+            total, counter = self.start_sum(), self.fresh("k")
+            with self.suite(f"for {counter} in range({self.choice(['trips', 'trips + block'])}):"):
+                self.counters.append(counter)
+                a = self.load(self.dtype, (self.rows, depth), [self.choice(self.places), counter])
+                b = self.load(self.dtype, (depth, total.shape[1]), [counter, "0"])
+                if self.dtype == "float32":
+                    a, b = (f"tk.astype({x}, tk.tfloat32)" for x in (a, b))
+                self.line(f"{total} = tk.mma({a}, {b}, {total})")
+                self.counters.pop()
+            self.write(total)
+        trips = self.random.randrange(MOST_TRIPS + 1)
         return Program(self.lines, self.arrays, self.blocks, trips, self.choice(OPTIONS + HINTS))
 
     # Control flow

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilekit.arch import Arch
+from tilekit.arch import WARPGROUP, Arch
 from tilekit.errors import TileSharedMemoryError
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.hardware import Allocate
@@ -45,6 +45,7 @@ from tilekit.passes.products.block_size import (
     wanted_blocks,
 )
 from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units, stage_early
+from tilekit.passes.products.deep_steps import deepen_steps
 from tilekit.passes.products.large_tiles import halve_large_tiles
 from tilekit.passes.products.transposing import better_transposed, transpose_products
 from tilekit.passes.streaming import schedule_streaming
@@ -115,6 +116,8 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
     """
     if any(source.kind == "cubin" for source in kernel.sources.values()):
         raise Refusal("it links a cubin, which may want more registers than its threads would have")
+    deepen_steps(kernel)
+    vectorize(kernel, arch)
     transpose_products(kernel)
     consumers = consumer_threads(kernel)
     choose_units(kernel, arch, consumers, (WGMMA, *PORTABLE_UNITS))
@@ -132,7 +135,7 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
     start_products_early(kernel)
     defer_side_work(kernel)
     room = arch.shared_limit - _EXCHANGE_BYTES_WITH_WGMMA
-    prefetch(kernel, room, wanted_blocks(kernel, consumers))
+    prefetch(kernel, room, wanted_blocks(kernel, consumers), is_alone=consumers > WARPGROUP)
     place_waits(kernel)
     assign_layouts(kernel, consumers)
     rederive_conversions(kernel)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from tilekit.ir import types
 from tilekit.ir.core import Op, Value
 from tilekit.ir.ops.arithmetic import Cast
 from tilekit.ir.ops.control import Block, For, If, Yield
 from tilekit.ir.ops.hardware import Product
-from tilekit.ir.ops.memory import TileRead
-from tilekit.ir.ops.tiles import Broadcast, Mma, Rearrangement
+from tilekit.ir.ops.memory import Load, TileRead
+from tilekit.ir.ops.tiles import Broadcast, Mma, Permute, Rearrangement, Reshape
 from tilekit.layout.linear import LinearMap, axis_bits
 from tilekit.passes.analysis.coalescing import contiguous_axis
 from tilekit.passes.analysis.rewriting import Structure
@@ -39,6 +40,37 @@ def origins(tile: Value, *, broadcasts: bool = False) -> Iterator[tuple[Value, L
             position = op.results.index(value)
             yields = (inner.ops[-1] for inner in op.regions)
             pending += [(y.values[position], indices) for y in yields if isinstance(y, Yield)]
+
+
+class LoadedAxis(NamedTuple):
+    """A tile on the way from a load to a product, and which of its axes is summed."""
+
+    tile: Value
+    axis: int
+
+    @property
+    def load(self) -> Load:
+        assert isinstance(self.tile.producer, Load)
+        return self.tile.producer
+
+
+def path_from_load(tile: Value, axis: int) -> list[LoadedAxis]:
+    """The tiles that lead from a load to `tile`. Empty unless the load's zeros would arrive."""
+    here, before = LoadedAxis(tile, axis), []
+    if tile.dtype is types.float8_e8m0fnu:  # It has no zero.
+        return []
+    match op := tile.producer:
+        case Load() if op.pads_with_zero_bits:
+            return [here]
+        case Cast():
+            before = path_from_load(op.x, axis)
+        case Permute():
+            before = path_from_load(op.x, op.axes[axis])
+        case Reshape() if tile.shape[axis] > 1:
+            old, new = ([a for a, n in enumerate(x.shape) if n > 1] for x in (op.x, tile))
+            if [op.x.shape[a] for a in old] == [tile.shape[a] for a in new]:
+                before = path_from_load(op.x, old[new.index(axis)])
+    return before and [*before, here]
 
 
 def follows_product(tile: Value) -> bool:

@@ -40,7 +40,7 @@ _MOST_REGISTERS = 176
 _LONG_VECTOR_WORK = 3  # Times the cycles of the products.
 _REGISTERS_FOR_LONG_WORK = 40
 _MOST_REGISTERS_WITH_TAIL = 192  # For both accumulators, and the tile that the tail starts from.
-_ROOMY_REGISTERS = 160
+_ROOMY_REGISTERS = 176
 
 
 class _Tail(NamedTuple):
@@ -60,10 +60,7 @@ def overlap_products(kernel: Kernel, consumers: int) -> None:
         if not isinstance(op, For) or not _can_rotate(op, structure, consumers):
             return None
         tail = _tail_to_delay(op, structure, consumers)
-        # Two warpgroups that take turns keep the tensor cores busy. That pays only if the products
-        # take longer than the vector work.
-        take_turns = consumers > WARPGROUP and tensor_cycles(op.body) >= vector_cycles(op.body)
-        rotation = _Rotation(op, structure, builder, tail, take_turns and not tail.ops)
+        rotation = _Rotation(op, structure, builder, tail, _takes_turns(op, tail, consumers))
         kernel.remark(rotation.second, "this mma runs under the next iteration's vector work")
         return rotation.run()
 
@@ -85,6 +82,14 @@ def _can_rotate(loop: For, structure: Structure, consumers: int) -> bool:
     if registers > _MOST_REGISTERS - _REGISTERS_FOR_LONG_WORK * is_long:
         return False
     return _operands_can_wait(second, loop, structure) and _sum_can_wait(second, loop, structure)
+
+
+def _takes_turns(loop: For, tail: _Tail, consumers: int) -> bool:
+    """Whether the two warpgroups should start their products in turn, and so stay out of step."""
+    if tail.ops:
+        return not tail.is_crowded
+    # A turn then holds both products, which pays only if they take longer than the vector work.
+    return consumers > WARPGROUP and tensor_cycles(loop.body) >= vector_cycles(loop.body)
 
 
 def _operands_can_wait(product: Product, loop: For, structure: Structure) -> bool:
@@ -112,14 +117,12 @@ def _sum_can_wait(product: Product, loop: For, structure: Structure) -> bool:
 def _tail_to_delay(loop: For, structure: Structure, consumers: int) -> _Tail:
     """The work from the last special function onwards, if one large tile is all that it needs."""
     first, second = loop.body.find(Product)
-    registers = (2 * first.type.nbytes + second.type.nbytes) // 4 // consumers
+    registers = (2 * _sum_bytes(first) + _sum_bytes(second)) // 4 // consumers
     has_work_to_hide = 3 * vector_cycles(loop.body) > 2 * tensor_cycles(loop.body)
     is_worthwhile = consumers > WARPGROUP and has_work_to_hide
     slow = [op for op in dependents(loop.body.ops, first.result) if is_special(op)]
     slow = [op for op in slow if op.result.type.size == first.type.size]
-    # A padded product is shorter than it looks, and hides too little to pay for crowded registers.
-    most = _ROOMY_REGISTERS if first.unpadded or second.unpadded else _MOST_REGISTERS_WITH_TAIL
-    if not (is_worthwhile and slow and registers <= most):
+    if not (is_worthwhile and slow and registers <= _MOST_REGISTERS_WITH_TAIL):
         return _Tail()
     ops = _with_all_that_follows(slow[-1], loop, structure)
     made_before = {value for op in loop.body.ops if op not in ops for value in op.results}
@@ -131,6 +134,11 @@ def _tail_to_delay(loop: For, structure: Structure, consumers: int) -> _Tail:
         return _Tail()
     is_crowded = registers > _ROOMY_REGISTERS and set(structure.users[source]) <= set(ops)
     return _Tail(ops, source, is_crowded)
+
+
+def _sum_bytes(product: Product) -> int:
+    """Padded columns take no registers."""
+    return product.type.nbytes // product.type.shape[-1] * product.extents[1]
 
 
 def _with_all_that_follows(start: Op, loop: For, structure: Structure) -> list[Op]:
@@ -154,7 +162,7 @@ class _Rotation:
     def __init__(
         self, loop: For, structure: Structure, builder: Builder, tail: _Tail, take_turns: bool
     ):
-        self.loop, self.builder, self.take_turns = loop, builder, take_turns
+        self.loop, self.builder, self.tail, self.take_turns = loop, builder, tail, take_turns
         *ops, last = loop.body.ops
         self.yielded = last.operands
         self.first, self.second = loop.body.find(Product)
@@ -228,7 +236,9 @@ class _Rotation:
         take, give = ([TakeTurn()], [PassTurn()]) if self.take_turns else ([], [])
         for op in self.undelayed:
             if op is self.first:
-                body.ops += [*take, op.clone(copies), *delayed, *give]
+                # No turn holds the tail, which is long and must overlap the other warpgroup's work.
+                rest = [*give, *delayed] if self.tail.ops else [*delayed, *give]
+                body.ops += [*take, op.clone(copies), *rest]
             elif op not in self.late:
                 body.ops.append(op.clone(copies))
         computed = copies.get(self.computed, self.computed)

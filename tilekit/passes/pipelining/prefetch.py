@@ -16,15 +16,17 @@ from tilekit.passes.pipelining.rings import resize
 from tilekit.passes.pipelining.waits import asynchronous_products, sums_in_flight
 
 _MOST_STAGES = 4
+_MOST_STAGES_ALONE = 5
 _ENOUGH_STAGES = 3  # Take more only if a second block still fits on the multiprocessor.
 
 
 @kernel_pass(needs={Stage.COPY_RINGS}, before={Stage.WAITS})
-def prefetch(kernel: Kernel, room: int, blocks: int = 1) -> None:
+def prefetch(kernel: Kernel, room: int, blocks: int = 1, is_alone: bool = False) -> None:
     """Size each `cp.async` ring, and start its copies as many iterations early as it allows.
 
     `room` is the shared memory, in bytes, for all rings and staged operands. So many `blocks`
-    should share it, if that leaves each of them two stages.
+    should share it, if that leaves each of them two stages. A block that `is_alone` on its
+    multiprocessor, for lack of registers, has no reason to leave any room.
     """
     if not (all_copies := kernel.body.find(Copy)):
         return
@@ -43,7 +45,8 @@ def prefetch(kernel: Kernel, room: int, blocks: int = 1) -> None:
         fitting, sharing = ((size - taken) // stage_bytes for size in rooms)
         # A wgmma may outlast its iteration, and then holds one more slot.
         spare = 1 if asynchronous_products(loop) else 0
-        stages = max(2, min(_ENOUGH_STAGES + spare, fitting), min(_MOST_STAGES + spare, sharing))
+        enough = _MOST_STAGES_ALONE if is_alone else _ENOUGH_STAGES
+        stages = max(2, min(enough + spare, fitting), min(_MOST_STAGES + spare, sharing))
         for copy in copies:
             resize(copy.queue, stages)
         held = 2 if sums_in_flight(loop, structure) else 1

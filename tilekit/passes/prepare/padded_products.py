@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections import defaultdict
 
 from tilekit.ir.builder import Builder
-from tilekit.ir.core import Op, Region, Value
+from tilekit.ir.core import Op, Region
 from tilekit.ir.numerics import represent
-from tilekit.ir.ops.arithmetic import Cast, Select
+from tilekit.ir.ops.arithmetic import Select
 from tilekit.ir.ops.memory import Load, View
-from tilekit.ir.ops.tiles import Mma, Permute, Reshape
+from tilekit.ir.ops.tiles import Mma
 from tilekit.ir.shapes import padded_extent, with_extent
-from tilekit.ir.types import DType, float8_e8m0fnu
+from tilekit.ir.types import DType
+from tilekit.passes.analysis.operands import path_from_load
 from tilekit.passes.analysis.rewriting import rewrite
 from tilekit.units.tensor_cores import STEP_BYTES
 
@@ -36,10 +37,10 @@ def zero_fill_loads(body: Region) -> set[tuple[Op, int]]:
     for op in body.find(Mma):
         depth = op.a.shape[-1]
         for operand, axis in ((op.a, -1), (op.b, -2)):
-            source = _loaded_axis(operand, operand.type.rank + axis)
-            if source and summed_depth(depth, operand.dtype) > depth:
+            path = path_from_load(operand, operand.type.rank + axis)
+            if path and summed_depth(depth, operand.dtype) > depth:
                 served.add((op, axis))
-                axes[source[0]].add(source[1])
+                axes[path[0].load].add(path[0].axis)
 
     def zero_fill(op: Op, builder: Builder) -> None:
         if isinstance(op, Load) and op in axes:
@@ -47,22 +48,6 @@ def zero_fill_loads(body: Region) -> set[tuple[Op, int]]:
 
     rewrite(body, zero_fill)
     return served
-
-
-def _loaded_axis(tile: Value, axis: int) -> tuple[Load, int] | None:
-    """The load that `tile` comes from, if its zeros would arrive, and what `axis` is there."""
-    match op := tile.producer:
-        case Load() if op.pads_with_zero_bits and tile.dtype is not float8_e8m0fnu:
-            return op, axis
-        case Cast() if tile.dtype is not float8_e8m0fnu:  # That dtype has no zero.
-            return _loaded_axis(op.x, axis)
-        case Permute():
-            return _loaded_axis(op.x, op.axes[axis])
-        case Reshape() if tile.shape[axis] > 1:
-            old, new = ([a for a, n in enumerate(x.shape) if n > 1] for x in (op.x, tile))
-            if [op.x.shape[a] for a in old] == [tile.shape[a] for a in new]:
-                return _loaded_axis(op.x, old[new.index(axis)])
-    return None
 
 
 def _end_array_with_tile(op: Load, axes: list[int], builder: Builder) -> None:

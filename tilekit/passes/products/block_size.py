@@ -12,6 +12,7 @@ from tilekit.ir.ops.control import For, If, Yield
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.ops.tiles import Mma, Reduce
+from tilekit.layout.shared import VECTOR_BYTES
 from tilekit.passes.analysis.ranges import Ranges, is_brief
 from tilekit.passes.analysis.rewriting import Structure
 from tilekit.passes.prepare.code_size import fits_code_limit
@@ -25,6 +26,7 @@ _LEAST_ELEMENTS_PER_THREAD = 4
 _ACCUMULATORS_PER_THREAD = 128
 _MOST_HINTED_ELEMENTS = 1024
 _MOST_BRIEF_ELEMENTS = 1024
+_MOST_BRIEF_OPERAND = 4096  # A larger one is worth loading ahead, even for a few trips.
 _MOST_ACCUMULATORS_PER_THREAD = 160
 _MOST_SUMS_PER_THREAD = 192
 _REGISTERS_BESIDE_SUMS = 40
@@ -64,10 +66,15 @@ def has_brief_products(kernel: Kernel) -> bool:
     No pipeline would fill. Many blocks of a warp or two hide the latency, and need few barriers.
     """
     products = kernel.body.find(Mma)
-    if not products or any(op.result.type.size > _MOST_BRIEF_ELEMENTS for op in products):
+    if not products or not all(map(_is_small, products)):
         return False
     ranges, structure = Ranges(kernel), Structure(kernel.body)
     return all(is_brief(loop, ranges) for op in products for loop in structure.loops(op))
+
+
+def _is_small(op: Mma) -> bool:
+    operands = max(op.a.type.size, op.b.type.size)
+    return op.result.type.size <= _MOST_BRIEF_ELEMENTS and operands <= _MOST_BRIEF_OPERAND
 
 
 def _streaming_threads(kernel: Kernel, largest: int, least: int) -> int:
@@ -79,7 +86,17 @@ def _streaming_threads(kernel: Kernel, largest: int, least: int) -> int:
         return max(min(fewer, 2 * WARPGROUP), fewer // 2)
     if usual * (kernel.options.occupancy or 1) > MOST_THREADS:
         return max(fewer, least)
+    if (
+        0 < _largest_load(kernel) // usual < VECTOR_BYTES
+    ):  # A small tile is repeated to a large one.
+        return max(fewer, least)
     return fewer if reduces_slowly(kernel) else usual
+
+
+def _largest_load(kernel: Kernel) -> int:
+    """In bytes."""
+    loads = (op for op in kernel.body.walk() if isinstance(op, TileRead))
+    return max((op.result.type.nbytes for op in loads), default=0)
 
 
 def reduces_slowly(kernel: Kernel) -> bool:
