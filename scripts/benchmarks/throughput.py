@@ -9,6 +9,8 @@ from functools import cache, lru_cache, partial
 from itertools import groupby
 from typing import Any
 
+from torch import Tensor
+
 from benchmarks.device import Launch, release_memory, seconds_under_load, wait
 from benchmarks.isolation import Failure, Worker
 from benchmarks.peers import Contender, contenders
@@ -101,7 +103,8 @@ def _check(name: str, contender: Contender) -> None:
     problem.poison()
     returned = launch()
     wait()
-    problem.check(returned if contender.peer == "torch" else problem.out, _reference(name))
+    is_result = contender.peer == "torch" or isinstance(returned, Tensor)
+    problem.check(returned if is_result else problem.out, _reference(name))
     _checked_launches[name, str(contender)] = launch
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmarks.configurations import cdiv, next_power_of_two, table
+from benchmarks.configurations import UNTUNED, cdiv, next_power_of_two, table
 from benchmarks.device import DEVICE, Launch
 from benchmarks.problems import EPSILON
+from tilekit.ops import matmul
 from tilekit.ops.flash_kernels import attend
 from tilekit.ops.norms import normalize
 
@@ -51,6 +52,7 @@ def kernels(pads: bool) -> dict[str, Any]:
     return {
         "layer_norm": (_layer_norm, table("ROWS", (1,))),
         "rms_norm": (_rms_norm, table("ROWS", (2,), (4,), (1,), (8,))),
+        "matmul_split": (lambda a, b, _: partial(matmul, a, b), UNTUNED),
         "attention": attention,
         "attention_fitted": attention,
         "attention_dropout": (_dropout, _DROPOUT),

@@ -84,6 +84,7 @@ KERNELS = {
     "matmul": _eager(_matmul),
     "pointer_matmul": _eager(_matmul),
     "matmul_few_tiles": _eager(_matmul),
+    "matmul_split": _eager(_matmul),
     "matmul_sm80": _eager(_matmul),
     "float8_matmul": (partial(_float8_matmul, False), UNTUNED),
     "float8_linear": (partial(_float8_matmul, True), UNTUNED),

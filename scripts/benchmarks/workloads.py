@@ -34,6 +34,7 @@ _MATCH_NUMBA = Goal(NUMBA, 0.98)
 _MATCH_BEST = (Goal(BEST_PEER, 0.99),)
 _BEAT_PADDING = (Goal(PADDED, 1.15), Goal("torch", 1.0))
 _CUBE = (size(4096),) * 3
+_FEW_TILES = (512, 512, 65536), (Goal("torch", 0.95),)
 
 
 def _memory_bound(
@@ -147,8 +148,9 @@ WORKLOADS = {
     "matmul-ragged": _matmul(
         "matmul 3000 x 5000 x 2504", shape=(3000, 5000, 2504), goals=(Goal("torch", 1.0),)
     ),
-    "matmul-few-tiles": _matmul(
-        "matmul 512 x 512 x 65536", "matmul_few_tiles", (512, 512, 65536), (Goal("torch", 0.95),)
+    "matmul-few-tiles": _matmul("matmul 512 x 512 x 65536", "matmul_split", *_FEW_TILES),
+    "matmul-few-tiles-unsplit": _matmul(
+        "matmul 512 x 512 x 65536, one block for each tile", "matmul_few_tiles", *_FEW_TILES
     ),
     "matmul-small-tiles": _matmul("matmul, tiles of 64 x 64 x 32", "matmul_small_tiles"),
     "matmul-nt": _matmul("matmul, B column-major", layout="NT"),

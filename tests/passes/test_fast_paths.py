@@ -120,7 +120,7 @@ def test_hopper_gets_tma_and_wgmma(name):
     assert_assembles_cleanly(compiled)
 
 
-@pytest.mark.parametrize("tile", [(64, 64, 32), (64, 32, 16)])
+@pytest.mark.parametrize("tile", [(64, 16, 32), (64, 32, 16)])
 def test_four_small_blocks_share_a_multiprocessor(tile):
     shared_bytes = multiply.compile(*matrices(), *tile, arch="sm_90").shared_bytes
     assert 228 * 1024 // (shared_bytes + 1024) == 4  # The system takes 1 KiB for each block.

@@ -68,14 +68,12 @@ def test_with_two_warpgroups_the_exp_runs_during_the_next_first_product():
     )
     overlap_products(kernel := parse(ATTENTION.replace("%weights = unary %scores", shifted)), 256)
     (loop,) = kernel.body.find(For)
-    order = "product fill acquire unary cast product release binary pin yield"
+    order = "take_turn product pass_turn fill acquire unary cast product release binary pin yield"
     assert [op.name for op in loop.body.ops] == order.split()
 
 
-@pytest.mark.parametrize("padding, is_delayed", [("", True), (" unpadded=(128,96,128)", False)])
-def test_a_tail_that_crowds_the_registers_is_delayed_unless_a_product_is_padded(
-    padding, is_delayed
-):
+@pytest.mark.parametrize("padding, is_crowded", [("", True), (" unpadded=(128,96,128)", False)])
+def test_padded_columns_leave_registers_for_the_tail(padding, is_crowded):
     shifted = """%scaled = binary %scores, %scores function=mul
               %shifted = binary %scaled, %scaled function=add
               %weights = unary %shifted"""
@@ -85,4 +83,5 @@ def test_a_tail_that_crowds_the_registers_is_delayed_unless_a_product_is_padded(
     overlap_products(kernel := parse(text), 256)
     (loop,) = kernel.body.find(For)
     order = [op.name for op in loop.body.ops]
-    assert (order.index("unary") < order.index("release")) == is_delayed
+    assert order.index("unary") < order.index("release")
+    assert ("take_turn" not in order) == (order[-2] == "binary") == is_crowded

@@ -1,12 +1,12 @@
-from support.ir_text import assert_leaves, assert_rewrites
+import pytest
+
+from support.ir_text import assert_leaves, assert_rewrites, parse
 from support.loop_text import ARRAY, IN_VECTORS, MMA_SYNC, squaring_loop
+from tilekit.ir.ops.rings import Ring
 from tilekit.passes.pipelining.prefetch import prefetch
 
 TWO_SLOTS = 16384
-
-
-def test_with_two_slots_each_iteration_copies_for_the_next():
-    before = f"""
+COPYING = f"""
         tile kernel(%x: global_pointer):
           {ARRAY}
           %slots = allocate size=8192
@@ -18,7 +18,10 @@ def test_with_two_slots_each_iteration_copies_for_the_next():
               %next: float32[64,64] = product %slot, %slot, %sum {MMA_SYNC}
               yield [%next]
           %done = await_products [%total], []
-    """
+"""
+
+
+def test_with_two_slots_each_iteration_copies_for_the_next():
     after = f"""
         tile kernel(%x: global_pointer):
           {ARRAY}
@@ -46,8 +49,14 @@ def test_with_two_slots_each_iteration_copies_for_the_next():
           await_copies [%slots] pending=0
           %done = await_products [%total], []
     """
-    assert_rewrites(prefetch, TWO_SLOTS, before=before, after=after)
+    assert_rewrites(prefetch, TWO_SLOTS, before=COPYING, after=after)
 
 
 def test_an_ordinary_load_stays_in_its_iteration():
     assert_leaves(prefetch, squaring_loop(), TWO_SLOTS)
+
+
+@pytest.mark.parametrize("is_alone, stages", [(False, 3), (True, 5)])
+def test_a_lone_block_leaves_no_room_for_another(is_alone, stages):
+    prefetch(kernel := parse(COPYING), 3 * TWO_SLOTS, is_alone=is_alone)
+    assert [ring.stages for ring in kernel.body.find(Ring)] == [stages]

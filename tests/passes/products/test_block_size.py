@@ -1,7 +1,7 @@
 import pytest
 
 from support.ir_text import parse
-from tilekit.passes.products.block_size import block_threads, consumer_threads
+from tilekit.passes.products.block_size import block_threads, consumer_threads, has_brief_products
 
 
 @pytest.mark.parametrize("size, threads", [(16, 32), (1024, 128), (4096, 256), (65536, 1024)])
@@ -62,3 +62,23 @@ def test_a_sum_may_be_carried_by_a_loop_that_has_no_results():
               yield [%next]
     """
     assert consumer_threads(parse(text)) == 128
+
+
+@pytest.mark.parametrize("depth, is_brief", [(32, True), (128, False)])
+def test_a_small_product_of_a_large_operand_is_not_brief(depth, is_brief):
+    text = f"""
+        tile kernel(%a: float16[128,{depth}], %b: float16[{depth},8], %c: float32[128,8]):
+          %d = mma %a, %b, %c
+    """
+    assert has_brief_products(parse(text)) == is_brief
+
+
+@pytest.mark.parametrize("rows, threads", [(4, 256), (1, 128)])
+def test_a_load_that_is_repeated_along_the_rows_still_moves_whole_vectors(rows, threads):
+    text = f"""
+        tile kernel(%x: global_pointer, %n: int32):
+          %array = view %x, [%n, %n], [%n, %n] dtype=float16
+          %loaded = load %array, [%n, %n] shape=({rows},1024)
+          %tile = broadcast %loaded shape=(4,1024)
+    """
+    assert block_threads(parse(text)) == threads

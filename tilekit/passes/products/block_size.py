@@ -86,9 +86,8 @@ def _streaming_threads(kernel: Kernel, largest: int, least: int) -> int:
         return max(min(fewer, 2 * WARPGROUP), fewer // 2)
     if usual * (kernel.options.occupancy or 1) > MOST_THREADS:
         return max(fewer, least)
-    if (
-        0 < _largest_load(kernel) // usual < VECTOR_BYTES
-    ):  # A small tile is repeated to a large one.
+    # Where small tiles are repeated to make the large one, each thread should still load vectors.
+    if 0 < _largest_load(kernel) < usual * VECTOR_BYTES:
         return max(fewer, least)
     return fewer if reduces_slowly(kernel) else usual
 
