@@ -102,6 +102,24 @@ def test_a_loops_total_becomes_the_accumulator():
     )
 
 
+def test_a_total_takes_in_one_product_and_is_then_added_to():
+    scaled = """
+              %scaled = binary %first, %first function=mul
+              %next = binary %first, %scaled function=add"""
+    start = """
+              %before = mma %a, %a, %total"""
+    added = """
+              %product = mma %a, %a, %zero
+              %first = binary %before, %product function=add"""
+    accumulated = """
+              %first = mma %a, %a, %before"""
+    assert_rewrites(
+        accumulate_in_products,
+        before=summing_loop("float32", start + added + scaled),
+        after=summing_loop("float32", start + accumulated + scaled),
+    )
+
+
 def test_a_float16_total_does_not():
     assert_leaves(accumulate_in_products, summing_loop("float16", ADDED_AFTERWARDS))
 

@@ -111,10 +111,11 @@ def accumulate_in_products(kernel: Kernel) -> None:
     yields = [[loop.body.ops[-1]] for loop in kernel.body.find(For)]
 
     def can_absorb(product: Mma, addition: Binary) -> bool:
-        is_alone = structure.users[product.result] == [addition]
+        if structure.users[product.result] != [addition]:  # Also if this pass made the product.
+            return False
         is_near = structure.region[product] is structure.region[addition]
         is_precise = product.result.dtype.itemsize >= 4 and not product.fast_accumulate
-        return is_alone and is_near and is_precise and constant_of(product.accumulator) == 0
+        return is_near and is_precise and constant_of(product.accumulator) == 0
 
     def absorb(op: Op, builder: Builder) -> list[Value] | None:
         if not isinstance(op, Binary) or op.function != "add" or op.rounding or op.flush:
