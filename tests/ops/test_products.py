@@ -12,6 +12,11 @@ def test_a_linear_layer_with_a_sum_long_enough_to_split():
     assert_follows(lambda x, w: ops.matmul(x, w.T), torch.nn.functional.linear, x, weight)
 
 
+def test_a_long_sum_with_few_wide_tiles():
+    a, b = normal(70, 1100), normal(1100, 136)
+    assert_near(ops.matmul(a, b), a.double() @ b.double(), 1e-2)
+
+
 def test_float32_keeps_its_digits():
     a, b = normal(70, 50, dtype=torch.float32), normal(50, 9, dtype=torch.float32)
     assert_near(ops.matmul(a, b), a.double() @ b.double(), 1e-6)

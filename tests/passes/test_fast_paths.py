@@ -62,6 +62,12 @@ def test_a_row_reduction_needs_one_barrier():
     assert kernel.compile(*arguments, arch="sm_90").lowered_ir.count("barrier") == 2
 
 
+@pytest.mark.parametrize("name, prefetches", [("softmax", True), ("add", False)])
+def test_a_block_that_stops_to_reduce_fetches_for_a_later_one(name, prefetches):
+    kernel, *arguments = MEMORY_BOUND[name]
+    assert ("prefetch" in kernel.compile(*arguments, arch="sm_90").ptx) == prefetches
+
+
 def test_a_misaligned_view_is_not_read_in_vectors():
     x, y, out = several(3, 4097, dtype=np.float32)
     assert "v4" not in vector_add.add.compile(x[1:], y[1:], out[1:], 1024, arch="sm_90").ptx

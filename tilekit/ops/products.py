@@ -70,6 +70,9 @@ def product(a: Array, b: Array, tfloat32: bool = False) -> Array:
     (rows, inner), columns = a.shape, b.shape[1]
     tiles = choose_tiles(rows, columns, dtype_name(a), tfloat32)
     blocks = tk.cdiv(rows, tiles[0]) * tk.cdiv(columns, tiles[1])
+    if tiles[1] > 128 and 4 * blocks <= ENOUGH_BLOCKS:  # Twice the tiles halve the parts to add up.
+        tiles = tiles[0], 128, tiles[2]
+        blocks = tk.cdiv(rows, tiles[0]) * tk.cdiv(columns, tiles[1])
     # Few tiles and a long sum, as in the gradient of a weight, would leave most of the GPU idle.
     parts = min(ENOUGH_BLOCKS // max(blocks, 1), inner // (8 * tiles[2]))
     if parts < 2:

@@ -20,7 +20,7 @@ from tilekit.passes.products.block_size import (
     fills_multiprocessor,
     largest_tile,
     note_lone_block,
-    reduces_slowly,
+    reduced_loads,
 )
 from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units
 
@@ -77,7 +77,7 @@ def _schedule(kernel: Kernel, arch: Arch, blocks: int = 1, keeps_tiles: bool = F
     if arch.has_large_cache:
         prefetch_iterations(kernel)
         # In these, there are times when too few of a multiprocessor's warps are loading.
-        if blocks > 1 or fills_multiprocessor(kernel) or reduces_slowly(kernel):
+        if blocks > 1 or fills_multiprocessor(kernel) or reduced_loads(kernel):
             prefetch_blocks(kernel)
     load_ahead(kernel, threads)
     note_lone_block(kernel)

@@ -60,3 +60,12 @@ def test_an_ordinary_load_stays_in_its_iteration():
 def test_a_lone_block_leaves_no_room_for_another(is_alone, stages):
     prefetch(kernel := parse(COPYING), 3 * TWO_SLOTS, is_alone=is_alone)
     assert [ring.stages for ring in kernel.body.find(Ring)] == [stages]
+
+
+def test_the_first_copies_start_before_an_operand_is_staged():
+    staging = """%own = allocate size=16384
+          write_shared %own, %zeros placement=(4,8,16,32,64,128,256,512,1024,2048,4096,8192)
+          %total = for"""
+    prefetch(kernel := parse(COPYING.replace("%total = for", staging)), 3 * TWO_SLOTS)
+    names = [op.name for op in kernel.body.ops]
+    assert names.index("copy_tile") < names.index("write_shared") < names.index("for")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from tilekit.arch import blocks_that_fit, shared_share
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.control import For, If, Yield
-from tilekit.ir.ops.hardware import Barrier, WriteShared
-from tilekit.ir.ops.rings import AwaitCopies, CommitCopies, Copy, Fill
+from tilekit.ir.ops.hardware import Allocate, Barrier, WriteShared
+from tilekit.ir.ops.rings import AwaitCopies, CommitCopies, Copy, Fill, Ring
 from tilekit.passes.analysis.early_loads import iteration_after, repeat_for
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.rewriting import Structure, rewrite
@@ -57,6 +59,16 @@ def prefetch(kernel: Kernel, room: int, blocks: int = 1, is_alone: bool = False)
     remove_dead_code(kernel)
 
 
+def _take_staging(ops: list[Op]) -> list[Op]:
+    """Remove and give the last writes of operands, which would wait for their loads."""
+    quiet = takewhile(
+        lambda op: op.pure or isinstance(op, Allocate | Ring | WriteShared), ops[::-1]
+    )
+    writes: list[Op] = [op for op in quiet if isinstance(op, WriteShared)][::-1]
+    ops[:] = [op for op in ops if op not in writes]
+    return writes
+
+
 def _copy_ahead(loop: For, copies: list[Copy], distance: int, builder: Builder) -> None:
     def start_copies(index: Value, distance: int) -> None:
         """Start the copies of the iteration `distance` after `index`, if the loop gets there."""
@@ -71,8 +83,10 @@ def _copy_ahead(loop: For, copies: list[Copy], distance: int, builder: Builder) 
             builder.add(If(exists, Region(ops=[*ops, Yield()]), Region(ops=[Yield()])))
         builder.add(CommitCopies())
 
+    staging = _take_staging(builder.ops)
     for iteration in range(distance):
         start_copies(loop.start, iteration)
+    builder.ops += staging
     with builder.region() as head:
         builder.add(AwaitCopies((), distance - 1, fenced=bool(asynchronous_products(loop))))
         # After this barrier, every thread sees this iteration's slots full, and has finished

@@ -89,7 +89,7 @@ def _streaming_threads(kernel: Kernel, largest: int, least: int) -> int:
     # Where small tiles are repeated to make the large one, each thread should still load vectors.
     if 0 < _largest_load(kernel) < usual * VECTOR_BYTES:
         return max(fewer, least)
-    return fewer if reduces_slowly(kernel) else usual
+    return fewer if _reduces_slowly(kernel) else usual
 
 
 def _largest_load(kernel: Kernel) -> int:
@@ -98,16 +98,22 @@ def _largest_load(kernel: Kernel) -> int:
     return max((op.result.type.nbytes for op in loads), default=0)
 
 
-def reduces_slowly(kernel: Kernel) -> bool:
+def reduced_loads(kernel: Kernel) -> list[TileRead]:
+    """The loads of the largest tile, if the kernel reduces such a tile. None is in a loop."""
+    ops, size = kernel.body.ops, largest_tile(kernel)
+    if not any(isinstance(op, Reduce) and op.inputs[0].type.size == size for op in ops):
+        return []
+    return [op for op in ops if isinstance(op, TileRead) and op.result.type.size == size]
+
+
+def _reduces_slowly(kernel: Kernel) -> bool:
     """Whether the kernel loads and reduces its largest tile with too little to hide the wait.
 
     A reduction costs each warp the same, however few elements it holds. That counts where each
     element also takes a load of its own, and where a block would fill its multiprocessor.
     """
-    ops, size = kernel.body.ops, largest_tile(kernel)
-    is_reduced = any(isinstance(op, Reduce) and op.inputs[0].type.size == size for op in ops)
-    loads = [op for op in ops if isinstance(op, TileRead) and op.result.type.size == size]
-    if not (is_reduced and loads and size >= 2 * _ELEMENTS_PER_THREAD * WARP):
+    loads, size = reduced_loads(kernel), largest_tile(kernel)
+    if not loads or size < 2 * _ELEMENTS_PER_THREAD * WARP:
         return False
     is_narrow = any(op.result.dtype.itemsize << len(op.vector) < 4 for op in loads)
     return is_narrow or size >= MOST_THREADS * _ELEMENTS_PER_THREAD
