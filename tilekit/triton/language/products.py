@@ -52,7 +52,7 @@ def dot(
         input_precision: For float32: "tf32", "tf32x3", "bf16x3", "bf16x6" or "ieee". The default
             is `TRITON_F32_DEFAULT`, or else "tf32".
         allow_tf32: False makes the default "ieee".
-        max_num_imprecise_acc: For float8. Any number makes the sums keep float32's precision.
+        max_num_imprecise_acc: For float8. With any number, each product joins `acc` in float32.
         out_dtype: float16 makes float16 and float8 operands accumulate in float16.
     """
     x, y = numbers_of(input, "`input`"), numbers_of(other, "`other`")
