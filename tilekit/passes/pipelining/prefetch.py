@@ -64,9 +64,9 @@ def _take_staging(ops: list[Op]) -> list[Op]:
     quiet = takewhile(
         lambda op: op.pure or isinstance(op, Allocate | Ring | WriteShared), ops[::-1]
     )
-    writes: list[Op] = [op for op in quiet if isinstance(op, WriteShared)][::-1]
+    writes: list[Op] = [op for op in quiet if isinstance(op, WriteShared)]
     ops[:] = [op for op in ops if op not in writes]
-    return writes
+    return writes[::-1]
 
 
 def _copy_ahead(loop: For, copies: list[Copy], distance: int, builder: Builder) -> None:
