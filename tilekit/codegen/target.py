@@ -175,6 +175,10 @@ class Copies(Primitives, ABC):
         """`st.async` of an i32 or i64 to the block of this `rank`, counted by its `mbarrier`."""
 
     @abstractmethod
+    def test_phase(self, mbarrier: Reg, parity: Reg) -> Reg:
+        """`mbarrier.test_wait.parity`: an i1 that says whether the phase is over."""
+
+    @abstractmethod
     def await_phase(self, mbarrier: Reg, parity: Reg) -> None:
         """Spin on `mbarrier.try_wait.parity`."""
 

@@ -49,6 +49,7 @@ from tilekit.passes.products.deep_steps import deepen_steps
 from tilekit.passes.products.large_tiles import halve_large_tiles
 from tilekit.passes.products.transposing import better_transposed, transpose_products
 from tilekit.passes.streaming import schedule_streaming
+from tilekit.passes.warps.handshakes import fence_releases, peek_at_slots
 from tilekit.passes.warps.late_stores import store_late
 from tilekit.passes.warps.multicast import pair_blocks
 from tilekit.passes.warps.promotion import promote_in_parts
@@ -74,6 +75,8 @@ def prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
     _schedule(kernel, arch)
     _check_shared_memory(kernel, arch)
     place_barriers(kernel)
+    fence_releases(kernel)
+    peek_at_slots(kernel)
     promote_in_parts(kernel)
     alternate_warpgroups(kernel)
     store_late(kernel)

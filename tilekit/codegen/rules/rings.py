@@ -9,8 +9,8 @@ from tilekit.codegen.emitter import ALL_LANES, Emitter, Fragment, lowers
 from tilekit.codegen.llvm import TRUE, i32, register_type
 from tilekit.codegen.ring_slots import Counters, Slot, advance, counters
 from tilekit.ir.core import Op
-from tilekit.ir.ops.hardware import InParts, Product, ReadShared
-from tilekit.ir.ops.rings import Acquire, Pin, Receive, Release, Ring, RingOp, Send
+from tilekit.ir.ops.hardware import InParts
+from tilekit.ir.ops.rings import Acquire, Peek, Pin, Receive, Release, Ring, RingOp, Send
 
 
 @lowers(Ring)
@@ -19,10 +19,19 @@ def lower_ring(op: Ring, emit: Emitter) -> Fragment:
     return emit.fragments[op.slots]
 
 
+@lowers(Peek)
+def lower_peek(op: Peek, emit: Emitter) -> Fragment:
+    slot = Slot(op.queue, counters(op, emit).acquired.get(), emit)
+    if not op.waits:
+        return {0: emit.target.copies.test_phase(slot.full, slot.parity)}
+    emit.target.copies.await_phase(slot.full, slot.parity)
+    return {0: TRUE}
+
+
 @lowers(Acquire)
 def lower_acquire(op: Acquire, emit: Emitter) -> Fragment:
     slot = emit.state[Acquire, op.queue] = advance(op, counters(op, emit).acquired, emit)
-    if op.queue.mbarriers:
+    if op.queue.mbarriers and not op.is_full:
         emit.target.copies.await_phase(slot.full, slot.parity)
     return {0: slot.address}
 
@@ -48,17 +57,6 @@ def _rings_that_count_releases(emit: Emitter) -> set[Ring]:
     return counting
 
 
-def _rings_that_threads_read(emit: Emitter) -> set[Ring]:
-    """The rest are read by wgmma alone, which reaches shared memory by the same path as TMA."""
-    return {
-        slot.producer.queue
-        for op in emit.kernel.body.walk()
-        if isinstance(op, ReadShared) or (isinstance(op, Product) and not op.unit.uses_async_proxy)
-        for slot in op.operands
-        if isinstance(slot.producer, Acquire)
-    }
-
-
 def _oldest_slot(op: RingOp, emit: Emitter) -> Slot:
     if op.queue in emit.once(_rings_that_count_releases):
         return Slot(op.queue, counters(op, emit).released.get(), emit)
@@ -74,8 +72,7 @@ def lower_release(op: Release, emit: Emitter) -> None:
         if op.keep is not None:
             due = code.icmp("ne", slot.following if op.keep else position, acquired.get())
         released.set(code.select(due, slot.following, position))
-    if op.queue in emit.once(_rings_that_threads_read):
-        # Otherwise TMA may refill the slot while the threads' loads from it are still in flight.
+    if op.fenced:
         emit.target.copies.fence_async_proxy()
     emit.target.threads.warp_barrier(ALL_LANES)
     emit.target.copies.arrive(slot.empty, code.and_(due, emit.is_first_lane()))

@@ -282,7 +282,7 @@ class InParts(Op):
     """Run a wgmma, and the elementwise work on its result, for one part of the tile at a time.
 
     The index `bits` pick a part. `body` starts with the wgmma, and first yields the finished tile.
-    Its other ops run once: a `Release` after the wait in the last part, and the rest in the first.
+    Its other ops run once: a `Release` or a `Peek` in the last part, and the rest in the first.
     """
 
     body: Region

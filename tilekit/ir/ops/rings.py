@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tilekit.ir.core import Access, Op, Region, Value, op
 from tilekit.ir.ops.hardware import BUFFER
 from tilekit.ir.ops.memory import TileAccess
-from tilekit.ir.types import BoxFormat, Shape, TileType, int32
+from tilekit.ir.types import BoxFormat, Shape, TileType, bool_, int32
 from tilekit.layout.linear import Layout, LinearMap
 
 MBARRIER_BYTES = 8
@@ -155,9 +155,21 @@ class Acquire(RingOp):
     """Wait for the next slot to be full, and give it as a buffer."""
 
     ring: Value
+    is_full: bool = False  # A `Peek` has seen so, and there is nothing to wait for.
 
     def result_types(self) -> list[TileType]:
         return [BUFFER]
+
+
+@op("peek")
+class Peek(RingOp):
+    """Whether the slot that the next `Acquire` will take is full. If it `waits`, until it is."""
+
+    ring: Value
+    waits: bool = False
+
+    def result_types(self) -> list[TileType]:
+        return [TileType(bool_)]
 
 
 @op("release")
@@ -166,6 +178,7 @@ class Release(RingOp):
 
     ring: Value
     keep: int | None = None
+    fenced: bool = False  # Start with `fence.proxy.async`, so that TMA waits for threads' loads.
 
 
 @op("send")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Op, Region, Value
-from tilekit.ir.ops.control import AnyLoop
+from tilekit.ir.ops.control import AnyLoop, For, Yield
 
 Rule = Callable[[Op, Builder], Sequence[Value] | None]
 
@@ -91,3 +91,18 @@ class Structure:
     def within(self, region: Region, op: Op) -> Op | None:
         """The op of `region` that is `op` or holds it."""
         return next((o for o in (op, *self.ancestors(op)) if self.region[o] is region), None)
+
+
+def carry_too(loop: AnyLoop, initial: tuple[Value, ...]) -> tuple[tuple[Value, ...], ...]:
+    """Let `loop` carry more values. Gives them as its body sees them, and as its results."""
+    carried, results = (tuple(x.twin(owner) for x in initial) for owner in (None, loop))
+    loop.initial += initial
+    loop.body.arguments += carried
+    loop.results += results if isinstance(loop, For) else ()
+    return carried, results
+
+
+def yield_too(loop: AnyLoop, values: tuple[Value, ...]) -> None:
+    last = loop.body.ops[-1]
+    assert isinstance(last, Yield)
+    last.values += values

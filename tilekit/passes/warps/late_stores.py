@@ -16,6 +16,7 @@ from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.rings import Copy, Roles, StoreBoxes
 from tilekit.ir.types import TileType, int32
 from tilekit.passes.analysis.liveness import Flow
+from tilekit.passes.analysis.rewriting import carry_too, yield_too
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.load_ahead import registers_per_thread
 from tilekit.passes.products.block_size import CONSUMER_REGISTERS, consumer_registers
@@ -92,12 +93,12 @@ class _Delay:
 
         held, done = _Held(self.count, tile, tuple(origin)), []
         for loop in reversed(loops):
-            carried, results = _carry(loop, held.values)
+            carried, results = carry_too(loop, held.values)
             held = _Held(carried[0], carried[1], carried[2:])
             done.append(results)
         finished = [(self.zero, store.tile, *store.origin), *reversed(done[1:])]
         for loop, values in zip(loops, finished):
-            _yield_too(loop, values)
+            yield_too(loop, values)
 
         inside = set(loops[0].walk())
         for leave in (op for op in loops[0].body.find(Exit) if self.flow.target[op] not in inside):
@@ -111,11 +112,11 @@ class _Delay:
 
     def _store_during(self, steps: For, held: _Held) -> _Held:
         """Store one box in each step, and give what is left when the steps run out."""
-        (number,), (left,) = _carry(steps, (held.first,))
+        (number,), (left,) = carry_too(steps, (held.first,))
         builder = Builder(location=self.store.location)
         builder.add(self._store_box(held, number))
         following = builder.binary("min", builder.binary("add", number, self.one), self.count)
-        _yield_too(steps, (following,))
+        yield_too(steps, (following,))
         self._insert(builder.ops, steps.body.ops[-1])
         return held._replace(first=left)
 
@@ -146,18 +147,3 @@ def _sink_arithmetic(ops: list[Op], steps: For) -> None:
         else:
             needed.update(operand for inner in op.walk() for operand in inner.operands)
     ops[:end] = sorted(ops[:end], key=late.__contains__)
-
-
-def _carry(loop: AnyLoop, initial: tuple[Value, ...]) -> tuple[tuple[Value, ...], ...]:
-    """Let `loop` carry more values. Gives them as its body sees them, and as its results."""
-    carried, results = (tuple(x.twin(owner) for x in initial) for owner in (None, loop))
-    loop.initial += initial
-    loop.body.arguments += carried
-    loop.results += results if isinstance(loop, For) else ()
-    return carried, results
-
-
-def _yield_too(loop: AnyLoop, values: tuple[Value, ...]) -> None:
-    last = loop.body.ops[-1]
-    assert isinstance(last, Yield)
-    last.values += values

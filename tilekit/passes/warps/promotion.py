@@ -10,7 +10,7 @@ from __future__ import annotations
 from tilekit.ir.core import Kernel, Op, Region
 from tilekit.ir.ops.control import For, Yield
 from tilekit.ir.ops.hardware import AwaitProducts, InParts, Product
-from tilekit.ir.ops.rings import Acquire, Pin, Release
+from tilekit.ir.ops.rings import Acquire, Peek, Pin, Release
 from tilekit.layout.linear import axis_bits, log2
 from tilekit.passes.analysis.liveness import has_effect
 from tilekit.passes.analysis.rewriting import Structure, dependents, replace_uses
@@ -45,7 +45,7 @@ def _enclose(product: Product, body: Region) -> None:
         return
     start, stop = body.ops.index(product), body.ops.index(sums[-1])
     others = [op for op in body.ops[start:stop] if op not in enclosed]
-    if not all(isinstance(op, Acquire | Release) or _only_reads(op) for op in others):
+    if not all(isinstance(op, Acquire | Release | Peek) or _only_reads(op) for op in others):
         return
     slots = [buffer.producer for buffer in product.buffers]
     acquires = [op for op in slots if isinstance(op, Acquire) and op in body.ops]

@@ -232,6 +232,13 @@ class HostCopies(Copies):
         operands = [address, mbarrier, rank, self.code.resize(word, "i64")]
         self.code.request(Request.SEND, size_of(word.type), operands)
 
+    def test_phase(self, mbarrier: Reg, parity: Reg) -> Reg:
+        phases = self.code.run("count_phases", mbarrier, returns="i32")
+        is_over = self.code.icmp("ne", self.code.and_(phases, 1), parity)
+        with self.code.when(is_over):  # It returns at once, but checks and orders as a wait does.
+            self.await_phase(mbarrier, parity)
+        return is_over
+
     def await_phase(self, mbarrier: Reg, parity: Reg) -> None:
         parity = self.code.resize(parity, "i32")
         self.code.run("await_phase", mbarrier, parity, self.code.site("an mbarrier"))

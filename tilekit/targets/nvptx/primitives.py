@@ -212,6 +212,11 @@ class Copies(Assembly, target.Copies):
     def arrive_expecting(self, mbarrier: Reg, size: int) -> None:
         self.run(f"mbarrier.arrive.expect_tx.shared.b64 _, [{{0}}], {size};", mbarrier)
 
+    def test_phase(self, mbarrier: Reg, parity: Reg) -> Reg:
+        text = "mbarrier.test_wait.parity.shared.b64 {result}, [{0}], {1};"
+        (is_over,) = self.run(text, mbarrier, parity, results=["i1"])
+        return is_over
+
     def await_phase(self, mbarrier: Reg, parity: Reg) -> None:
         attempt = "mbarrier.try_wait.parity.shared.b64 ready, [{0}], {1};"
         self.run(

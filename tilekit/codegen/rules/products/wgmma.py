@@ -18,7 +18,7 @@ from tilekit.codegen.rules.products.tensor_cores import (
     lower_rows_bit,
 )
 from tilekit.ir.ops.hardware import AwaitProducts, InParts, Product
-from tilekit.ir.ops.rings import Pin, Release
+from tilekit.ir.ops.rings import Peek, Pin, Release
 from tilekit.layout.linear import LinearMap, axis_bits
 from tilekit.layout.shared import Swizzled
 from tilekit.units import WGMMA
@@ -118,7 +118,7 @@ def lower_in_parts(op: InParts, emit: Emitter) -> Sequence[Fragment]:
         partial = {product.result}  # The values that have only these keys.
         for inner in ops:
             if partial.isdisjoint(inner.operands):
-                is_late = isinstance(inner, Release) and len(partial) > 1
+                is_late = isinstance(inner, Release | Peek)
                 emit.run([inner] if part == parts[-1 if is_late else 0] else [])
                 continue
             partial.add(inner.result)

@@ -92,6 +92,11 @@ def await_grid(code: Routine, site: Reg) -> None:
     code.run("suspend", Status.WATCHING)
 
 
+@routine("i32")
+def count_phases(code: Routine, mbarrier: Reg) -> Reg:
+    return code.load("i32", code.shared_pointer(mbarrier))
+
+
 @routine("i32", "i32", "i32")
 def await_phase(code: Routine, mbarrier: Reg, parity: Reg, site: Reg) -> None:
     thread = code.current()

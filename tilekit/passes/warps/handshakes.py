@@ -1,0 +1,114 @@
+"""Hides the time that consumers take to get and to free ring slots under their running wgmma.
+
+A look at an mbarrier takes about 40 cycles, and a proxy fence over 100. A scheduler has only two
+consumer warps, so little else fills those gaps.
+"""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+
+from tilekit.ir.builder import Builder
+from tilekit.ir.core import Kernel, Op, Region, Value
+from tilekit.ir.ops.control import For, If, Yield
+from tilekit.ir.ops.hardware import AwaitProducts, Product, ReadShared, WriteShared
+from tilekit.ir.ops.rings import Acquire, Peek, Receive, Release, Ring, Send
+from tilekit.ir.types import bool_
+from tilekit.passes.analysis.rewriting import carry_too, rewrite, yield_too
+from tilekit.passes.contracts import Stage, kernel_pass
+from tilekit.passes.pipelining.rings import loads_share_a_ring
+from tilekit.passes.pipelining.waits import asynchronous_products
+
+
+@kernel_pass(needs={Stage.BARRIERS})
+def peek_at_slots(kernel: Kernel) -> None:
+    """Look at the next iteration's slots while this one's last product runs.
+
+    As a rule all are full, and then that iteration skips its waits with one branch.
+    """
+
+    def peek(op: Op, builder: Builder) -> None:
+        if isinstance(op, For) and (taken := _worth_a_peek(op)):
+            _peek_ahead(op, taken, builder.constant(False, bool_))
+
+    rewrite(kernel.body, peek)
+
+
+def _worth_a_peek(loop: For) -> list[Acquire]:
+    ops = loop.body.ops
+    # Where sums stay in flight, the wait for a slot is hidden already.
+    if not _shadow(loop) or any(op.chained for op in asynchronous_products(loop)):
+        return []
+    # No fill may depend on this iteration's progress, since all are awaited at its start.
+    for op in loop.body.walk():
+        if isinstance(op, Send | Receive) or isinstance(op, Acquire) and op not in ops:
+            return []
+    return [
+        op for op in ops if isinstance(op, Acquire) and op.queue.mbarriers and op.queue.stages > 1
+    ]
+
+
+def _peek_ahead(loop: For, taken: list[Acquire], false: Value) -> None:
+    ops, at = loop.body.ops, _shadow(loop)
+    (were_full,), _ = carry_too(loop, (false,))
+    peeks, end = [Peek(op.ring) for op in taken], Builder(location=loop.location)
+    are_full = reduce(partial(end.binary, "and"), (peek.result for peek in peeks))
+    yield_too(loop, (are_full,))
+    waits = Region(ops=[*(Peek(op.ring, waits=True) for op in taken), Yield()])
+    ops[-1:-1] = end.ops
+    ops[at:at] = peeks
+    ops.insert(0, If(were_full, Region(ops=[Yield()]), waits, ()))
+    for op in taken:
+        op.is_full = True
+
+
+@kernel_pass(needs={Stage.BARRIERS})
+def fence_releases(kernel: Kernel) -> None:
+    """Fence each slot that threads have read, or TMA could refill it before their loads are done.
+
+    wgmma needs no fence: it reaches shared memory by the same path as TMA.
+    """
+    rings = {ring for op in kernel.body.walk() for ring in _read_by_threads(op)}
+    for loop in kernel.body.find(For) if rings else ():
+        _release_late(loop, rings)
+    for region in [kernel.body, *(region for op in kernel.body.walk() for region in op.regions)]:
+        _mark_fences(region, rings)
+
+
+def _shadow(loop: For) -> int:
+    """The position at which the body starts to wait for its last wgmma, or 0 if none suits."""
+    ops = loop.body.ops
+    starts = [n for n, op in enumerate(ops) if isinstance(op, Product) and op.is_asynchronous]
+    if not starts or loads_share_a_ring(loop) or any(op.jumps for op in loop.body.walk()):
+        return 0
+    waits = (n for n, op in enumerate(ops) if isinstance(op, AwaitProducts) and n > starts[-1])
+    return next(waits, 0)
+
+
+def _read_by_threads(op: Op) -> set[Ring]:
+    if isinstance(op, ReadShared) or (isinstance(op, Product) and not op.unit.uses_async_proxy):
+        return {x.producer.queue for x in op.operands if isinstance(x.producer, Acquire)}
+    return set()
+
+
+def _fences(op: Op) -> bool:
+    return isinstance(op, WriteShared | Release) and op.fenced
+
+
+def _release_late(loop: For, rings: set[Ring]) -> None:
+    """Free each slot after a fence that the loop has anyway, or else where the warps would idle."""
+    ops, end = loop.body.ops, _shadow(loop)
+    for op in ops[:end]:
+        if isinstance(op, Release) and op.queue in rings and op.queue.stages > 1:
+            del ops[start := ops.index(op)]
+            ops.insert(next((n + 1 for n in range(start, end - 1) if _fences(ops[n])), end - 1), op)
+
+
+def _mark_fences(region: Region, rings: set[Ring]) -> None:
+    unfenced = set(rings)
+    for op in region.ops:
+        if isinstance(op, Release):
+            op.fenced = op.queue in unfenced
+        if _fences(op):
+            unfenced.clear()
+        unfenced.update(ring for inner in op.walk() for ring in _read_by_threads(inner))
