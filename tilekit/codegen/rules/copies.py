@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 from tilekit.codegen.addressing import (
     IndexedAddresses,
@@ -131,43 +132,56 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
     padding = Padding(op.tile.shape, op.true_shape)
     real = [keys for keys in groups(emit.keys(op.tile), free) if not padding.covers(keys[0])]
 
-    def send(number: int, keys: list[int]) -> None:
-        assert boxes.tensor_map is not None
-        slot = code.add(own_slots, number % op.slots * boxes.nbytes)
-        if number == 0 and not op.adds:
-            # An earlier tile's stores, perhaps to the same addresses, must finish.
-            copies.await_box_stores(op.pending, source_only=False)
-            if op.may_overlap:
-                emit.barrier()
-        elif number == 0 and len(real) % op.slots:  # The tile before did not end in the last slot.
-            copies.await_box_stores(0, source_only=True)
-        elif number >= op.slots or op.adds:
-            copies.await_box_stores(op.slots - 1, source_only=True)
+    def slot(number: int) -> Reg:
+        return code.add(own_slots, number % op.slots * boxes.nbytes)
+
+    def send(numbers: range) -> None:
+        _await_room(op, numbers, len(real), emit)
         threads.warp_barrier(ALL_LANES)
-        access = SharedAccess(emit, slot, op.tile.dtype, layout, op.placement, free)
-        access.write(emit.fragments[op.tile], keys)
+        for number in numbers:
+            access = SharedAccess(emit, slot(number), op.tile.dtype, layout, op.placement, free)
+            access.write(emit.fragments[op.tile], real[number])
         copies.fence_async_proxy()
         threads.warp_barrier(ALL_LANES)
+        with code.when(threads.elect()):
+            for number in numbers:
+                start(slot(number), real[number][0])
 
-        coordinates = _box_coordinates(op, corner, keys[0], emit, layout.warps)
+    def start(address: Reg, key: int) -> None:
+        assert boxes.tensor_map is not None
+        coordinates = _box_coordinates(op, corner, key, emit, layout.warps)
         # A box of padding is aimed past the map. Not sending it would upset the count of stores.
-        is_real = padding.is_real(keys[0], layout, emit)
+        is_real = padding.is_real(key, layout, emit)
         coordinates[0] = code.select(is_real, coordinates[0], _row_length(op, emit))
-        sends = threads.elect()
-        for coordinate in coordinates:  # TMA clips a store at the upper bounds, but not at 0.
-            sends = code.and_(sends, code.icmp("sge", coordinate, 0))
-        with code.when(sends):
-            copies.store_box(slot, boxes.tensor_map, coordinates, adds=op.adds)
+        # TMA clips a store at the upper bounds, but not at 0.
+        with code.when(reduce(code.and_, (code.icmp("sge", each, 0) for each in coordinates))):
+            copies.store_box(address, boxes.tensor_map, coordinates, adds=op.adds)
 
     if op.number is None:
-        for number, keys in enumerate(real):
-            send(number, keys)
+        # Where every box has a slot, they all share one fence.
+        size = len(real) if len(real) <= op.slots else 1
+        for first in range(0, len(real), size):
+            send(range(first, first + size))
         return
     wanted = emit.scalar(op.number)
     with code.when(code.icmp("ult", wanted, len(real))):  # Most steps then take only one branch.
-        for number, keys in enumerate(real):
+        for number in range(len(real)):
             with code.when(code.icmp("eq", wanted, number)):
-                send(number, keys)
+                send(range(number, number + 1))
+
+
+def _await_room(op: StoreBoxes, numbers: range, count: int, emit: Emitter) -> None:
+    """Wait until the slots for these boxes, of a warp's `count`, may be written."""
+    copies, is_first = emit.target.copies, numbers.start == 0
+    if is_first and not op.adds:
+        # An earlier tile's stores, perhaps to the same addresses, must finish.
+        copies.await_box_stores(op.pending, source_only=False)
+        if op.may_overlap:
+            emit.barrier()
+    elif is_first and count % op.slots:  # The tile before did not end in the last slot.
+        copies.await_box_stores(0, source_only=True)
+    elif numbers.start >= op.slots or op.adds:
+        copies.await_box_stores(op.slots - len(numbers), source_only=True)
 
 
 def _row_length(op: StoreBoxes, emit: Emitter) -> Reg:
