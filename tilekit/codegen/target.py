@@ -218,9 +218,15 @@ class Copies(Primitives, ABC):
 
     @abstractmethod
     def store_box(
-        self, address: Reg, tensor_map: int, coordinates: Sequence[Reg], *, adds: bool = False
+        self,
+        address: Reg,
+        tensor_map: int,
+        coordinates: Sequence[Reg],
+        *,
+        adds: bool = False,
+        commits: bool = True,
     ) -> None:
-        """A TMA store, committed as a bulk group of its own. It `adds` float32 atomically."""
+        """A TMA store. It `adds` float32 atomically, and `commits` a bulk group that ends here."""
 
     @abstractmethod
     def await_box_stores(self, pending: int, *, source_only: bool) -> None:

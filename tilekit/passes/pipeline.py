@@ -50,6 +50,7 @@ from tilekit.passes.products.large_tiles import halve_large_tiles
 from tilekit.passes.products.transposing import better_transposed, transpose_products
 from tilekit.passes.streaming import schedule_streaming
 from tilekit.passes.warps.handshakes import fence_releases, peek_at_slots
+from tilekit.passes.warps.late_adds import add_late
 from tilekit.passes.warps.late_stores import store_late
 from tilekit.passes.warps.multicast import pair_blocks
 from tilekit.passes.warps.promotion import promote_in_parts
@@ -80,6 +81,7 @@ def prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
     promote_in_parts(kernel)
     alternate_warpgroups(kernel)
     store_late(kernel)
+    add_late(kernel)
     remark_on_losses(kernel, arch)
 
 

@@ -135,19 +135,26 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
     def slot(number: int) -> Reg:
         return code.add(own_slots, number % op.slots * boxes.nbytes)
 
-    def send(numbers: range) -> None:
+    def stage(numbers: range) -> None:
         _await_room(op, numbers, len(real), emit)
         threads.warp_barrier(ALL_LANES)
         for number in numbers:
             access = SharedAccess(emit, slot(number), op.tile.dtype, layout, op.placement, free)
             access.write(emit.fragments[op.tile], real[number])
+
+    def send(numbers: range) -> None:
         copies.fence_async_proxy()
         threads.warp_barrier(ALL_LANES)
         with code.when(threads.elect()):
             for number in numbers:
-                start(slot(number), real[number][0])
+                # A commit is slow. Only plain stores count each other's groups, one for each box.
+                start(slot(number), real[number][0], commits=number == numbers[-1] or not op.adds)
 
-    def start(address: Reg, key: int) -> None:
+    def store(numbers: range) -> None:
+        for step in {"whole": (stage, send), "stage": (stage,), "send": (send,)}[op.part]:
+            step(numbers)
+
+    def start(address: Reg, key: int, commits: bool) -> None:
         assert boxes.tensor_map is not None
         coordinates = _box_coordinates(op, corner, key, emit, layout.warps)
         # A box of padding is aimed past the map. Not sending it would upset the count of stores.
@@ -155,19 +162,19 @@ def lower_store_boxes(op: StoreBoxes, emit: Emitter) -> None:
         coordinates[0] = code.select(is_real, coordinates[0], _row_length(op, emit))
         # TMA clips a store at the upper bounds, but not at 0.
         with code.when(reduce(code.and_, (code.icmp("sge", each, 0) for each in coordinates))):
-            copies.store_box(address, boxes.tensor_map, coordinates, adds=op.adds)
+            copies.store_box(address, boxes.tensor_map, coordinates, adds=op.adds, commits=commits)
 
     if op.number is None:
         # Where every box has a slot, they all share one fence.
         size = len(real) if len(real) <= op.slots else 1
         for first in range(0, len(real), size):
-            send(range(first, first + size))
+            store(range(first, first + size))
         return
     wanted = emit.scalar(op.number)
     with code.when(code.icmp("ult", wanted, len(real))):  # Most steps then take only one branch.
         for number in range(len(real)):
             with code.when(code.icmp("eq", wanted, number)):
-                send(range(number, number + 1))
+                store(range(number, number + 1))
 
 
 def _await_room(op: StoreBoxes, numbers: range, count: int, emit: Emitter) -> None:
@@ -178,10 +185,11 @@ def _await_room(op: StoreBoxes, numbers: range, count: int, emit: Emitter) -> No
         copies.await_box_stores(op.pending, source_only=False)
         if op.may_overlap:
             emit.barrier()
-    elif is_first and count % op.slots:  # The tile before did not end in the last slot.
+    elif is_first and (count % op.slots or len(numbers) > 1):
+        # The tile before did not end in the last slot, or was sent as one group.
         copies.await_box_stores(0, source_only=True)
     elif numbers.start >= op.slots or op.adds:
-        copies.await_box_stores(op.slots - len(numbers), source_only=True)
+        copies.await_box_stores(op.slots - 1, source_only=True)
 
 
 def _row_length(op: StoreBoxes, emit: Emitter) -> Reg:

@@ -23,6 +23,7 @@ _FIRST_TURN_BARRIER = 2  # Named barrier 0 is for the whole block, and 1 for all
 # The `setmaxnreg` limits of a thread in the producer, and in a consumer. A single consumer
 # warpgroup has half of a multiprocessor.
 _REGISTERS = {WARPGROUP: (40, 216), 2 * WARPGROUP: (40, 232)}
+_REGISTERS_IF_HUNGRY = (24, 240)
 _REGISTERS_WITH_OWN_MAPS = {WARPGROUP: (56, 200), 2 * WARPGROUP: (72, 216)}
 
 
@@ -33,6 +34,8 @@ def lower_roles(op: Roles, emit: Emitter) -> None:
     self_described = [f for f in op.producer.find(Fill) if f.boxes.tensor_map is None]
     pool = emit.state[MapPool] = MapPool(self_described, emit) if self_described else None
     few, many = (_REGISTERS_WITH_OWN_MAPS if pool else _REGISTERS)[op.consumers]
+    if op.is_hungry and not pool:
+        few, many = _REGISTERS_IF_HUNGRY
     moves_registers = emit.kernel.threads == op.consumers + WARPGROUP
 
     # The shuffle tells ptxas that a warp's threads agree, so it can use uniform registers.
@@ -50,8 +53,11 @@ def lower_roles(op: Roles, emit: Emitter) -> None:
             if pool:
                 pool.claim()
             emit.inline(op.producer)
-        _outlast_copies(pool, emit)
+            # The other lanes exit. Were they to wait too, this one's waits would become busy loops.
+            if not pool:
+                _outlast_copies(pool, emit)
         if pool:
+            _outlast_copies(pool, emit)
             with code.when(in_first_warp), code.when(threads.elect()):
                 pool.give_back()
     code.jump(done)

@@ -9,7 +9,7 @@ without carrying a slot number along.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tilekit.ir.core import Access, Op, Region, Value, op
 from tilekit.ir.ops.hardware import BUFFER
@@ -227,7 +227,8 @@ class StoreBoxes(TileAccess):
 
     If it `may_overlap` the tile that it stored last, it waits for all warps to finish with that.
     A warp's latest `pending` boxes are those of other stores, and need not finish first.
-    With `number`, a warp sends only that one of its boxes, if it has so many.
+    With `number`, a warp sends only that one of its boxes, if it has so many. Where every box has a
+    slot, one op can do the `part` "stage", which fills the slots, and a later one "send".
     """
 
     staging: Value
@@ -242,6 +243,7 @@ class StoreBoxes(TileAccess):
     pending: int = 0
     adds: bool = False
     number: Value | None = None
+    part: Literal["whole", "stage", "send"] = "whole"
 
     @property
     def tile_type(self) -> TileType:
@@ -266,6 +268,7 @@ class Roles(Op):
     producer: Region
     consumer: Region
     consumers: int
+    is_hungry: bool = False  # The consumers need every register that the producer can do without.
 
 
 @op("take_turn")

@@ -125,7 +125,7 @@ class _Planner:
             return
         before, after = ops[: ops.index(op)], ops[ops.index(op) + 1 :]
         since = [*before, *takewhile(lambda other: other not in rivals, reversed(after))]
-        sent = [plans[other] for other in since if other in plans]
+        sent = [plans[other] for other in since if other in plans and not plans[other].adds]
         # A tile that is padded, or that may start before its array, may send fewer boxes.
         sent = [store for store in sent if starts_at_corner(store) and not store.unpadded]
         plans[op].pending = min(sum(store.boxes_per_warp for store in sent), _MOST_PENDING)

@@ -23,6 +23,7 @@ CONSUMER_REGISTERS = 232  # Of a thread, in a block with two warpgroups that mul
 _MOST_MMA_THREADS = 256  # With more, each thread gets too few registers for an accumulator.
 _ELEMENTS_PER_THREAD = 16
 _LEAST_ELEMENTS_PER_THREAD = 4
+_MOST_BYTES_OF_ONE_WARP = 2048
 _ACCUMULATORS_PER_THREAD = 128
 _MOST_HINTED_ELEMENTS = 1024
 _MOST_BRIEF_ELEMENTS = 1024
@@ -79,6 +80,8 @@ def _is_small(op: Mma) -> bool:
 
 def _streaming_threads(kernel: Kernel, largest: int, least: int) -> int:
     """The block size of a kernel without products, whose largest tile has this many elements."""
+    if _fits_one_warp(kernel):
+        return WARP
     usual = _clamp(largest // _ELEMENTS_PER_THREAD, least, MOST_THREADS)
     fewer = _clamp(largest // (2 * _ELEMENTS_PER_THREAD), WARP, MOST_THREADS)
     # A multiprocessor should hold several blocks, so that one loads while others wait for theirs.
@@ -104,6 +107,13 @@ def reduced_loads(kernel: Kernel) -> list[TileRead]:
     if not any(isinstance(op, Reduce) and op.inputs[0].type.size == size for op in ops):
         return []
     return [op for op in ops if isinstance(op, TileRead) and op.result.type.size == size]
+
+
+def _fits_one_warp(kernel: Kernel) -> bool:
+    """Whether the kernel reduces rows so short that one warp does best, as it needs no barrier."""
+    loads = reduced_loads(kernel)
+    is_short = sum(op.result.type.nbytes for op in loads) <= _MOST_BYTES_OF_ONE_WARP
+    return bool(loads) and is_short and largest_tile(kernel) <= 2 * _ELEMENTS_PER_THREAD * WARP
 
 
 def _reduces_slowly(kernel: Kernel) -> bool:

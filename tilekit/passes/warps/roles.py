@@ -20,7 +20,7 @@ from tilekit.passes.analysis.rewriting import Structure, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import resize
 from tilekit.passes.placement.allocation import assign_offsets
-from tilekit.passes.products.block_size import consumer_registers, wanted_blocks
+from tilekit.passes.products.block_size import CONSUMER_REGISTERS, consumer_registers, wanted_blocks
 from tilekit.passes.warps.relays import relay_scalars
 
 _MOST_STAGES = {WARPGROUP: 4, 2 * WARPGROUP: 6}
@@ -46,7 +46,8 @@ def split_roles(kernel: Kernel, consumers: int) -> None:
     Slice(Flow(producer), roots).prune(producer)
     rewrite(consumer, lambda op, _: () if isinstance(op, Fill) else None)
     keep_effects(consumer)
-    roles = Roles(tuple(buffers), producer, consumer, consumers)
+    is_hungry = consumers > WARPGROUP and _is_short_of_registers(kernel, consumers)
+    roles = Roles(tuple(buffers), producer, consumer, consumers, is_hungry)
     kernel.body = Region(ops=[*setup, roles, Yield()])
 
     # Two consumer warpgroups need the producer's registers. `setmaxnreg` moves registers only
@@ -54,6 +55,12 @@ def split_roles(kernel: Kernel, consumers: int) -> None:
     if consumers > WARPGROUP:
         kernel.resident_blocks = 1
     kernel.threads = consumers + (WARP if consumers == WARPGROUP else WARPGROUP)
+
+
+def _is_short_of_registers(kernel: Kernel, consumers: int) -> bool:
+    """A lone product does not count, since it can run in parts."""
+    has_several = len(kernel.body.find(Product)) > 1
+    return has_several and consumer_registers(kernel, consumers) > CONSUMER_REGISTERS
 
 
 @kernel_pass(needs={Stage.OFFSETS})

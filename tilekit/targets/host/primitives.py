@@ -273,9 +273,15 @@ class HostCopies(Copies):
         self.code.request(Request.LOAD_BOX, multicast is not None, operands)
 
     def store_box(
-        self, address: Reg, tensor_map: int, coordinates: Sequence[Reg], *, adds: bool = False
+        self,
+        address: Reg,
+        tensor_map: int,
+        coordinates: Sequence[Reg],
+        *,
+        adds: bool = False,
+        commits: bool = True,
     ) -> None:
-        self.code.request(Request.STORE_BOX, [tensor_map, adds], [address, *coordinates])
+        self.code.request(Request.STORE_BOX, [tensor_map, adds, commits], [address, *coordinates])
 
     def await_box_stores(self, pending: int, *, source_only: bool) -> None:
         self.code.request(Request.AWAIT_BOX_STORES, [pending, source_only])

@@ -117,6 +117,7 @@ class _Store:
     site: Site
     box: _Box
     source: Snapshot
+    ends_group: bool
     reading: bool = True  # Whether it may still read its source.
 
 
@@ -176,7 +177,7 @@ class Tma:
         mbarrier.receive(size=data.nbytes)
 
     def store(self, site: Site) -> None:
-        number, adds = site.details
+        number, adds, commits = site.details
         device, tensor = self.device, self.tensors[number]
         address, *origin = device.operands(1 + len(tensor.box))
         if min(origin) < 0:
@@ -184,12 +185,13 @@ class Tma:
         box = _Box(device, tensor, address, origin, writes=True)
         box.adds = adds
         source = device.read_asynchronously(box.chunks)
-        self.stores[device.current].append(_Store(site, box, source))
+        self.stores[device.current].append(_Store(site, box, source, commits))
 
     def await_stores(self, site: Site) -> None:
         pending, source_only = site.details
         stores = self.stores[self.device.current]
-        for store in list(stores)[: max(0, len(stores) - pending)]:
+        ends = [n + 1 for n, store in enumerate(stores) if store.ends_group]
+        for store in list(stores)[: ends[-1 - pending] if pending < len(ends) else 0]:
             if store.reading and not store.source.is_intact():
                 message = "the source of a TMA store changed before the wait for it"
                 raise TileError(message, store.site.location)

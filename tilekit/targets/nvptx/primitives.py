@@ -290,7 +290,13 @@ class Copies(Assembly, target.Copies):
             )
 
     def store_box(
-        self, address: Reg, tensor_map: int, coordinates: Sequence[Reg], *, adds: bool = False
+        self,
+        address: Reg,
+        tensor_map: int,
+        coordinates: Sequence[Reg],
+        *,
+        adds: bool = False,
+        commits: bool = True,
     ) -> None:
         name, function = ("cp.reduce", ".add.tile") if adds else ("cp", "")
         text = (
@@ -299,7 +305,8 @@ class Copies(Assembly, target.Copies):
         self.run(
             text + " [{0}, {1}], [{2}];", tensor_map_parameter(tensor_map), coordinates, address
         )
-        self.run("cp.async.bulk.commit_group;")
+        if commits:
+            self.run("cp.async.bulk.commit_group;")
 
     def await_box_stores(self, pending: int, *, source_only: bool) -> None:
         self.run(f"cp.async.bulk.wait_group{'.read' if source_only else ''} {pending};")

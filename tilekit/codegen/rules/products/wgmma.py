@@ -17,13 +17,37 @@ from tilekit.codegen.rules.products.tensor_cores import (
     instruction_shape,
     lower_rows_bit,
 )
+from tilekit.ir.core import Op
+from tilekit.ir.ops.control import For
 from tilekit.ir.ops.hardware import AwaitProducts, InParts, Product
 from tilekit.ir.ops.rings import Peek, Pin, Release
 from tilekit.layout.linear import LinearMap, axis_bits
 from tilekit.layout.shared import Swizzled
 from tilekit.units import WGMMA
+from tilekit.units.tensor_cores import STEP_BYTES
 
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}  # A descriptor's code for each width in bytes.
+_MOST_HOISTED_DESCRIPTORS = 12
+
+
+def _crowded_products(emit: Emitter) -> set[Op]:
+    """The products of each loop that has too many unchanging descriptors to keep.
+
+    They would overflow the uniform registers, and ptxas would then use none for the whole loop.
+    """
+    crowded = set[Op]()
+    for loop in emit.kernel.body.find(For):
+        products = [op for op in loop.body.ops if isinstance(op, Product) and op.is_asynchronous]
+        local = loop.body.local_values() if products else set()
+        depths = (
+            op.extents[2] * op.a_type.dtype.itemsize
+            for op in products
+            for x in op.buffers
+            if x not in local
+        )
+        if sum(depths) > _MOST_HOISTED_DESCRIPTORS * STEP_BYTES:
+            crowded.update(products)
+    return crowded
 
 
 class _Descriptors:
@@ -74,6 +98,9 @@ def _start(op: Product, wanted: Sequence[int], fixed: Sequence[int], emit: Emitt
     instructions = _instructions(op, wanted, fixed, emit)
     right = _Descriptors(b, op.b_in_shared, emit)
     left = _Descriptors(a, op.a_in_shared, emit) if op.a_in_shared else None
+    if op in emit.once(_crowded_products):
+        for descriptors in filter(None, (left, right)):
+            (descriptors.low,) = cores.pin([descriptors.low])
 
     real = sorted(key for keys in instructions for key in keys)
     sums = {key: emit.fragments[op.accumulator][key] for key in real} if op.accumulator else {}
