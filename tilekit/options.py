@@ -30,6 +30,8 @@ class Options:
     lineinfo: bool = False
     # Whoever launches the kernel passes its declared parameters alone, and the grid as it is.
     plain_launch: bool = False
+    # It prints even where no runtime watches the launch, as when a CUDA graph is replayed.
+    prints_unwatched: bool = False
     # Each array of a launch is a whole allocation, so no pointer may go from one into another.
     whole_allocations: bool = False
     # A 16-bit product fuses into a sum even if it has other uses, which saves the sum a rounding.

@@ -22,7 +22,7 @@ def compile_double(monkeypatch, tmp_path):
 
 def test_a_pass_cannot_run_too_early(monkeypatch, compile_double):
     monkeypatch.setattr(pipeline, "place_barriers", lambda kernel: None)
-    with pytest.raises(TileInternalError, match="fence_releases runs before the barriers"):
+    with pytest.raises(TileInternalError, match="read_early runs before the barriers"):
         compile_double()
 
 

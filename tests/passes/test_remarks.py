@@ -82,10 +82,12 @@ def test_a_spill_is_named():
 
 
 def test_a_call_beside_wgmma_and_too_high_an_occupancy_are_losses(losses):
+    free = tk.declare_device("free", None, [tk.uint64])
+
     @tk.kernel(occupancy=16)
     def checked(a, out):
         if a.shape[0] != 64:
-            print(a.shape[0])
+            free(tk.uint64(0))
         matmul(a, out, False)
 
     said = losses(checked, np.zeros((64, 256), np.float16), np.zeros((64, 64), np.float32))

@@ -47,9 +47,10 @@ from tilekit.passes.products.block_size import (
 from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units, stage_early
 from tilekit.passes.products.deep_steps import deepen_steps
 from tilekit.passes.products.large_tiles import halve_large_tiles
+from tilekit.passes.products.running_softmax import shorten_softmax_steps
 from tilekit.passes.products.transposing import better_transposed, transpose_products
 from tilekit.passes.streaming import schedule_streaming
-from tilekit.passes.warps.handshakes import fence_releases, peek_at_slots
+from tilekit.passes.warps.handshakes import fence_releases, peek_at_slots, read_early
 from tilekit.passes.warps.late_adds import add_late
 from tilekit.passes.warps.late_stores import store_late
 from tilekit.passes.warps.multicast import pair_blocks
@@ -76,6 +77,7 @@ def prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
     _schedule(kernel, arch)
     _check_shared_memory(kernel, arch)
     place_barriers(kernel)
+    read_early(kernel)
     fence_releases(kernel)
     peek_at_slots(kernel)
     promote_in_parts(kernel)
@@ -126,6 +128,7 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
     transpose_products(kernel)
     consumers = consumer_threads(kernel)
     choose_units(kernel, arch, consumers, (WGMMA, *PORTABLE_UNITS))
+    shorten_softmax_steps(kernel, consumers)
     stage_early(kernel)  # Not after the next pass, or operands would stay staged between tiles.
     schedule_blocks(kernel)
     hoist_invariants(kernel)

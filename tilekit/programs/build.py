@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import threading
 import time
@@ -14,8 +15,9 @@ from tilekit.ir.core import Kernel
 from tilekit.ir.printer import format_kernel
 from tilekit.libdevice_file import libdevice_digest
 from tilekit.programs import cache, container, dump
+from tilekit.programs.description import posts_prints
 from tilekit.programs.program import Program
-from tilekit.programs.target import CPU, Backend
+from tilekit.programs.target import CPU, CUDA, Backend
 from tilekit.programs.timeout import within_timeout
 from tilekit.usage_errors import LaunchError
 
@@ -44,6 +46,10 @@ class Code:
         """The kernel after the passes. The caller must not change it."""
         return self.traced()
 
+    def printing_unwatched(self) -> Code:
+        """The same kernel, in a form whose prints need no runtime."""
+        return self
+
     def _make(self, backend: Backend) -> Program:
         raise LaunchError(f"{self.name} was not serialized for the {backend} target")
 
@@ -71,6 +77,12 @@ class Build(Code):
 
     def lowered(self) -> Kernel:
         return self._lower().kernel
+
+    def printing_unwatched(self) -> Code:
+        if not posts_prints(self.program(CUDA).output):
+            return self
+        options = dataclasses.replace(self._kernel.options, prints_unwatched=True)
+        return Build(dataclasses.replace(self._kernel, options=options), self._arch)
 
     def _make(self, backend: Backend) -> Program:
         key = cache.make_key(*self.identity, backend, self._fingerprint(backend))

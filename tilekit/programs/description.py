@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tilekit.ir.core import Kernel
-from tilekit.ir.ops.output import Fail, Print, posts_failures, raises_failures
+from tilekit.ir.ops.output import Fail, Print, posts_reports, raises_failures
 from tilekit.programs.records import message_to_json
 
 Description = dict[str, Any]
@@ -19,7 +19,7 @@ def describe_output(kernel: Kernel) -> Description | None:
     return {
         "name": kernel.name,
         "raises": raises_failures(kernel),
-        "posts": posts_failures(kernel),
+        "posts": posts_reports(kernel),
         "has_state": not kernel.options.plain_launch,
         "first_print": list(prints[0].message.location[:3]) if prints else None,
         "prints": {str(op.message.key): message_to_json(op.message) for op in prints},
@@ -28,6 +28,11 @@ def describe_output(kernel: Kernel) -> Description | None:
             for op in failures
         },
     }
+
+
+def posts_prints(description: Description | None) -> bool:
+    """Whether, on a GPU, the kernel's prints appear only if the runtime watches its launch."""
+    return bool(description and description.get("posts") and description["first_print"])
 
 
 def portable_output(description: Description) -> Description:

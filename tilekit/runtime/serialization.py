@@ -66,7 +66,7 @@ def serialize(contents: Contents, with_values: bool = True) -> bytes:
     sections = [json.dumps(header).encode(), code.tile_ir.encode()]
     # PTX goes along with code for the CPU target, so that it can still be inspected.
     for backend in dict.fromkeys([target.backend, CUDA]):
-        program = code.program(backend)
+        program = (code.printing_unwatched() if backend == CUDA else code).program(backend)
         if program.output is not None:
             program = dataclasses.replace(program, output=portable_output(program.output))
         sections += program.to_sections()

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 
 from tilekit.codegen.elementwise import floats, integers
 from tilekit.codegen.elementwise.conversions import literal
-from tilekit.codegen.emitter import Emitter, Fragment, lowers, lowers_elementwise
+from tilekit.codegen.emitter import ALL_LANES, Emitter, Fragment, lowers, lowers_elementwise
 from tilekit.codegen.llvm import Reg
 from tilekit.ir.numerics import represent
 from tilekit.ir.ops.arithmetic import Binary, Compare, Fma, LibraryCall, Select, Unary, constant_of
+from tilekit.ir.ops.hardware import Rescale
 from tilekit.ir.types import DType, float32
 
 # What `fastmath` approximates in float32, with subnormals flushed.
@@ -62,6 +64,22 @@ def _has_exact_reciprocal(number: float, dtype: DType) -> bool:
     fraction, exponent = math.frexp(abs(number))
     # The bound keeps the number and its reciprocal normal, since `flush` zeroes subnormals.
     return fraction == 0.5 and abs(exponent) < 126 and represent(1 / number, dtype) == 1 / number
+
+
+@lowers(Rescale)
+def lower_rescale(op: Rescale, emit: Emitter) -> Fragment:
+    code, x, factors = emit.code, emit.fragments[op.x], emit.fragments[op.factor]
+    one = literal(1, op.x.dtype)
+    changes = (
+        emit.target.math.compare("une", each, one) for each in dict.fromkeys(factors.values())
+    )
+    lanes = emit.target.simt.ballot(ALL_LANES, reduce(partial(code.binary, "or"), changes))
+    result = {key: code.variable(element) for key, element in x.items()}
+    with code.when(code.icmp("ne", lanes, 0)):
+        emit.target.threads.warp_barrier(ALL_LANES)  # So that LLVM keeps the branch.
+        for key, product in _compute(emit, "mul", op.x.dtype, [x, factors], None, False).items():
+            result[key].set(product)
+    return {key: variable.get() for key, variable in result.items()}
 
 
 @lowers(Fma)

@@ -277,6 +277,17 @@ class AwaitProducts(Op):
         return [Access(buffer, reads=True) for buffer in self.buffers]
 
 
+@op("rescale", pure=True, elementwise=True)
+class Rescale(Op):
+    """`x * factor` on floats. A warp skips it if all of its factors are 1."""
+
+    x: Value
+    factor: Value
+
+    def result_types(self) -> list[TileType]:
+        return [self.x.type]
+
+
 @op("in_parts")
 class InParts(Op):
     """Run a wgmma, and the elementwise work on its result, for one part of the tile at a time.

@@ -25,7 +25,7 @@ STATE_BYTES, LOCKS_BYTES, MAILBOX_BYTES = 64, 4096, 4096
 # A record is a message's key, the block and the thread, and then the bytes of each value.
 RECORD_HEADER = "<Q3i3i"
 RECORD_BLOCK_OFFSET, RECORD_THREAD_OFFSET, RECORD_HEADER_BYTES = 8, 20, 32
-RECORD_ALIGNMENT = 8
+RECORD_KEY_BYTES = RECORD_ALIGNMENT = 8
 
 
 class State(NamedTuple):
@@ -172,13 +172,18 @@ def raises_failures(kernel: Kernel) -> bool:
     return kernel.options.debug or any(fail.kind == "view" for fail in kernel.body.find(Fail))
 
 
-def posts_failures(kernel: Kernel) -> bool:
-    """Whether a GPU leaves it to the runtime to print a failure, so that the kernel calls nothing.
+def posts_reports(kernel: Kernel) -> bool:
+    """Whether a GPU leaves all printing to the runtime, so that the kernel calls nothing.
 
     A call anywhere makes ptxas wait for each wgmma before it starts the next.
     """
+
+    def can_be_posted(op: Op) -> bool:
+        if isinstance(op, Fail):
+            return op.message.record_bytes <= MAILBOX_BYTES
+        return isinstance(op, Print) and not kernel.options.prints_unwatched
+
     calls = [op for op in kernel.body.walk() if op.foreign]
-    fits = [isinstance(op, Fail) and op.message.record_bytes <= MAILBOX_BYTES for op in calls]
-    if not fits or not all(fits) or kernel.options.plain_launch:
+    if not calls or not all(map(can_be_posted, calls)) or kernel.options.plain_launch:
         return False
     return any(op.is_asynchronous for op in kernel.body.find(Product))

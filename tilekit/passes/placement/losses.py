@@ -6,7 +6,7 @@ from tilekit.arch import Arch, blocks_that_fit
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.memory import Gather, Load, Scatter, Store
-from tilekit.ir.ops.output import Report, posts_failures
+from tilekit.ir.ops.output import Report, posts_reports
 from tilekit.layout.shared import VECTOR_BYTES
 from tilekit.passes.analysis.coalescing import moved_tile, unit_axis
 from tilekit.passes.contracts import Stage, kernel_pass
@@ -46,9 +46,9 @@ def _why_narrow(op: Load | Store | Gather | Scatter) -> str:
 
 def _remark_if_serialized(kernel: Kernel) -> None:
     """A call anywhere in the kernel makes ptxas wait for each wgmma before it starts the next."""
-    if posts_failures(kernel) or not any(op.is_asynchronous for op in kernel.body.find(Product)):
+    if posts_reports(kernel) or not any(op.is_asynchronous for op in kernel.body.find(Product)):
         return
-    is_inlined = all(source.kind == "ll" for source in kernel.sources.values())
+    is_inlined = {source.kind for source in kernel.sources.values()} == {"ll"}
     calls = (op for op in kernel.body.walk() if op.foreign)
     if call := next((op for op in calls if isinstance(op, Report) or not is_inlined), None):
         kernel.remark(call, "wgmma is serialized", because="this code calls a function")

@@ -12,12 +12,11 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.control import For, If, Yield
 from tilekit.ir.ops.hardware import AwaitProducts, Product, ReadShared, WriteShared
-from tilekit.ir.ops.rings import Acquire, Peek, Receive, Release, Ring, Send
+from tilekit.ir.ops.rings import Acquire, Peek, Pin, Receive, Release, Ring, Send
 from tilekit.ir.types import bool_
-from tilekit.passes.analysis.rewriting import carry_too, rewrite, yield_too
+from tilekit.passes.analysis.rewriting import carry_too, dependents, rewrite, yield_too
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_share_a_ring
-from tilekit.passes.pipelining.waits import asynchronous_products
 
 
 @kernel_pass(needs={Stage.BARRIERS})
@@ -36,16 +35,19 @@ def peek_at_slots(kernel: Kernel) -> None:
 
 def _worth_a_peek(loop: For) -> list[Acquire]:
     ops = loop.body.ops
-    # Where sums stay in flight, the wait for a slot is hidden already.
-    if not _shadow(loop) or any(op.chained for op in asynchronous_products(loop)):
+    # Where sums stay in flight, or a product runs an iteration late, the waits are hidden already.
+    if any(isinstance(op, Pin) or isinstance(op, Product) and op.chained for op in ops):
         return []
-    # No fill may depend on this iteration's progress, since all are awaited at its start.
+    taken = [op for op in ops if isinstance(op, Acquire) and op.queue.stages > 1]
+    return [op for op in taken if op.queue.mbarriers] if _can_take_early(loop) else []
+
+
+def _can_take_early(loop: For) -> bool:
+    """Whether all of an iteration's slots get filled, even if the consumers wait at its start."""
     for op in loop.body.walk():
-        if isinstance(op, Send | Receive) or isinstance(op, Acquire) and op not in ops:
-            return []
-    return [
-        op for op in ops if isinstance(op, Acquire) and op.queue.mbarriers and op.queue.stages > 1
-    ]
+        if isinstance(op, Send | Receive) or isinstance(op, Acquire) and op not in loop.body.ops:
+            return False
+    return bool(_shadow(loop))
 
 
 def _peek_ahead(loop: For, taken: list[Acquire], false: Value) -> None:
@@ -60,6 +62,30 @@ def _peek_ahead(loop: For, taken: list[Acquire], false: Value) -> None:
     ops.insert(0, If(were_full, Region(ops=[Yield()]), waits, ()))
     for op in taken:
         op.is_full = True
+
+
+@kernel_pass(needs={Stage.BARRIERS})
+def read_early(kernel: Kernel) -> None:
+    """Read slots into registers before a loop's first products, if it starts several together.
+
+    Those take all the bandwidth of shared memory, so a read that came after them would be late.
+    """
+    for loop in filter(_can_take_early, kernel.body.find(For)):
+        ops = loop.body.ops
+        wait = next(n for n, op in enumerate(ops) if isinstance(op, AwaitProducts))
+        starts = [n for n, op in enumerate(ops[:wait]) if isinstance(op, Product)]
+        if len(starts) < 2:
+            continue
+        after = ops[starts[-1] : wait + 1]
+        early, late = set[Op](), set[Op]()
+        for op in after:
+            if isinstance(op, ReadShared) and isinstance(taking := op.buffer.producer, Acquire):
+                users = dependents(after, op.result)
+                if taking in after and taking.queue.mbarriers and all(user.pure for user in users):
+                    early |= {taking, op}
+                    late.update(users)
+        span = slice(starts[0], wait + 1)
+        ops[span] = sorted(ops[span], key=lambda op: (op in late) - (op in early))
 
 
 @kernel_pass(needs={Stage.BARRIERS})

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tilekit.ir.types import TENSOR_MAP_BYTES, BoundMap
+from tilekit.programs.description import posts_prints
+from tilekit.programs.target import CUDA
 from tilekit.runtime.arguments.array_view import ArrayView, overlapping_runs
 from tilekit.runtime.gpu import streams, transfers
 from tilekit.runtime.gpu.driver import Device, bindings, call
@@ -56,6 +58,8 @@ class DeviceSite(Site):
     def open(loaded: Loaded, device: Device, stream: int, others: set[int]) -> Iterator[DeviceSite]:
         """Prepare a launch on `stream`, in order with the work on the streams in `others`."""
         with device.activated():
+            if posts_prints(loaded.code.program(CUDA).output) and streams.is_capturing(stream):
+                loaded = loaded.printing_unwatched
             if modules.has_dropped_modules(device) and not loaded.is_on(device):
                 if not streams.is_capturing(stream):
                     modules.unload_dropped_modules(device)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from tilekit.programs.build import Code
 from tilekit.programs.target import CPU, CUDA
 from tilekit.runtime.gpu.driver import Device
@@ -15,6 +17,10 @@ class Loaded:
     def __init__(self, code: Code):
         self.code = code
         self._executables: dict[Device | None, Executable] = {}
+
+    @functools.cached_property
+    def printing_unwatched(self) -> Loaded:
+        return Loaded(self.code.printing_unwatched())
 
     def is_on(self, device: Device | None) -> bool:
         return device in self._executables

@@ -41,7 +41,7 @@ class DeviceExecutable(Executable):
                 buffer.enlarge_driver_buffer()
             self.module = load_module(program)
             weakref.finalize(self, _dropped[device].append, self.module)
-            if program.output and program.output.get("posts"):
+            if program.output and program.output.get("posts") and program.output["failures"]:
                 mailbox.connect(self.module, program.output, device)
             self.function = call("cuModuleGetFunction", self.module, program.symbol.encode())
             # A thread kernel chooses its shared memory at each launch, so allow the most.

@@ -13,13 +13,11 @@ import functools
 import mmap
 from typing import Any
 
-from tilekit.ir.ops.output import MAILBOX_BYTES, MAILBOX_SYMBOL
+from tilekit.ir.ops.output import MAILBOX_BYTES, MAILBOX_SYMBOL, RECORD_KEY_BYTES
 from tilekit.programs.description import Description
 from tilekit.programs.records import message_from_json, read_records
 from tilekit.runtime.gpu import driver
 from tilekit.runtime.gpu.driver import Device, bindings, call
-
-_KEY_BYTES = 8
 
 _mailboxes: list[mmap.mmap] = []
 _messages: dict[int, Any] = {}  # As JSON, by the key with which a record starts.
@@ -35,21 +33,28 @@ def connect(module: Any, description: Description, device: Device) -> None:
 
 @functools.cache
 def _address(device: Device) -> int:
-    memory = mmap.mmap(-1, MAILBOX_BYTES)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    call("cuMemHostRegister", address, MAILBOX_BYTES, bindings().CU_MEMHOSTREGISTER_DEVICEMAP)
+    memory, address = mapped_memory(device, MAILBOX_BYTES)
     if not _mailboxes:
         atexit.register(deliver)
         driver.failure_observers.append(deliver)
     _mailboxes.append(memory)
-    return int(call("cuMemHostGetDevicePointer", address, 0))
+    return address
+
+
+def mapped_memory(device: Device, size: int) -> tuple[mmap.mmap, int]:
+    """Zeroed host memory that outlives a broken context, and its address on the device."""
+    memory = mmap.mmap(-1, size)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    with device.activated():
+        call("cuMemHostRegister", address, size, bindings().CU_MEMHOSTREGISTER_DEVICEMAP)
+        return memory, int(call("cuMemHostGetDevicePointer", address, 0))
 
 
 def deliver() -> None:
     """Print the line of each failure that has been posted since the last call."""
     for memory in _mailboxes:
-        if (key := int.from_bytes(memory[:_KEY_BYTES], "little")) in _messages:
+        if (key := int.from_bytes(memory[:RECORD_KEY_BYTES], "little")) in _messages:
             message = message_from_json(_messages[key])
             (record,) = read_records(memory[: message.record_bytes], {key: message})
-            memory[:_KEY_BYTES] = bytes(_KEY_BYTES)
+            memory[:RECORD_KEY_BYTES] = bytes(RECORD_KEY_BYTES)
             print(record.text, end="", flush=True)

@@ -19,11 +19,12 @@ from tilekit.errors import (
 )
 from tilekit.frontend.raised import raised_error
 from tilekit.ir.ops.output import FAILURE_SYMBOL, LOCKS_BYTES, STATE_BYTES, STATE_SYMBOL, State
-from tilekit.programs.description import Description
+from tilekit.programs.description import Description, posts_prints
 from tilekit.programs.records import message_from_json, read_records
 from tilekit.runtime.gpu.driver import DriverError
 from tilekit.runtime.output import buffer, mailbox
 from tilekit.runtime.output.capture import PrintLog, active_log
+from tilekit.runtime.output.posted_prints import COMPACTNESS, PostedPrints
 from tilekit.runtime.output.stream import in_step_with_python, is_notebook
 from tilekit.usage_errors import OutOfMemoryError
 
@@ -83,6 +84,8 @@ def _check_capturable(description: Description, site: Site) -> None:
 
 
 def _finish(description: Description, site: Site, watch: _Watch | None) -> TileError | None:
+    if watch and watch.posted:
+        watch.posted.deliver(site.stream)
     try:
         site.synchronize()
     except DriverError as error:
@@ -100,8 +103,12 @@ class _Watch:
         self.description, self.site, self.log = description, site, log
         self.address = site.symbol_address(STATE_SYMBOL)
         self.requested = buffer.requested_bytes()
+        self.posted: PostedPrints | None = None
         if log is not None:
             self.state = self._with_record_buffer(self.requested)
+        elif site.device and posts_prints(description):
+            self.posted = PostedPrints(description, site.device, self.requested)
+            self.state = State(limit=self.posted.size, records=self.posted.address)
         elif site.on_gpu:
             self.state = State(limit=min(self.requested, buffer.usable_driver_bytes()))
         else:
@@ -144,13 +151,15 @@ class _Watch:
         if not state.dropped_bytes:
             return
         count = max(state.dropped_lines, 1)  # Text that never ends is a line too.
+        if self.posted:
+            state = state._replace(limit=self.requested, spent=state.spent * COMPACTNESS)
         advice = f"set {buffer.VARIABLE}={state.spent} to see everything"
         if state.limit < self.requested:
             advice = (
                 "the driver allows no larger buffer, because memory is short or because a kernel "
                 "printed before tilekit could size it"
             )
-        elif self.site.on_gpu and self.log is None:
+        elif self.site.on_gpu and self.log is None and not self.posted:
             advice += ", before the process first prints from a kernel"
         text = (
             f"dropped {count} {'line' if count == 1 else 'lines'} that {self.description['name']} "

@@ -28,10 +28,12 @@ def lower_print(op: Print, emit: Emitter) -> None:
 
 def _print_within_limit(op: Print, emit: Emitter, values: Values) -> None:
     """Reserve room for the whole message first, so that it is written or dropped in one piece."""
-    code, printer = emit.code, emit.once(Printer)
+    code, posts = emit.code, emit.once(Survey).posts_reports
     limit, records = state_word(emit, "limit").get(), state_word(emit, "records").get()
     captures = code.icmp("ne", records, 0)
-    cost = code.select(captures, i64(op.message.record_bytes), i64(printer.cost(op.message)))
+    cost = i64(op.message.record_bytes)
+    if not posts:
+        cost = code.select(captures, cost, i64(emit.once(Printer).cost(op.message)))
     offset = state_word(emit, "spent").add(cost)
     is_over = code.and_(code.icmp("ne", limit, 0), code.icmp("ugt", code.add(offset, cost), limit))
     with code.when(is_over):
@@ -40,21 +42,22 @@ def _print_within_limit(op: Print, emit: Emitter, values: Values) -> None:
     with code.when(code.not_(is_over)):
         with code.when(captures):
             values.write_record(code.bitcast(code.add(records, offset), GLOBAL_POINTER))
-        with code.when(code.not_(captures)):
-            printer.write(op.message, values)
+        if not posts:
+            with code.when(code.not_(captures)):
+                emit.once(Printer).write(op.message, values)
 
 
 @lowers(Fail)
 def lower_fail(op: Fail, emit: Emitter) -> None:
     """Report the launch's first failure. Nothing traps until its line is written."""
     code, survey = emit.code, emit.once(Survey)
-    if survey.posts_failures:  # Or else ptxas serializes them, lest one be in flight at the trap.
+    if survey.posts_reports:  # Or else ptxas serializes them, lest one be in flight at the trap.
         emit.target.tensor_cores.wgmma_wait(0, [])
     with in_writing_thread(op, emit) as values:
         reported = state_word(emit, "failure_reported")
         with code.when(code.icmp("eq", state_word(emit, "failures").add(i64(1)), 0)):
             values.write_record(zeroed_global(emit, FAILURE_SYMBOL, survey.largest_failure))
-            if survey.posts_failures:
+            if survey.posts_reports:
                 _post(values, emit)
             else:
                 emit.once(Printer).write(op.message, values)

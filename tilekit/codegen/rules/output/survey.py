@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilekit.codegen.emitter import Emitter
-from tilekit.ir.ops.output import Fail, Report, posts_failures, raises_failures
+from tilekit.ir.ops.output import Fail, Report, posts_reports, raises_failures
 
 
 class Survey:
@@ -16,4 +16,4 @@ class Survey:
         self.largest_record = max(message.record_bytes for message in self.messages)
         self.largest_failure = max((message.record_bytes for message in failures), default=0)
         self.raises_failures = raises_failures(emit.kernel)
-        self.posts_failures = emit.target.output.calls_slow_wgmma and posts_failures(emit.kernel)
+        self.posts_reports = emit.target.output.calls_slow_wgmma and posts_reports(emit.kernel)

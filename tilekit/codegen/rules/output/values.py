@@ -74,7 +74,6 @@ class Values:
 
     def write_record(self, record: Reg) -> None:
         emit, code, message = self.emit, self.emit.code, self.op.message
-        code.store(i64(message.key), record)
         for axis, block in enumerate(self.op.block):
             code.store(emit.scalar(block), code.advance(record, RECORD_BLOCK_OFFSET + 4 * axis))
             thread = code.advance(record, RECORD_THREAD_OFFSET + 4 * axis)
@@ -87,6 +86,9 @@ class Values:
             with code.count(i64(start), stop, RECORD_ALIGNMENT) as offset:
                 word = code.load("i64", code.advance(self.buffer, offset), RECORD_ALIGNMENT)
                 code.store(word, code.advance(record, offset), RECORD_ALIGNMENT)
+        if emit.once(Survey).posts_reports:  # The host reads these even after a crash.
+            emit.target.memory.fence("system")
+        code.store(i64(message.key), record)
 
 
 @contextmanager
