@@ -14,7 +14,7 @@ from tilekit.ir.ops.control import For, If, Yield
 from tilekit.ir.ops.hardware import AwaitProducts, Product, ReadShared, WriteShared
 from tilekit.ir.ops.rings import Acquire, Peek, Pin, Receive, Release, Ring, Send
 from tilekit.ir.types import bool_
-from tilekit.passes.analysis.rewriting import carry_too, dependents, rewrite, yield_too
+from tilekit.passes.analysis.rewriting import carry_too, rewrite, yield_too
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_share_a_ring
 
@@ -76,16 +76,11 @@ def read_early(kernel: Kernel) -> None:
         starts = [n for n, op in enumerate(ops[:wait]) if isinstance(op, Product)]
         if len(starts) < 2:
             continue
-        after = ops[starts[-1] : wait + 1]
-        early, late = set[Op](), set[Op]()
+        after, early = ops[starts[-1] : wait], set[Op]()
         for op in after:
             if isinstance(op, ReadShared) and isinstance(taking := op.buffer.producer, Acquire):
-                users = dependents(after, op.result)
-                if taking in after and taking.queue.mbarriers and all(user.pure for user in users):
-                    early |= {taking, op}
-                    late.update(users)
-        span = slice(starts[0], wait + 1)
-        ops[span] = sorted(ops[span], key=lambda op: (op in late) - (op in early))
+                early |= {taking, op} if taking in after and taking.queue.mbarriers else set()
+        ops[starts[0] : wait] = sorted(ops[starts[0] : wait], key=lambda op: op not in early)
 
 
 @kernel_pass(needs={Stage.BARRIERS})
