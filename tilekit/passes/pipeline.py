@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from tilekit.arch import WARPGROUP, Arch
 from tilekit.errors import TileSharedMemoryError
 from tilekit.ir.core import Kernel
@@ -56,6 +59,11 @@ from tilekit.passes.warps.late_stores import store_late
 from tilekit.passes.warps.multicast import pair_blocks
 from tilekit.passes.warps.promotion import promote_in_parts
 from tilekit.passes.warps.roles import deepen_rings, limit_residency, split_roles
+from tilekit.passes.warps.three_groups import (
+    LAID_OUT_THREADS,
+    check_absent_group,
+    suits_three_groups,
+)
 from tilekit.passes.warps.turns import alternate_warpgroups
 from tilekit.units import WGMMA
 
@@ -93,7 +101,10 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
         schedule_streaming(kernel, arch)
         return
     suits_wgmma = any(map(WGMMA.fits, products)) or better_transposed(kernel)
-    schedules = {"wgmma": _with_wgmma} if arch.has_wgmma and suits_wgmma else {}
+    schedules: dict[str, Callable[[Kernel, Arch], None]] = {}
+    if arch.has_wgmma and suits_three_groups(kernel):
+        schedules["a third warpgroup"] = partial(_with_wgmma, has_three_groups=True)
+    schedules |= {"wgmma": _with_wgmma} if arch.has_wgmma and suits_wgmma else {}
     schedules |= {"pipelining": _with_prefetch}
     if has_brief_products(kernel):
         schedules = {}
@@ -116,8 +127,8 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
     _distribute(kernel)
 
 
-def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
-    """One or two consumer warpgroups run wgmma, and a producer warp loads their tiles by TMA.
+def _with_wgmma(kernel: Kernel, arch: Arch, has_three_groups: bool = False) -> None:
+    """Up to three consumer warpgroups run wgmma, and a producer warp loads their tiles by TMA.
 
     The consumers themselves load the tiles that TMA cannot.
     """
@@ -125,8 +136,9 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
         raise Refusal("it links a cubin, which may want more registers than its threads would have")
     deepen_steps(kernel)
     vectorize(kernel, arch)
-    transpose_products(kernel)
-    consumers = consumer_threads(kernel)
+    if not has_three_groups:
+        transpose_products(kernel)
+    consumers = LAID_OUT_THREADS if has_three_groups else consumer_threads(kernel)
     choose_units(kernel, arch, consumers, (WGMMA, *PORTABLE_UNITS))
     shorten_softmax_steps(kernel, consumers)
     stage_early(kernel)  # Not after the next pass, or operands would stay staged between tiles.
@@ -150,6 +162,8 @@ def _with_wgmma(kernel: Kernel, arch: Arch) -> None:
     store_by_tma(kernel, consumers)
     split_roles(kernel, consumers)
     expand_exchanges(kernel, _EXCHANGE_BYTES_WITH_WGMMA)
+    if has_three_groups:
+        check_absent_group(kernel)
     deepen_rings(kernel, consumers, arch.shared_limit)
     pair_blocks(kernel)
     allocate_shared(kernel)

@@ -22,9 +22,13 @@ from tilekit.layout.linear import log2
 _FIRST_TURN_BARRIER = 2  # Named barrier 0 is for the whole block, and 1 for all consumers.
 # The `setmaxnreg` limits of a thread in the producer, and in a consumer. A single consumer
 # warpgroup has half of a multiprocessor.
-_REGISTERS = {WARPGROUP: (40, 216), 2 * WARPGROUP: (40, 232)}
+_REGISTERS = {WARPGROUP: (40, 216), 2 * WARPGROUP: (40, 232), 3 * WARPGROUP: (32, 160)}
 _REGISTERS_IF_HUNGRY = (24, 240)
-_REGISTERS_WITH_OWN_MAPS = {WARPGROUP: (56, 200), 2 * WARPGROUP: (72, 216)}
+_REGISTERS_WITH_OWN_MAPS = {
+    WARPGROUP: (56, 200),
+    2 * WARPGROUP: (72, 216),
+    3 * WARPGROUP: (56, 152),
+}
 
 
 @lowers(Roles)
@@ -68,7 +72,7 @@ def lower_roles(op: Roles, emit: Emitter) -> None:
             threads.set_register_limit(many, increase=True)
         emit.thread, emit.role_threads = thread, op.consumers
         if op.consumer.find(TakeTurn):
-            with code.when(code.icmp("ne", _warpgroup(emit), 0)):
+            with code.when(code.icmp("eq", _warpgroup(emit), op.consumers // WARPGROUP - 1)):
                 lower_pass_turn(PassTurn(), emit)
         emit.inline(op.consumer)
         if op.consumer.find(StoreBoxes):
@@ -120,8 +124,10 @@ def lower_take_turn(op: TakeTurn, emit: Emitter) -> None:
 
 @lowers(PassTurn)
 def lower_pass_turn(op: PassTurn, emit: Emitter) -> None:
-    other = emit.code.binary("sub", i32(_FIRST_TURN_BARRIER + 1), _warpgroup(emit))
-    emit.target.threads.barrier_arrive(other, 2 * WARPGROUP)
+    assert emit.role_threads
+    code, count = emit.code, emit.role_threads // WARPGROUP
+    following = code.binary("urem", code.add(_warpgroup(emit), 1), count)
+    emit.target.threads.barrier_arrive(code.add(following, _FIRST_TURN_BARRIER), 2 * WARPGROUP)
 
 
 @lowers(UserGrid)

@@ -34,6 +34,7 @@ from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.rewriting import Structure, dependents, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_share_a_ring, reads_slots_only
+from tilekit.passes.products.block_size import fewer_registers
 
 # A consumer thread's registers for both accumulators and the second product's operand.
 _MOST_REGISTERS = 176
@@ -79,7 +80,10 @@ def _can_rotate(loop: For, structure: Structure, consumers: int) -> bool:
     registers = (first.type.nbytes + second.a_type.nbytes + second.type.nbytes) // 4 // consumers
     # Long vector work, such as drawing a dropout mask, needs more registers of its own.
     is_long = vector_cycles(loop.body) > _LONG_VECTOR_WORK * tensor_cycles(loop.body)
-    if registers > _MOST_REGISTERS - _REGISTERS_FOR_LONG_WORK * is_long:
+    if (
+        registers + fewer_registers(consumers)
+        > _MOST_REGISTERS - _REGISTERS_FOR_LONG_WORK * is_long
+    ):
         return False
     return _operands_can_wait(second, loop, structure) and _sum_can_wait(second, loop, structure)
 
@@ -118,6 +122,7 @@ def _tail_to_delay(loop: For, structure: Structure, consumers: int) -> _Tail:
     """The work from the last special function onwards, if one large tile is all that it needs."""
     first, second = loop.body.find(Product)
     registers = (2 * _sum_bytes(first) + _sum_bytes(second)) // 4 // consumers
+    registers += fewer_registers(consumers)
     has_work_to_hide = 3 * vector_cycles(loop.body) > 2 * tensor_cycles(loop.body)
     is_worthwhile = consumers > WARPGROUP and has_work_to_hide
     slow = [op for op in dependents(loop.body.ops, first.result) if is_special(op)]

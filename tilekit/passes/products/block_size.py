@@ -20,6 +20,7 @@ from tilekit.passes.products.choose import PORTABLE_UNITS, first_that_fits
 from tilekit.units import WGMMA
 
 CONSUMER_REGISTERS = 232  # Of a thread, in a block with two warpgroups that multiply.
+_REGISTERS_WITH_THREE_GROUPS = 160
 _MOST_MMA_THREADS = 256  # With more, each thread gets too few registers for an accumulator.
 _ELEMENTS_PER_THREAD = 16
 _LEAST_ELEMENTS_PER_THREAD = 4
@@ -155,13 +156,23 @@ def _live_sums(kernel: Kernel, sizes: Mapping[Mma, int]) -> int:
     return max((sum(sorted(each)[-2:]) for each in loops.values()), default=0)
 
 
-def sums_fit_registers(kernel: Kernel) -> bool:
-    """Whether the sums fit in the registers of two warpgroups."""
+def live_sum_bytes(kernel: Kernel) -> int:
+    """The size of the sums that are likely live together, without their padding."""
     sizes = {}
     for op in kernel.body.find(Mma):
         elements = math.prod(op.unpadded[:2]) if op.unpadded else op.result.type.size
-        sizes[op] = elements * max(1, op.result.dtype.itemsize // 4)
-    return _live_sums(kernel, sizes) <= _MOST_MMA_THREADS * _MOST_SUMS_PER_THREAD
+        sizes[op] = elements * max(4, op.result.dtype.itemsize)
+    return _live_sums(kernel, sizes)
+
+
+def sums_fit_registers(kernel: Kernel) -> bool:
+    """Whether the sums fit in the registers of two warpgroups."""
+    return live_sum_bytes(kernel) <= 4 * _MOST_MMA_THREADS * _MOST_SUMS_PER_THREAD
+
+
+def fewer_registers(consumers: int) -> int:
+    """How many of `CONSUMER_REGISTERS` a thread lacks, if more than two warpgroups multiply."""
+    return CONSUMER_REGISTERS - _REGISTERS_WITH_THREE_GROUPS if consumers > 2 * WARPGROUP else 0
 
 
 def consumer_registers(kernel: Kernel, consumers: int) -> int:

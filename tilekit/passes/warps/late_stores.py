@@ -40,7 +40,7 @@ def store_late(kernel: Kernel) -> None:
     for roles in kernel.body.find(Roles):
         flow, stores = Flow(roles.consumer), roles.consumer.find(StoreBoxes)
         # A block of one warpgroup has other blocks to keep the tensor cores busy.
-        if len(stores) != 1 or stores[0].may_overlap or roles.consumers == WARPGROUP:
+        if len(stores) != 1 or stores[0].may_overlap or roles.consumers != 2 * WARPGROUP:
             continue
         (store,) = stores
         held = registers_per_thread(store.tile, roles.consumers)

@@ -22,8 +22,9 @@ from tilekit.passes.pipelining.rings import resize
 from tilekit.passes.placement.allocation import assign_offsets
 from tilekit.passes.products.block_size import CONSUMER_REGISTERS, consumer_registers, wanted_blocks
 from tilekit.passes.warps.relays import relay_scalars
+from tilekit.passes.warps.three_groups import LAID_OUT_THREADS, PRESENT_THREADS
 
-_MOST_STAGES = {WARPGROUP: 4, 2 * WARPGROUP: 6}
+_MOST_STAGES = {WARPGROUP: 4, 2 * WARPGROUP: 6, LAID_OUT_THREADS: 6}
 _MOST_STORE_SLOTS = 4
 _EVEN_SHARE_OF_REGISTERS = 168  # Of a thread, where two blocks of five warps are resident.
 _MOST_PRODUCERS = 4  # On one multiprocessor. With more, TMA loads take up to three times as long.
@@ -46,7 +47,8 @@ def split_roles(kernel: Kernel, consumers: int) -> None:
     Slice(Flow(producer), roots).prune(producer)
     rewrite(consumer, lambda op, _: () if isinstance(op, Fill) else None)
     keep_effects(consumer)
-    is_hungry = consumers > WARPGROUP and _is_short_of_registers(kernel, consumers)
+    consumers = min(consumers, PRESENT_THREADS)
+    is_hungry = consumers == 2 * WARPGROUP and _is_short_of_registers(kernel, consumers)
     roles = Roles(tuple(buffers), producer, consumer, consumers, is_hungry)
     kernel.body = Region(ops=[*setup, roles, Yield()])
 
