@@ -15,7 +15,7 @@ from tilekit.ops import matmul
 from tilekit.ops.flash_kernels import attend
 from tilekit.ops.norms import normalize
 
-_ATTENTION = table("BM BN", (128, 128), (128, 64), (256, 64), (128, 256), (64, 128))
+_ATTENTION = table("BM BN", (128, 128), (192, 128), (128, 64), (256, 64), (64, 128))
 _DROPOUT = table("BM BN", (128, 128), (64, 128), (128, 64))
 
 

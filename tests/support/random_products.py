@@ -15,7 +15,8 @@ SUM_BOUND = 2**23
 
 def generate(seed):
     generator = _Generator(random.Random(seed))
-    return generator.plain_program() if seed % 8 == 7 else generator.program()
+    special = {5: generator.attention_program, 7: generator.plain_program}
+    return special[seed % 8]() if seed % 8 in special else generator.program(seed % 16 == 3)
 
 
 def span(extent, start):
@@ -23,7 +24,7 @@ def span(extent, start):
 
 
 class _Generator(ProgramWriter):
-    def program(self):
+    def program(self, is_tall):
         self.tuned, self.dtype = self.chance(0.9), self.choice(DTYPES)
         # The most elaborate schedules need a kernel with no oddity, which chance seldom writes.
         self.is_textbook = self.chance(0.25)
@@ -51,6 +52,8 @@ class _Generator(ProgramWriter):
         if self.is_textbook:
             self.rows, self.indirect = 128, 0
             self.extents, self.widths = [64, 128], [64, 128, 256 if self.chance(0.5) else 64]
+        if is_tall:  # For three warpgroups, which must give way if the last would have had work.
+            self.rows, self.extents, self.widths = self.choice([136, 192]), [32, 64], [32, 64]
         with self.rounds() if self.chance(0.4) else nullcontext():
             for _ in range(self.choice([1] if self.is_textbook else [1, 1, 1, 2])):
                 self.loop()
@@ -76,6 +79,46 @@ class _Generator(ProgramWriter):
             self.write(total)
         trips = self.random.randrange(MOST_TRIPS + 1)
         return Program(self.lines, self.arrays, self.blocks, trips, self.choice(OPTIONS + HINTS))
+
+    def attention_program(self):
+        """A running softmax, or products that add to memory in each step, on tall or wide tiles."""
+        self.tuned, self.dtype, self.wide = True, self.choice(["float16", "bfloat16"]), "float32"
+        self.rows, self.is_textbook = self.choice([64, 128, 128, 144, 160, 192, 192]), True
+        self.extents, self.places, self.advancing = [32, 64], ["0", "block"], []
+        self.widths = [64, 96, 128] if self.rows > 128 else [64, 128, 256]
+        self.indirect, self.unusual = self.choice([0, 0, 0, 0.1]), self.choice([0, 0, 0.03])
+        with self.rounds() if self.chance(0.3) else nullcontext():
+            self.sums = [total := self.start_sum()]
+            self.fetch(self.dtype, (self.rows, self.choice(self.extents)))
+            peak, row_sum = (
+                Variable(self.fresh("v"), "float32", (self.rows, 1), 2**20) for _ in "ab"
+            )
+            self.line(f"{peak} = {row_sum} = {self.zeros(peak.shape)}")
+            with self.repeated():
+                if self.chance(0.6):
+                    self.softmax_step(peak, row_sum, total)
+                else:
+                    self.add_product(total)
+                    share = self.narrowed(self.fresh_product((self.rows, 64)), "float32")
+                    self.line("add_tile({}, {}, {})".format(*self.own_tile(share), share))
+            for x in (total, row_sum):
+                self.write(x)
+        trips = self.random.randrange(MOST_TRIPS + 1)
+        return Program(self.lines, self.arrays, self.blocks, trips, self.choice(OPTIONS + HINTS))
+
+    def softmax_step(self, peak, row_sum, total):
+        """The exponents are 0, 1 or 2, so that everything is exact."""
+        shape = self.rows, self.choice(self.extents)
+        scores = f"tk.astype(tk.astype({self.fresh_product(shape)}, tk.int32) // 24, tk.float32)"
+        x = self.define(f"tk.minimum(tk.maximum({scores}, 0), 2)", "float32", shape, 2)
+        new_peak, weights, decay, a = (self.fresh("v") for _ in range(4))
+        self.line(f"{new_peak} = tk.maximum({peak}, tk.max({x}, 1, keepdims=True))")
+        self.line(f"{weights} = tk.exp2({x} - {new_peak}, flush_to_zero=True)")
+        self.line(f"{decay} = tk.exp2({peak} - {new_peak}, flush_to_zero=True)")
+        self.line(f"{row_sum} = {row_sum} * {decay} + tk.sum({weights}, 1, keepdims=True)")
+        self.line(f"{peak}, {a} = {new_peak}, tk.astype({weights}, tk.{self.dtype})")
+        b = self.operand((shape[1], total.shape[1]))
+        self.line(f"{total} = tk.mma({a}, {b}, {total} * {decay})")
 
     # Control flow
 

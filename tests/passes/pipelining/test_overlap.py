@@ -80,7 +80,9 @@ def test_padded_columns_leave_registers_for_the_tail(padding, is_crowded):
     text = ATTENTION.replace("%weights = unary %scores", shifted)
     text = text.replace(WGMMA_FROM_REGISTERS, WGMMA_FROM_REGISTERS + padding)
     text = text.replace("[64,64]", "[128,128]")
-    overlap_products(kernel := parse(text), 256)
+    kernel = parse(text)
+    kernel.persistent = True
+    overlap_products(kernel, 256)
     (loop,) = kernel.body.find(For)
     order = [op.name for op in loop.body.ops]
     assert order.index("unary") < order.index("release")

@@ -80,6 +80,6 @@ def test_reads_go_before_the_first_products_and_sums_are_sent_under_them(length)
     assert_array_equal(d_k, exact(weights, q))
 
     order = consumer_steps(gradients, k, v, q, shifts, d_q, d_k)
-    assert "read_shared product product store_boxes:send await_products" in order
+    assert "read_shared product product await_products store_boxes:send await_products" in order
     assert "write_shared:fenced release product" in order  # One fence serves both.
     assert re.findall(r"store_boxes:(\w+)", order) == ["send", "stage", "send"]

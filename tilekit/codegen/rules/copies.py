@@ -26,6 +26,7 @@ from tilekit.ir.ops.rings import (
     Fill,
     StoreBoxes,
 )
+from tilekit.ir.shapes import padded_extent
 from tilekit.layout.linear import LinearMap
 
 _BOTH_BLOCKS = integer("i16", 0b11)
@@ -67,7 +68,7 @@ def _load_boxes(op: Fill, slot: Slot, emit: Emitter, multicast: Reg | None = Non
         tensor_map, is_empty = emit.state[MapPool].describe(op, scratch=slot.address)
     corner = map_coordinates(op, emit)
     for number, index in _real_boxes(op).items():
-        address = code.add(slot.address, number * boxes.nbytes)
+        address = code.add(slot.address, number * padded_extent(boxes.nbytes))
         first, *others = _box_coordinates(op, corner, index, emit)
         # For an empty array, aim the box out of bounds, where TMA reads zeros.
         first = code.select(is_empty, i32(boxes.format.box[0]), first)

@@ -24,6 +24,7 @@ from tilekit.passes.analysis.refusal import Refusal
 _MOST_BOX_BITS = 8  # A box spans at most 256 elements along an axis.
 _MOST_BOXES = 64
 _NARROWEST_SWIZZLE = 32
+_ROWS_IN_SWIZZLE = 8
 _STRIDE_LIMIT = 1 << 40  # In bytes.
 
 
@@ -66,7 +67,11 @@ class TensorMaps:
             raise Refusal("the tile is rearranged too finely")
 
         axes = (*taken, *(axis for axis in reversed(range(len(shape))) if axis not in taken))
-        format = BoxFormat(dtype, tuple(1 << taken.get(axis, 0) for axis in axes), width)
+        box = [1 << taken.get(axis, 0) for axis in axes]
+        if isinstance(op, Load) and (last := len(taken) - 1):  # Its rows of padding stay unread.
+            rows = op.true_shape[axes[last]]
+            box[last] = min(box[last], rows + -rows % _ROWS_IN_SWIZZLE)
+        format = BoxFormat(dtype, tuple(box), width)
         unlisted = [bit for bit in powers(1, op.tile_type.size) if bit not in order]
         boxes = Boxes(None, format, axes, (*order[count:], *unlisted))
         try:

@@ -61,7 +61,8 @@ def overlap_products(kernel: Kernel, consumers: int) -> None:
         if not isinstance(op, For) or not _can_rotate(op, structure, consumers):
             return None
         tail = _tail_to_delay(op, structure, consumers)
-        rotation = _Rotation(op, structure, builder, tail, _takes_turns(op, tail, consumers))
+        take_turns = _takes_turns(op, tail, consumers, kernel.persistent)
+        rotation = _Rotation(op, structure, builder, tail, take_turns)
         kernel.remark(rotation.second, "this mma runs under the next iteration's vector work")
         return rotation.run()
 
@@ -88,10 +89,10 @@ def _can_rotate(loop: For, structure: Structure, consumers: int) -> bool:
     return _operands_can_wait(second, loop, structure) and _sum_can_wait(second, loop, structure)
 
 
-def _takes_turns(loop: For, tail: _Tail, consumers: int) -> bool:
+def _takes_turns(loop: For, tail: _Tail, consumers: int, is_persistent: bool) -> bool:
     """Whether the two warpgroups should start their products in turn, and so stay out of step."""
-    if tail.ops:
-        return not tail.is_crowded
+    if tail.ops:  # Measured: a crowded loop loses by turns only in a persistent block.
+        return not (tail.is_crowded and is_persistent)
     # A turn then holds both products, which pays only if they take longer than the vector work.
     return consumers > WARPGROUP and tensor_cycles(loop.body) >= vector_cycles(loop.body)
 
@@ -242,8 +243,12 @@ class _Rotation:
         for op in self.undelayed:
             if op is self.first:
                 # No turn holds the tail, which is long and must overlap the other warpgroup's work.
-                rest = [*give, *delayed] if self.tail.ops else [*delayed, *give]
-                body.ops += [*take, op.clone(copies), *rest]
+                turn, rest = [op.clone(copies), *give], delayed
+                if take and not self.tail.ops:  # It holds both products, but no wait for a slot.
+                    count = next(n for n, each in enumerate(delayed) if isinstance(each, Product))
+                    body.ops += delayed[:count]
+                    turn[1:1], rest = delayed[count:], []
+                body.ops += [*take, *turn, *rest]
             elif op not in self.late:
                 body.ops.append(op.clone(copies))
         computed = copies.get(self.computed, self.computed)

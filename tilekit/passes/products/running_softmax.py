@@ -1,18 +1,18 @@
-"""Shortens the steps of a running softmax whose weighted sum is very wide.
+"""Shortens the steps of a running softmax, where its work cannot hide under the products.
 
     decay = exp(old_max - max(old_max, ...))
     row_sum = row_sum * decay + sum(weights, axis=1)
     total = mma(weights, values, total * decay)
 
-A narrower `total` leaves registers with which to hide this work under the products. Here it has to
-be saved instead. Once the maxima have settled, `decay` is mostly 1, and `total` can stay as it is.
-And the four lanes that share a row can each keep a sum of their own, until the loop ends.
+The four lanes that share a row can each keep a sum of their own, until the loop ends. And once the
+maxima have settled, `decay` is mostly 1, so a very wide `total` is worth a test that skips it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tilekit.arch import WARPGROUP
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.arithmetic import Binary, Fma, Unary, constant_of
@@ -25,7 +25,8 @@ from tilekit.passes.analysis.operands import follows_product
 from tilekit.passes.analysis.rewriting import Structure, carry_too, replace_uses, rewrite, yield_too
 from tilekit.passes.contracts import Stage, kernel_pass
 
-_LEAST_REGISTERS = 128  # Of a thread's part of `total`.
+_LEAST_REGISTERS = 128  # Of a thread's part of a wide `total`.
+_MOST_COLUMNS = 224  # Of the scores and `total` together.
 _LANES, _NEIGHBOURS = 4, 2  # In a product's result, the lanes of a row take turns of two columns.
 
 
@@ -34,16 +35,26 @@ def shorten_softmax_steps(kernel: Kernel, consumers: int) -> None:
     """`consumers` is the number of threads that run the products."""
 
     def shorten(loop: Op, builder: Builder) -> Sequence[Value] | None:
-        if not isinstance(loop, For) or not (decays := _wide_decays(loop, consumers)):
+        if not isinstance(loop, For) or not (decays := _decays(loop)):
             return None
-        for old, new in decays.items():
-            new.location, loop.body.ops[loop.body.ops.index(old)] = old.location, new
-            replace_uses(loop.body, {old.result: new.result})
+        widest = max(op.x.type.size for op in decays.values())
+        if widest >= _LEAST_REGISTERS * consumers:
+            for old, new in decays.items():
+                new.location, loop.body.ops[loop.body.ops.index(old)] = old.location, new
+                replace_uses(loop.body, {old.result: new.result})
+        elif not _gains_by_lane(loop, consumers):
+            return None
         return _with_sums_by_lane(loop, builder)
 
-    if any(_wide_decays(loop, consumers) for loop in kernel.body.find(For)):
+    if any(map(_decays, kernel.body.find(For))):
         rewrite(kernel.body, shorten)
         remove_dead_code(kernel)
+
+
+def _gains_by_lane(loop: For, consumers: int) -> bool:
+    """Only three warpgroups do, if they have the registers. Fewer hide the sum in a rotated loop."""
+    columns = sum(op.extents[1] for op in loop.body.find(Product))
+    return consumers > 2 * WARPGROUP and columns <= _MOST_COLUMNS
 
 
 def _source(x: Value) -> Value:
@@ -64,7 +75,7 @@ def _is_plain(op: Binary | Fma) -> bool:
     return op.result.dtype is float32 and not op.flush and op.rounding is None
 
 
-def _wide_decays(loop: For, consumers: int) -> dict[Op, Rescale]:
+def _decays(loop: For) -> dict[Op, Rescale]:
     """Each `total * decay` that a wgmma of the loop adds to, and the op to take its place."""
     found: dict[Op, Rescale] = {}
     for product in loop.body.ops:
@@ -73,8 +84,7 @@ def _wide_decays(loop: For, consumers: int) -> dict[Op, Rescale]:
         match product.accumulator.producer:
             case Binary(function="mul") as op if _is_plain(op) and op in loop.body.ops:
                 total, decay = (op.y, op.x) if _is_decay(op.x) else (op.x, op.y)
-                is_wide = total.type.size >= _LEAST_REGISTERS * consumers
-                if is_wide and _is_decay(decay) and isinstance(decay.producer, Broadcast):
+                if _is_decay(decay) and isinstance(decay.producer, Broadcast):
                     found[op] = Rescale(total, decay)
     return found
 

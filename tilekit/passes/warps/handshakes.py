@@ -18,6 +18,8 @@ from tilekit.passes.analysis.rewriting import carry_too, rewrite, yield_too
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_share_a_ring
 
+_LEAST_STAGES_IF_ROTATED = 4
+
 
 @kernel_pass(needs={Stage.BARRIERS})
 def peek_at_slots(kernel: Kernel) -> None:
@@ -35,10 +37,11 @@ def peek_at_slots(kernel: Kernel) -> None:
 
 def _worth_a_peek(loop: For) -> list[Acquire]:
     ops = loop.body.ops
-    # Where sums stay in flight, or a product runs an iteration late, the waits are hidden already.
-    if any(isinstance(op, Pin) or isinstance(op, Product) and op.chained for op in ops):
-        return []
-    taken = [op for op in ops if isinstance(op, Acquire) and op.queue.stages > 1]
+    if any(isinstance(op, Product) and op.chained for op in ops):
+        return []  # Sums that stay in flight hide the waits already.
+    # A rotated loop frees its slots late, so in a shallow ring the next one is seldom full yet.
+    least = _LEAST_STAGES_IF_ROTATED if any(isinstance(op, Pin) for op in ops) else 2
+    taken = [op for op in ops if isinstance(op, Acquire) and op.queue.stages >= least]
     return [op for op in taken if op.queue.mbarriers] if _can_take_early(loop) else []
 
 

@@ -1,4 +1,4 @@
-"""Sends a tile that each step adds to memory while the next step's first products run.
+"""Sends a tile that each step adds to memory while the next step's products run.
 
 The fence before a TMA store, and its commit, hold up a warp for several hundred cycles. At the end
 of a step no product is left to hide that.
@@ -35,14 +35,16 @@ def add_late(kernel: Kernel) -> None:
 
 
 def _can_wait(store: StoreBoxes, loop: For) -> bool:
-    ops = loop.body.ops
-    if not store.adds or store not in ops or store.array in ops:
+    if not store.adds or store not in loop.body.ops or store.array in loop.body.ops:
         return False
-    follows_wait = any(
-        isinstance(op, AwaitProducts) and op.products for op in ops[: ops.index(store)]
-    )
     is_whole = store.number is None and store.slots >= store.boxes_per_warp
-    return follows_wait and is_whole and not any(op.jumps for op in loop.body.walk())
+    runs_straight = not any(op.jumps for op in loop.body.walk())
+    return is_whole and runs_straight and bool(_waits_before(store, loop))
+
+
+def _waits_before(store: StoreBoxes, loop: For) -> list[int]:
+    earlier = loop.body.ops[: loop.body.ops.index(store)]
+    return [n for n, op in enumerate(earlier) if isinstance(op, AwaitProducts)]
 
 
 def _delay(store: StoreBoxes, loop: For, builder: Builder) -> None:
@@ -58,9 +60,10 @@ def _delay(store: StoreBoxes, loop: For, builder: Builder) -> None:
         twin.tile, twin.origin, twin.part = blank, origin, "send"
         return If(is_staged, Region(ops=[twin, Yield()]), Region(ops=[Yield()]), ())
 
-    ops = loop.body.ops
-    first_wait = next(n for n, op in enumerate(ops) if isinstance(op, AwaitProducts))
-    ops.insert(first_wait, sending(*carried))
+    # The first products read both operands from shared memory, and would slow the fence. So it goes
+    # before the second wait, provided that a third gives TMA the time to read the tile.
+    waits = _waits_before(store, loop)
+    loop.body.ops.insert(waits[len(waits) > 2], sending(*carried))
     builder.add(loop)
     builder.add(sending(*results))
     store.part = "stage"

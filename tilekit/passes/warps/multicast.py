@@ -8,19 +8,21 @@ fills before it.
 
 from __future__ import annotations
 
+from itertools import filterfalse
 from typing import NamedTuple
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.arithmetic import Select
 from tilekit.ir.ops.control import For
-from tilekit.ir.ops.hardware import Product
+from tilekit.ir.ops.hardware import Product, ReadShared
 from tilekit.ir.ops.rings import Fill, Receive, Roles
 from tilekit.ir.types import FLOAT8_OPERANDS, int64
 from tilekit.passes.analysis.costs import tensor_cycles, vector_cycles
 from tilekit.passes.analysis.liveness import keep_effects
 from tilekit.passes.analysis.rewriting import Structure, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
+from tilekit.passes.warps.promotion import runs_in_parts
 
 # The two producers wait for each other at a multicast. A full ring must hold this many cycles of
 # tensor-core work to hide the wait.
@@ -64,9 +66,11 @@ def _adds_outside(body: Region) -> bool:
     """Whether the loop waits for each float8 product, to add it to a more precise sum.
 
     Those waits set its pace, and not the L2 cache, so waiting for a partner too only slows it.
+    A product that is large enough to run in parts waits less, unless it also reads scales.
     """
     products = [op for op in body.ops if isinstance(op, Product)]
-    return any(op.a_type.dtype in FLOAT8_OPERANDS and not op.accumulator for op in products)
+    slow = products if body.find(ReadShared) else filterfalse(runs_in_parts, products)
+    return any(op.a_type.dtype in FLOAT8_OPERANDS and not op.accumulator for op in slow)
 
 
 def _partner(builder: Builder, loop: For, number: Value, exists: Value) -> _Partner:

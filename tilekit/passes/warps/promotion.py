@@ -25,12 +25,12 @@ def promote_in_parts(kernel: Kernel) -> None:
     """Put the only product of a loop, with the ops on its result, in an `InParts`."""
     for loop in kernel.body.find(For):
         match loop.body.find(Product):
-            case [product] if _is_large(product) and product in loop.body.ops:
+            case [product] if runs_in_parts(product) and product in loop.body.ops:
                 if not loads_share_a_ring(loop):
                     _enclose(product, loop.body)
 
 
-def _is_large(product: Product) -> bool:
+def runs_in_parts(product: Product) -> bool:
     is_fresh = product.is_asynchronous and product.a_in_shared and not product.accumulator
     return bool(is_fresh) and 1 << len(product.layout.registers) > _PART_REGISTERS
 
