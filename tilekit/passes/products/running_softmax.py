@@ -52,7 +52,7 @@ def shorten_softmax_steps(kernel: Kernel, consumers: int) -> None:
 
 
 def _gains_by_lane(loop: For, consumers: int) -> bool:
-    """Only three warpgroups do, if they have the registers. Fewer hide the sum in a rotated loop."""
+    """Only three warpgroups do, given the registers. Fewer hide the sum in a rotated loop."""
     columns = sum(op.extents[1] for op in loop.body.find(Product))
     return consumers > 2 * WARPGROUP and columns <= _MOST_COLUMNS
 
