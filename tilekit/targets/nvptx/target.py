@@ -22,6 +22,7 @@ from tilekit.targets.nvptx.parameters import TENSOR_MAP_ALIGNMENT
 from tilekit.targets.nvptx.primitives import Copies, Memory, Threads, tensor_map_parameter
 from tilekit.targets.nvptx.tensor_cores import TensorCores
 from tilekit.targets.nvptx.threads import NvptxSimt
+from tilekit.targets.nvptx.workarounds.float64_mma import with_room_for_float64_mma
 
 INLINE_PTX_MARK = "// inline_ptx"
 _DATA_LAYOUT = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:64"
@@ -117,4 +118,4 @@ class NvptxTarget(Target):
         elif kernel.options.occupancy and kernel.threads and not kernel.body.find(Roles):
             most = _MOST_RESIDENT_THREADS // kernel.threads
             limits["minctasm"] = min(kernel.options.occupancy, most, _MOST_RESIDENT_BLOCKS)
-        return limits
+        return with_room_for_float64_mma(limits, kernel)
