@@ -11,7 +11,7 @@ NUMBA = "Numba"
 PEERS = (OURS, "torch", "Triton", "cuTile", CUDA, NUMBA)
 BEST_PEER = "best peer"
 COPY = "a copy"  # Of the first input to the output, which shows the speed of memory.
-PADDED = "padded"  # Our own kernel, with its tile rounded up to powers of two.
+PADDED = "padded"  # Our own kernel, with its head size or its row rounded up to a power of two.
 _RATES = ("GB/s", "TFLOP/s", "G numbers/s", "%")
 
 

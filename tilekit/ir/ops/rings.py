@@ -273,12 +273,12 @@ class Roles(Op):
 
 @op("take_turn")
 class TakeTurn(Op):
-    """Wait at a named barrier until the other consumer warpgroup has run a `PassTurn`."""
+    """Wait at a named barrier until the consumer warpgroup before has run a `PassTurn`."""
 
 
 @op("pass_turn")
 class PassTurn(Op):
-    """Let the other consumer warpgroup go past its `TakeTurn`, and so issue its wgmmas."""
+    """Let the next consumer warpgroup go past its `TakeTurn`, and so issue its wgmmas."""
 
 
 @op("pin", elementwise=True)

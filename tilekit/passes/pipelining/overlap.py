@@ -81,10 +81,8 @@ def _can_rotate(loop: For, structure: Structure, consumers: int) -> bool:
     registers = (first.type.nbytes + second.a_type.nbytes + second.type.nbytes) // 4 // consumers
     # Long vector work, such as drawing a dropout mask, needs more registers of its own.
     is_long = vector_cycles(loop.body) > _LONG_VECTOR_WORK * tensor_cycles(loop.body)
-    if (
-        registers + fewer_registers(consumers)
-        > _MOST_REGISTERS - _REGISTERS_FOR_LONG_WORK * is_long
-    ):
+    room = _MOST_REGISTERS - fewer_registers(consumers) - _REGISTERS_FOR_LONG_WORK * is_long
+    if registers > room:
         return False
     return _operands_can_wait(second, loop, structure) and _sum_can_wait(second, loop, structure)
 

@@ -1,7 +1,7 @@
 """Hides the time that consumers take to get and to free ring slots under their running wgmma.
 
-A look at an mbarrier takes about 40 cycles, and a proxy fence over 100. A scheduler has only two
-consumer warps, so little else fills those gaps.
+A look at an mbarrier takes about 40 cycles, and a proxy fence over 100. A scheduler has only two or
+three consumer warps, so little else fills those gaps.
 """
 
 from __future__ import annotations

@@ -52,7 +52,7 @@ def split_roles(kernel: Kernel, consumers: int) -> None:
     roles = Roles(tuple(buffers), producer, consumer, consumers, is_hungry)
     kernel.body = Region(ops=[*setup, roles, Yield()])
 
-    # Two consumer warpgroups need the producer's registers. `setmaxnreg` moves registers only
+    # Several consumer warpgroups need the producer's registers. `setmaxnreg` moves registers only
     # between whole warpgroups, so the producer must then be one too.
     if consumers > WARPGROUP:
         kernel.resident_blocks = 1

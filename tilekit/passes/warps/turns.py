@@ -1,4 +1,4 @@
-"""Keeps two warpgroups out of step, so that one multiplies while the other does vector work.
+"""Keeps the warpgroups out of step, so that one multiplies while another does vector work.
 
 Left alone they fall into step, and compete first for the tensor cores, then for the other units.
 """

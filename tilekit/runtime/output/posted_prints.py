@@ -13,6 +13,7 @@ from tilekit.programs.description import Description
 from tilekit.programs.records import PrintRecord, message_from_json, read_records
 from tilekit.runtime.gpu.driver import Device, bindings
 from tilekit.runtime.output.mailbox import mapped_memory
+from tilekit.runtime.output.stream import flush_python
 
 COMPACTNESS = 8  # A line takes about this many times more room in the driver's buffer.
 
@@ -45,7 +46,8 @@ class PostedPrints:
             else:
                 break
         memory[:start] = bytes(start)
-        print(*(record.text for record in records), sep="", end="", flush=True)
+        print(*(record.text for record in records), sep="", end="")
+        flush_python()
 
     def _next_written(self, start: int) -> int:
         found = re.compile(rb"[^\0]").search(self.memory, start)

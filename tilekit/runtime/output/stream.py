@@ -17,7 +17,7 @@ _CHUNK_CHARACTERS = 1 << 20
 @contextmanager
 def in_step_with_python() -> Iterator[None]:
     """Deliver the C output of the enclosed code after Python's earlier output, and by the end."""
-    _flush_python()
+    flush_python()
     with _flushed() if _shares_descriptor() else _forwarded():
         yield
 
@@ -26,7 +26,7 @@ def is_notebook() -> bool:
     return type(sys.stdout).__module__.startswith("ipykernel.")
 
 
-def _flush_python() -> None:
+def flush_python() -> None:
     if hasattr(sys.stdout, "flush"):  # Python's `print` needs only `write`, and takes None too.
         sys.stdout.flush()
 
@@ -66,5 +66,5 @@ def _forwarded() -> Iterator[None]:
             text = io.TextIOWrapper(file, encoding="utf-8", errors="replace", newline="")
             while chunk := text.read(_CHUNK_CHARACTERS):
                 sys.stdout.write(chunk)
-            _flush_python()
+            flush_python()
             text.close()
