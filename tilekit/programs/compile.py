@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tilekit.arch import Arch
 from tilekit.codegen.kernel import emit_kernel
 from tilekit.ir.core import Kernel, Remark
+from tilekit.ir.ops.foreign import Call
 from tilekit.ir.ops.memory import FromAddress
 from tilekit.ir.ops.threads import JoinGrid
 from tilekit.ir.ops.variables import VariableAddress
@@ -15,6 +16,7 @@ from tilekit.passes import contracts
 from tilekit.passes.analysis.aliasing import written_parameters
 from tilekit.passes.running import run_passes
 from tilekit.programs import dump
+from tilekit.programs.absorbing import absorbed, gains_by_absorbing
 from tilekit.programs.description import describe_output
 from tilekit.programs.linking import link_for_gpu, link_for_host
 from tilekit.programs.program import Linked, Program
@@ -73,6 +75,12 @@ class Lowered:
         text, linked = link_for_gpu(self.kernel, emit_kernel(target), self.arch.nearest_known)
         version = ptx_version_for_parameters(self.kernel)
         llvm_ir, ptx = compile_ptx(text, self.arch, self.kernel.options, version)
+        if linked and gains_by_absorbing(self.kernel):
+            if whole := absorbed(ptx, [each.code.decode() for each in linked]):
+                ptx, linked = whole, ()
+            else:
+                because = "its C++ calls other code or shares a name, and so must be linked"
+                self.kernel.remark(self.kernel.body.find(Call)[0], "wgmma is serialized", because)
         return target.symbol, llvm_ir, ptx.encode(), linked
 
     def _for_host(self) -> _Code:

@@ -45,10 +45,11 @@ def _why_narrow(op: Load | Store | Gather | Scatter) -> str:
 
 
 def _remark_if_serialized(kernel: Kernel) -> None:
-    """A call anywhere in the kernel makes ptxas wait for each wgmma before it starts the next."""
+    """A call out of the module makes ptxas wait for each wgmma before it starts the next."""
     if posts_reports(kernel) or not any(op.is_asynchronous for op in kernel.body.find(Product)):
         return
-    is_inlined = {source.kind for source in kernel.sources.values()} == {"ll"}
+    kinds = {source.kind for source in kernel.sources.values()}
+    is_inlined = bool(kinds) and kinds <= ({"ll"} if kernel.options.plain_launch else {"ll", "cu"})
     calls = (op for op in kernel.body.walk() if op.foreign)
     if call := next((op for op in calls if isinstance(op, Report) or not is_inlined), None):
         kernel.remark(call, "wgmma is serialized", because="this code calls a function")
