@@ -97,6 +97,9 @@ class _Generator(ProgramWriter):
             with self.repeated():
                 if self.chance(0.6):
                     self.softmax_step(peak, row_sum, total)
+                    if self.chance(0.3):  # A load that comes after the wait for the last product.
+                        self.line(f"{total} = tk.minimum({total}, 64)")
+                        self.line(f"{total} = {total} + {self.side('float32', total.shape)}")
                 else:
                     self.add_product(total)
                     share = self.narrowed(self.fresh_product((self.rows, 64)), "float32")

@@ -39,6 +39,23 @@ def test_the_next_slots_are_looked_at_while_the_product_runs(steps):
     assert "read_shared release:fenced peek peek peek await_products release release" in order
 
 
+def test_a_slot_that_is_taken_after_the_last_wait_gets_no_peek():
+    @tk.kernel
+    def shifted(a, shifts, out):
+        total = tk.zeros((64, 64), tk.float32)
+        for k in range(a.shape[1] // 64):
+            x = tk.load(a, (0, k), (64, 64))
+            total += tk.maximum(tk.mma(x, x, tk.zeros((64, 64), tk.float32)), 0)
+            total -= tk.load(shifts, (k, 0), (1, 64))
+        tk.store(out, (0, 0), total)
+
+    a, shifts = integers((64, 640), np.float16), integers((10, 64), np.float32, seed=1)
+    shifted[1](a, shifts, out := np.zeros((64, 64), np.float32))
+    assert_array_equal(out, sum(exact(x, x).clip(0) for x in np.hsplit(a, 10)) - shifts.sum(0))
+    order = consumer_steps(shifted, a, shifts, out)
+    assert "product peek await_products release acquire read_shared" in order
+
+
 def test_sums_that_stay_in_flight_need_no_peek():
     @tk.kernel
     def matmul(a, out):

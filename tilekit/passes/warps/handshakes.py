@@ -41,7 +41,9 @@ def _worth_a_peek(loop: For) -> list[Acquire]:
         return []  # Sums that stay in flight hide the waits already.
     # A rotated loop frees its slots late, so in a shallow ring the next one is seldom full yet.
     least = _LEAST_STAGES_IF_ROTATED if any(isinstance(op, Pin) for op in ops) else 2
-    taken = [op for op in ops if isinstance(op, Acquire) and op.queue.stages >= least]
+    # A peek that came before a ring's `Acquire` would see this iteration's slot, and not the next.
+    earlier = ops[: _shadow(loop)]
+    taken = [op for op in earlier if isinstance(op, Acquire) and op.queue.stages >= least]
     return [op for op in taken if op.queue.mbarriers] if _can_take_early(loop) else []
 
 
