@@ -101,7 +101,7 @@ class GPT(nn.Module):
         return self.ops.linear_cross_entropy(x, self.head, targets)
 
 
-def trainer(ops, size, backend):
+def trainer(ops, size, backend, steps):
     """A function that takes one step. The text counts upward, in steps of 1, 2 or 3."""
     torch.manual_seed(0)
     with torch.device(DEVICE):
@@ -109,24 +109,28 @@ def trainer(ops, size, backend):
         rates = 1e4 ** -torch.arange(0, 1, 2 * size.heads / size.width)
         turns = torch.outer(torch.arange(size.length), rates)
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.3 / size.width, fused=True)
+    # Without a warm-up, training magnifies mere differences of rounding until the losses part.
+    warm_up = torch.optim.lr_scheduler.LinearLR(optimizer, 1 / steps, total_iters=steps)
     compiled = torch.compile(model, fullgraph=True, backend=backend, dynamic=False)
     angles, generator = (turns.cos(), turns.sin()), torch.Generator(DEVICE).manual_seed(0)
 
     def step():
         shape = size.batch, size.length + 1
-        steps = torch.randint(1, 4, shape, device=DEVICE, generator=generator)
-        text = steps.cumsum(1) % size.vocabulary
+        gaps = torch.randint(1, 4, shape, device=DEVICE, generator=generator)
+        text = gaps.cumsum(1) % size.vocabulary
         loss = compiled(text[:, :-1], text[:, 1:], angles)
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
+        warm_up.step()
         return loss.detach()
 
     return step
 
 
 def main(size=SMALL if DEVICE == "cuda" else TINY, backend="inductor", turns=6, steps=5):
-    trainers = {"torch": trainer(TorchOps, size, backend), "tilekit": trainer(ops, size, backend)}
+    kernels = {"torch": TorchOps, "tilekit": ops}
+    trainers = {name: trainer(kernels[name], size, backend, turns * steps) for name in kernels}
     losses, times = {name: [] for name in trainers}, {name: [] for name in trainers}
     for _ in range(turns):  # In turns, so that both meet the same clock speeds.
         for name, step in trainers.items():

@@ -1,6 +1,6 @@
 """mbarriers, and the TMA loads and `st.async` stores that complete on them.
 
-Each lands as late as it can: when no thread can run and one waits on its mbarrier.
+Each lands as late as it can: when no thread can run and one waits on its mbarrier, or at a test.
 """
 
 from __future__ import annotations
@@ -91,6 +91,13 @@ class Mbarriers:
             mbarrier.receive(size=size)
 
         mbarrier.in_flight.append((site, land))
+
+    def land_tested(self, site: Site) -> None:
+        """Let four tests in five succeed, so that the code for both outcomes gets to run."""
+        (address,) = self.device.operands(1)
+        mbarrier = self.find(self.device.rank, address)
+        if (address + mbarrier.words[0]) % 5:
+            mbarrier.land_phase()
 
     def land_awaited(self) -> bool:
         """Complete the copies that some thread is waiting for. Return whether there were any."""

@@ -233,6 +233,7 @@ class HostCopies(Copies):
         self.code.request(Request.SEND, size_of(word.type), operands)
 
     def test_phase(self, mbarrier: Reg, parity: Reg) -> Reg:
+        self.code.request(Request.TEST_PHASE, None, [mbarrier], as_warp=True)
         phases = self.code.run("count_phases", mbarrier, returns="i32")
         is_over = self.code.icmp("ne", self.code.and_(phases, 1), parity)
         with self.code.when(is_over):  # It returns at once, but checks and orders as a wait does.

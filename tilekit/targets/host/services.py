@@ -30,6 +30,7 @@ class Services:
             Request.CLUSTER_BARRIER: self._arrive_at_cluster_barrier,
             Request.INIT_MBARRIER: self.mbarriers.initialize,
             Request.ARRIVE: self.mbarriers.arrive,
+            Request.TEST_PHASE: self.mbarriers.land_tested,
             Request.SEND: self.mbarriers.send,
             Request.DESCRIBE: self.tma.describe,
             Request.LOAD_BOX: self.tma.load,

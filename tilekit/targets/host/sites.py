@@ -23,6 +23,7 @@ class Request(StrEnum):
     CLUSTER_BARRIER = "a cluster barrier"
     INIT_MBARRIER = "mbarrier.init"
     ARRIVE = "mbarrier.arrive"
+    TEST_PHASE = "mbarrier.test_wait"
     SEND = "st.async"
     DESCRIBE = "writing a tensor map"
     LOAD_BOX = "a TMA load"
