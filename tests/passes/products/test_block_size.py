@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+import tilekit as tk
 from support.ir_text import parse
 from tilekit.passes.products.block_size import block_threads, consumer_threads, has_brief_products
 
@@ -82,3 +84,13 @@ def test_a_load_that_is_repeated_along_the_rows_still_moves_whole_vectors(rows, 
           %tile = broadcast %loaded shape=(4,1024)
     """
     assert block_threads(parse(text)) == threads
+
+
+@pytest.mark.parametrize("dtype, threads", [(np.float16, 32), (np.float32, 128)])
+def test_a_row_of_two_kilobytes_is_reduced_by_one_warp(dtype, threads):
+    @tk.kernel
+    def centring(x):
+        row = tk.load(x, (tk.bid(0), 0), (1, 1000))
+        tk.store(x, (tk.bid(0), 0), row - tk.max(row))
+
+    assert centring.compile(np.zeros((8, 1000), dtype), arch="sm_90").threads == threads

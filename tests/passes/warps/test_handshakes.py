@@ -100,3 +100,10 @@ def test_reads_go_before_the_first_products_and_sums_are_sent_under_them(length)
     assert "read_shared product product await_products store_boxes:send await_products" in order
     assert "write_shared:fenced release product" in order  # One fence serves both.
     assert re.findall(r"store_boxes:(\w+)", order) == ["send", "stage", "send"]
+
+
+def test_a_loop_of_many_products_gets_the_producers_registers_and_does_not_spill():
+    x, out = np.zeros((256, 128), np.float16), np.zeros((256, 128), np.float32)
+    compiled = gradients.compile(x, x, x, out[0], out.copy(), out.copy(), arch="sm_90")
+    assert "setmaxnreg.inc.sync.aligned.u32 240" in compiled.ptx
+    assert not any("spills" in remark for remark in compiled.remarks)
