@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import tilekit as tk
 from support.matrices import exact, integers
+from tilekit.ops.flash_kernels import key_gradients
 
 
 def consumer_steps(kernel, *arguments):
@@ -103,7 +104,9 @@ def test_reads_go_before_the_first_products_and_sums_are_sent_under_them(length)
 
 
 def test_a_loop_of_many_products_gets_the_producers_registers_and_does_not_spill():
-    x, out = np.zeros((256, 128), np.float16), np.zeros((256, 128), np.float32)
-    compiled = gradients.compile(x, x, x, out[0], out.copy(), out.copy(), arch="sm_90")
+    q, k, v, d_out, d_k, d_v = (np.zeros((1, 1, 256, 128), np.float16) for _ in range(6))
+    delta, lse = (np.zeros((1, 1, 256), np.float32) for _ in range(2))
+    settings = 0.1, False, 128, 64, 128, lse, None, None, None, 0.0
+    compiled = key_gradients.compile(q, k, v, d_out, d_k, d_v, delta, *settings, arch="sm_90")
     assert "setmaxnreg.inc.sync.aligned.u32 240" in compiled.ptx
     assert not any("spills" in remark for remark in compiled.remarks)
