@@ -10,6 +10,7 @@ from tilekit.errors import TileUnsupportedFeatureError, TileValueError
 WARP = 32
 WARPGROUP = 128
 MOST_THREADS = 1024  # Of a block.
+REGISTER_FILE = 65536  # The registers of a multiprocessor, all of which one block may have.
 PORTABLE_CLUSTER = 8  # A kernel must ask the driver before it has more blocks in a cluster.
 BLOCK_LIMITS, GRID_LIMITS = (1024, 1024, 64), (2**31 - 1, 65535, 65535)  # Along each axis.
 

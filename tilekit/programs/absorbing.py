@@ -9,9 +9,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from tilekit.ir.core import Kernel
-from tilekit.ir.ops.foreign import Call
-from tilekit.ir.ops.hardware import Product
 from tilekit.programs.directives import ptx_version
 
 _NAME = r"[A-Za-z_$][\w$]*"
@@ -21,13 +18,6 @@ _VARIABLE = rf"\.(?:global|const|shared)\s[^=;\n]*?({_NAME})[\[\]\d]*\s*[=;]"
 _DEFINITION = re.compile(rf"^(?:\.visible |\.weak )?(?:{_FUNCTION}|{_VARIABLE})", re.MULTILINE)
 _DECLARATION = re.compile(rf"^\.extern {_FUNCTION}\s*\([^)]*\)\s*;\n", re.MULTILINE)
 _NEEDS_LINKER = re.compile(r"^\s*\.(?:extern|file|section)\b|\.entry\b", re.MULTILINE)
-
-
-def gains_by_absorbing(kernel: Kernel) -> bool:
-    """An exported kernel does not, since it may share its sources with others in one file."""
-    is_cpp = all(source.kind in ("cu", "ll") for source in kernel.sources.values())
-    has_wgmma = any(op.is_asynchronous for op in kernel.body.find(Product))
-    return is_cpp and has_wgmma and bool(kernel.body.find(Call)) and not kernel.options.plain_launch
 
 
 def absorbed(ptx: str, modules: Sequence[str]) -> str | None:

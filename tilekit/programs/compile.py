@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tilekit.arch import Arch
 from tilekit.codegen.kernel import emit_kernel
 from tilekit.ir.core import Kernel, Remark
-from tilekit.ir.ops.foreign import Call
+from tilekit.ir.ops.foreign import Call, absorbs_sources
 from tilekit.ir.ops.memory import FromAddress
 from tilekit.ir.ops.threads import JoinGrid
 from tilekit.ir.ops.variables import VariableAddress
@@ -16,7 +16,7 @@ from tilekit.passes import contracts
 from tilekit.passes.analysis.aliasing import written_parameters
 from tilekit.passes.running import run_passes
 from tilekit.programs import dump
-from tilekit.programs.absorbing import absorbed, gains_by_absorbing
+from tilekit.programs.absorbing import absorbed
 from tilekit.programs.description import describe_output
 from tilekit.programs.linking import link_for_gpu, link_for_host
 from tilekit.programs.program import Linked, Program
@@ -75,7 +75,7 @@ class Lowered:
         text, linked = link_for_gpu(self.kernel, emit_kernel(target), self.arch.nearest_known)
         version = ptx_version_for_parameters(self.kernel)
         llvm_ir, ptx = compile_ptx(text, self.arch, self.kernel.options, version)
-        if linked and gains_by_absorbing(self.kernel):
+        if absorbs_sources(self.kernel):
             if whole := absorbed(ptx, [each.code.decode() for each in linked]):
                 ptx, linked = whole, ()
             else:

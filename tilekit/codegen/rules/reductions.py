@@ -9,7 +9,7 @@ from tilekit.codegen.elementwise.floats import compute
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32
 from tilekit.ir.core import Region, Value
-from tilekit.ir.ops.arithmetic import Binary
+from tilekit.ir.ops.arithmetic import sole_binary
 from tilekit.ir.ops.hardware import PrependTotals, WarpReduce, WarpScan
 from tilekit.ir.types import float32
 from tilekit.layout.linear import LinearMap, axis_bits
@@ -22,10 +22,8 @@ _LEAST_CHAIN = 8
 
 
 def _commutes(combine: Region) -> bool:
-    match combine.ops:
-        case [Binary() as only, last] if last.operands == [only.result]:
-            return only.function in _COMMUTATIVE and {only.x, only.y} == set(combine.arguments)
-    return False
+    only = sole_binary(combine)
+    return only is not None and only.function in _COMMUTATIVE
 
 
 class _Combiner:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilekit.ir.core import Op, Value, op
+from tilekit.ir.core import Op, Region, Value, op
 from tilekit.ir.libdevice import prototypes
 from tilekit.ir.modes import BinaryFunction, Predicate, Rounding, UnaryFunction
 from tilekit.ir.types import DType, TileType, bool_, int32
@@ -167,3 +167,11 @@ class Assume(Op):
 
     def result_types(self) -> list[TileType]:
         return [self.x.type]
+
+
+def sole_binary(combine: Region) -> Binary | None:
+    """The op of a reduction's `combine`, if all that it does is apply one to its two arguments."""
+    match combine.ops:
+        case [Binary() as only, last] if last.operands == [only.result]:
+            return only if {only.x, only.y} == set(combine.arguments) else None
+    return None

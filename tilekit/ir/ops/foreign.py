@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tilekit.ir.core import Access, Op, Value, op
+from tilekit.ir.core import Access, Kernel, Op, Value, op
+from tilekit.ir.ops.hardware import runs_wgmma
 from tilekit.ir.types import DType, TileType, bool_
 
 
@@ -62,3 +63,14 @@ class InlinePtx(ForeignOp):
 @op("pure_inline_ptx", pure=True, elementwise=True)
 class PureInlinePtx(InlinePtx):
     """An `InlinePtx` whose result depends on its arguments alone."""
+
+
+def absorbs_sources(kernel: Kernel) -> bool:
+    """Whether the kernel's CUDA C++ should join its own PTX, as `programs/absorbing.py` explains.
+
+    Not if it is exported, since it may then share its sources with others in one file.
+    """
+    is_cpp = {source.kind for source in kernel.sources.values()} - {"ll"} == {"cu"}
+    if not is_cpp or kernel.options.plain_launch:
+        return False
+    return runs_wgmma(kernel) and bool(kernel.body.find(Call))

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from tilekit.arch import Arch
-from tilekit.ir.core import Access, Op, Region, Value, op
+from tilekit.ir.core import Access, Kernel, Op, Region, Value, op
 from tilekit.ir.ops.tiles import Mma
 from tilekit.ir.types import DType, Shape, TileType, shared_pointer
 from tilekit.layout.linear import Layout, LinearMap
@@ -302,3 +302,7 @@ class InParts(Op):
 
     def result_types(self) -> tuple[TileType, ...]:
         return self.types
+
+
+def runs_wgmma(kernel: Kernel) -> bool:
+    return any(op.is_asynchronous for op in kernel.body.find(Product))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tilekit.errors import Location
 from tilekit.ir.core import Kernel, Op, Value, op
 from tilekit.ir.modes import FailureKind
-from tilekit.ir.ops.hardware import Product
+from tilekit.ir.ops.hardware import runs_wgmma
 from tilekit.ir.ops.threads import SyncGrid
 from tilekit.ir.output_formats import Conversion, Spec
 from tilekit.ir.shapes import padded_shape
@@ -175,7 +175,7 @@ def raises_failures(kernel: Kernel) -> bool:
 def posts_reports(kernel: Kernel) -> bool:
     """Whether a GPU leaves all printing to the runtime, so that the kernel calls nothing.
 
-    A call anywhere makes ptxas wait for each wgmma before it starts the next.
+    A call out of the module makes ptxas wait for each wgmma before it starts the next.
     """
 
     def can_be_posted(op: Op) -> bool:
@@ -186,4 +186,4 @@ def posts_reports(kernel: Kernel) -> bool:
     calls = [op for op in kernel.body.walk() if op.foreign]
     if not calls or not all(map(can_be_posted, calls)) or kernel.options.plain_launch:
         return False
-    return any(op.is_asynchronous for op in kernel.body.find(Product))
+    return runs_wgmma(kernel)

@@ -106,3 +106,8 @@ def yield_too(loop: AnyLoop, values: tuple[Value, ...]) -> None:
     last = loop.body.ops[-1]
     assert isinstance(last, Yield)
     last.values += values
+
+
+def all_regions(body: Region) -> list[Region]:
+    """`body`, and every region within it."""
+    return [body, *(region for op in body.walk() for region in op.regions)]

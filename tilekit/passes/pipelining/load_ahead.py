@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tilekit.arch import REGISTER_FILE
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.control import AnyLoop, For, If, Yield
@@ -24,7 +25,6 @@ from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.products.block_size import CONSUMER_REGISTERS, consumer_registers
 
 _REGISTER_BYTES = 4
-_REGISTERS_PER_BLOCK = 65536
 _REGISTERS_FOR_ADDRESSES = 12
 _REGISTERS_BESIDE_PRODUCT = 48
 _MOST_SMALL_LOADS = 4
@@ -119,7 +119,7 @@ def _spare_registers(ops: Sequence[Op], loads: Sequence[Op], threads: int) -> in
     computed = [value for op in ops for value in op.results if value.dtype.is_float]
     largest = max((registers_per_thread(value, threads) for value in computed), default=0)
     loaded = sum(registers_per_thread(load.result, threads) for load in loads)
-    return _REGISTERS_PER_BLOCK // threads - largest - loaded - _REGISTERS_FOR_ADDRESSES
+    return REGISTER_FILE // threads - largest - loaded - _REGISTERS_FOR_ADDRESSES
 
 
 def _rotate(loop: For, plan: _Plan, builder: Builder) -> Sequence[Value]:

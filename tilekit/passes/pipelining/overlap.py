@@ -240,13 +240,12 @@ class _Rotation:
         take, give = ([TakeTurn()], [PassTurn()]) if self.take_turns else ([], [])
         for op in self.undelayed:
             if op is self.first:
-                # No turn holds the tail, which is long and must overlap the other warpgroup's work.
-                turn, rest = [op.clone(copies), *give], delayed
-                if take and not self.tail.ops:  # It holds both products, but no wait for a slot.
-                    count = next(n for n, each in enumerate(delayed) if isinstance(each, Product))
-                    body.ops += delayed[:count]
-                    turn[1:1], rest = delayed[count:], []
-                body.ops += [*take, *turn, *rest]
+                first = op.clone(copies)
+                if take and not self.tail.ops:  # The turn has both products, but no slot's wait.
+                    at = next(n for n, each in enumerate(delayed) if isinstance(each, Product))
+                    body.ops += [*delayed[:at], *take, first, *delayed[at:], *give]
+                else:  # No turn holds a tail, which is long and must overlap the other's work.
+                    body.ops += [*take, first, *give, *delayed]
             elif op not in self.late:
                 body.ops.append(op.clone(copies))
         computed = copies.get(self.computed, self.computed)

@@ -13,6 +13,7 @@ from tilekit.ir.ops.hardware import Product, ReadShared
 from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.ops.rings import Acquire, Fill, Release, RingOp
 from tilekit.passes.analysis.liveness import has_effect
+from tilekit.passes.analysis.rewriting import all_regions
 from tilekit.passes.contracts import Stage, kernel_pass
 
 _SMALL_BYTES = 1024
@@ -20,7 +21,7 @@ _SMALL_BYTES = 1024
 
 @kernel_pass(needs={Stage.UNITS}, before={Stage.WAITS})
 def defer_side_work(kernel: Kernel) -> None:
-    for region in [kernel.body, *(region for op in kernel.body.walk() for region in op.regions)]:
+    for region in all_regions(kernel.body):
         ops = region.ops
         first = next((n for n, op in enumerate(ops) if _multiplies(op)), None)
         if first is not None and (late := _deferrable(ops[:first], ops[first])):

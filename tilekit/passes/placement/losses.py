@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from tilekit.arch import Arch, blocks_that_fit
 from tilekit.ir.core import Kernel
-from tilekit.ir.ops.hardware import Product
+from tilekit.ir.ops.foreign import absorbs_sources
+from tilekit.ir.ops.hardware import runs_wgmma
 from tilekit.ir.ops.memory import Gather, Load, Scatter, Store
 from tilekit.ir.ops.output import Report, posts_reports
 from tilekit.layout.shared import VECTOR_BYTES
@@ -46,10 +47,10 @@ def _why_narrow(op: Load | Store | Gather | Scatter) -> str:
 
 def _remark_if_serialized(kernel: Kernel) -> None:
     """A call out of the module makes ptxas wait for each wgmma before it starts the next."""
-    if posts_reports(kernel) or not any(op.is_asynchronous for op in kernel.body.find(Product)):
+    if posts_reports(kernel) or not runs_wgmma(kernel):
         return
     kinds = {source.kind for source in kernel.sources.values()}
-    is_inlined = bool(kinds) and kinds <= ({"ll"} if kernel.options.plain_launch else {"ll", "cu"})
+    is_inlined = kinds == {"ll"} or absorbs_sources(kernel)
     calls = (op for op in kernel.body.walk() if op.foreign)
     if call := next((op for op in calls if isinstance(op, Report) or not is_inlined), None):
         kernel.remark(call, "wgmma is serialized", because="this code calls a function")

@@ -21,7 +21,7 @@ from typing import NamedTuple
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.numerics import represent
-from tilekit.ir.ops.arithmetic import Binary, Constant, Iota, Number, Select
+from tilekit.ir.ops.arithmetic import Constant, Iota, Number, Select, sole_binary
 from tilekit.ir.ops.control import Block, If, Yield
 from tilekit.ir.ops.foreign import ForeignOp
 from tilekit.ir.ops.memory import IndexedAccess, Load, Store
@@ -163,12 +163,8 @@ def _combine_without_padding(
 
 def _identity(combine: Region) -> Number | None:
     """The element that changes nothing, if `combine` is a single op for which that is known."""
-    match combine.ops:
-        case [Binary() as only, last] if last.operands == [only.result]:
-            if len(combine.arguments) > 2 or {only.x, only.y} != set(combine.arguments):
-                return None
-        case _:
-            return None
+    if (only := sole_binary(combine)) is None:
+        return None
     if only.x.dtype.is_float:
         zero = 0.0 if only.rounding == "rm" else -0.0  # The one that keeps the sign of a zero.
         extremes = {"min": math.nan, "max": math.nan, "min_nan": math.inf, "max_nan": -math.inf}

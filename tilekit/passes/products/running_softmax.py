@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from tilekit.arch import WARPGROUP
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
-from tilekit.ir.ops.arithmetic import Binary, Fma, Unary, constant_of
+from tilekit.ir.ops.arithmetic import Binary, Fma, Unary, constant_of, sole_binary
 from tilekit.ir.ops.control import For, Yield
 from tilekit.ir.ops.hardware import Product, Rescale
 from tilekit.ir.ops.tiles import Broadcast, Reduce, Reshape
@@ -112,9 +112,8 @@ def _with_sums_by_lane(loop: For, builder: Builder) -> Sequence[Value] | None:
 def _sums_rows(op: Op | None, sums: Value) -> bool:
     match op:
         case Reduce(inputs=(Value(shape=(rows, columns)) as x,), axis=1):
-            adding = op.combine.ops[0]
-            is_sum = isinstance(adding, Binary) and adding.function == "add" and _is_plain(adding)
-            is_sum &= len(op.combine.ops) == 2 and set(adding.operands) == set(op.combine.arguments)
+            adding = sole_binary(op.combine)
+            is_sum = adding is not None and adding.function == "add" and _is_plain(adding)
             has_shape = sums.shape in ((rows,), (rows, 1)) and columns >= _LANES * _NEIGHBOURS
             return is_sum and has_shape and follows_product(x)
     return False

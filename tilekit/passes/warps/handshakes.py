@@ -14,7 +14,7 @@ from tilekit.ir.ops.control import For, If, Yield
 from tilekit.ir.ops.hardware import AwaitProducts, Product, ReadShared, WriteShared
 from tilekit.ir.ops.rings import Acquire, Peek, Pin, Receive, Release, Ring, Send
 from tilekit.ir.types import bool_
-from tilekit.passes.analysis.rewriting import carry_too, rewrite, yield_too
+from tilekit.passes.analysis.rewriting import all_regions, carry_too, rewrite, yield_too
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_share_a_ring
 
@@ -97,7 +97,7 @@ def fence_releases(kernel: Kernel) -> None:
     rings = {ring for op in kernel.body.walk() for ring in _read_by_threads(op)}
     for loop in kernel.body.find(For) if rings else ():
         _release_late(loop, rings)
-    for region in [kernel.body, *(region for op in kernel.body.walk() for region in op.regions)]:
+    for region in all_regions(kernel.body):
         _mark_fences(region, rings)
 
 

@@ -6,12 +6,12 @@ limit, it may give a kernel that spills only 32, and then lets a result overwrit
 
 from __future__ import annotations
 
+from tilekit.arch import REGISTER_FILE
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.types import float64
 
 _LEAST_REGISTERS = 64
-_REGISTERS_OF_MULTIPROCESSOR = 65536
 
 
 def with_room_for_float64_mma(limits: dict[str, int], kernel: Kernel) -> dict[str, int]:
@@ -20,5 +20,5 @@ def with_room_for_float64_mma(limits: dict[str, int], kernel: Kernel) -> dict[st
         return limits
     if "maxnreg" in limits:
         return limits | {"maxnreg": max(limits["maxnreg"], _LEAST_REGISTERS)}
-    most_blocks = _REGISTERS_OF_MULTIPROCESSOR // (_LEAST_REGISTERS * kernel.threads)
+    most_blocks = REGISTER_FILE // (_LEAST_REGISTERS * kernel.threads)
     return limits | {"minctasm": min(limits.get("minctasm", 1), most_blocks)}
