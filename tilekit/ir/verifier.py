@@ -8,6 +8,7 @@ from tilekit.errors import TileInternalError
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.control import AnyLoop, Block, Exit, Yield
 from tilekit.ir.ops.recursion import Recursive
+from tilekit.ir.ops.rings import ReadSlots
 from tilekit.ir.types import TileType
 
 
@@ -56,6 +57,6 @@ def _yielded_types(owner: Op | None, region: Region) -> list[TileType]:
     if isinstance(owner, AnyLoop):
         return _types(owner.carried)
     # A combiner takes two of everything that it yields.
-    if region.arguments and not isinstance(owner, Recursive):
+    if region.arguments and not isinstance(owner, Recursive | ReadSlots):
         return _types(region.arguments[: len(region.arguments) // 2])
     return _types(owner.results) if owner else []

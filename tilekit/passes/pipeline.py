@@ -12,6 +12,7 @@ from tilekit.ir.ops.hardware import Allocate
 from tilekit.ir.ops.rings import Ring
 from tilekit.ir.ops.tiles import Mma
 from tilekit.passes.analysis.refusal import Refusal
+from tilekit.passes.pipelining.borrowed_slots import borrow_slots
 from tilekit.passes.pipelining.copy_rings import copy_by_threads
 from tilekit.passes.pipelining.early_products import start_products_early
 from tilekit.passes.pipelining.load_ahead import load_ahead
@@ -34,9 +35,7 @@ from tilekit.passes.prepare.comparisons import settle_comparisons
 from tilekit.passes.prepare.counters import solve_counters
 from tilekit.passes.prepare.interleaving import join_neighbours
 from tilekit.passes.prepare.masks import guard_masks
-from tilekit.passes.prepare.simplify import (
-    hoist_invariants,
-)
+from tilekit.passes.prepare.simplify import hoist_invariants
 from tilekit.passes.prepare.single_iterations import inline_single_iterations
 from tilekit.passes.prepare.strided import recognize_tiles
 from tilekit.passes.prepare.vectors import vectorize
@@ -51,6 +50,7 @@ from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units, stage_e
 from tilekit.passes.products.deep_steps import deepen_steps
 from tilekit.passes.products.large_tiles import halve_large_tiles
 from tilekit.passes.products.running_softmax import shorten_softmax_steps
+from tilekit.passes.products.softmax_weights import approximate_weights
 from tilekit.passes.products.transposing import better_transposed, transpose_products
 from tilekit.passes.streaming import schedule_streaming
 from tilekit.passes.warps.handshakes import fence_releases, peek_at_slots, read_early
@@ -73,6 +73,7 @@ _EXCHANGE_BYTES_WITH_WGMMA = EXCHANGE_BYTES // 2  # Its deep rings leave less ro
 def prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
     inline_single_iterations(kernel)
     settle_comparisons(kernel)
+    approximate_weights(kernel)
     halve_large_tiles(kernel)
     check_code_size(kernel, block_threads(kernel))
     guard_masks(kernel)
@@ -159,6 +160,7 @@ def _with_wgmma(kernel: Kernel, arch: Arch, has_three_groups: bool = False) -> N
     place_waits(kernel)
     assign_layouts(kernel, consumers)
     rederive_conversions(kernel)
+    borrow_slots(kernel)
     store_by_tma(kernel, consumers)
     split_roles(kernel, consumers)
     expand_exchanges(kernel, _EXCHANGE_BYTES_WITH_WGMMA)

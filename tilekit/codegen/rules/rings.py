@@ -8,9 +8,11 @@ from itertools import chain
 from tilekit.codegen.emitter import ALL_LANES, Emitter, Fragment, lowers
 from tilekit.codegen.llvm import TRUE, i32, register_type
 from tilekit.codegen.ring_slots import Counters, Slot, advance, counters
+from tilekit.codegen.shared_access import SharedAccess
 from tilekit.ir.core import Op
 from tilekit.ir.ops.hardware import InParts
-from tilekit.ir.ops.rings import Acquire, Peek, Pin, Receive, Release, Ring, RingOp, Send
+from tilekit.ir.ops.rings import Acquire, Peek, Pin, ReadSlots, Receive, Release, Ring, RingOp, Send
+from tilekit.layout.linear import LinearMap
 
 
 @lowers(Ring)
@@ -76,6 +78,22 @@ def lower_release(op: Release, emit: Emitter) -> None:
         emit.target.copies.fence_async_proxy()
     emit.target.threads.warp_barrier(ALL_LANES)
     emit.target.copies.arrive(slot.empty, code.and_(due, emit.is_first_lane()))
+
+
+@lowers(ReadSlots)
+def lower_read_slots(op: ReadSlots, emit: Emitter) -> Fragment:
+    (tile,), (*work, end), result = op.body.arguments, op.body.ops, Fragment()
+    free = [bit for bit in tile.layout.registers if bit not in op.bits]
+    for part in LinearMap(op.bits).table():
+        keys = [key for key in emit.keys(tile) if key & sum(op.bits) == part]
+        slot = lower_acquire(Acquire(op.ring), emit)[0]
+        access = SharedAccess(emit, slot, tile.dtype, tile.layout, op.placement, free)
+        emit.fragments[tile] = access.read(keys)
+        lower_release(Release(op.ring, fenced=True), emit)
+        for inner in work:
+            emit.fragments[inner.result] = emit.lower_elements(inner, keys)
+        result |= emit.fragments[end.operands[0]]
+    return dict(sorted(result.items()))
 
 
 @lowers(Send)

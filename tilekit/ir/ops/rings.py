@@ -181,6 +181,23 @@ class Release(RingOp):
     fenced: bool = False  # Start with `fence.proxy.async`, so that TMA waits for threads' loads.
 
 
+@op("read_slots")
+class ReadSlots(RingOp):
+    """Take, read and free a slot for each part of a tile. The index `bits` tell the parts apart.
+
+    `body` does elementwise work on the tile, which runs part by part, and yields the result.
+    """
+
+    ring: Value
+    body: Region
+    type: TileType
+    placement: LinearMap  # Within one slot.
+    bits: tuple[int, ...]
+
+    def result_types(self) -> list[TileType]:
+        return [self.type]
+
+
 @op("send")
 class Send(RingOp):
     """Put a scalar in the next slot, for the other warp role. One thread writes it."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterable
+from itertools import takewhile
 
 from tilekit.ir.core import Access, Kernel, Op, Parameter, Value
 from tilekit.ir.ops.arithmetic import Bitcast, Select
@@ -39,8 +41,17 @@ class Aliasing:
 
     def within(self, outer: Op) -> Aliasing:
         """This analysis, if only the accesses inside `outer` counted."""
+        return self._of(outer.walk())
+
+    def up_to(self, outer: Op) -> Aliasing:
+        """This analysis, if only the accesses before `outer` and inside it counted."""
+        earlier = takewhile(lambda op: op is not outer, self.flow.parent)
+        return self._of([*earlier, *outer.walk()])
+
+    def _of(self, ops: Iterable[Op]) -> Aliasing:
         part = copy.copy(self)
-        part.accesses = [access for op in outer.walk() for access in op.accesses()]
+        part.accesses = [access for op in ops for access in op.accesses()]
+        part.accesses += _through_numbers(self.flow)
         return part
 
     def roots(self, pointer: Value) -> list[Parameter]:

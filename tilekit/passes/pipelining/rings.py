@@ -24,6 +24,7 @@ from tilekit.ir.ops.rings import (
     Acquire,
     Boxes,
     Fill,
+    ReadSlots,
     Ring,
     RingOp,
 )
@@ -241,7 +242,7 @@ def reads_slots_only(product: Product, loop: For) -> bool:
 
 def loads_share_a_ring(loop: For) -> bool:
     """Whether several loads of one iteration share a ring, so each must free its slot promptly."""
-    rings = [acquire.ring for acquire in loop.body.find(Acquire)]
+    rings = [op.ring for op in loop.body.walk() if isinstance(op, Acquire | ReadSlots)]
     return len(set(rings)) < len(rings)
 
 

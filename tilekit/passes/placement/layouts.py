@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tilekit.ir.core import Kernel, Op, Region, Value
-from tilekit.ir.ops.arithmetic import Binary, Constant, Iota, Unary
+from tilekit.ir.ops.arithmetic import Binary, Constant, Iota, Select, Unary
 from tilekit.ir.ops.control import AnyLoop
 from tilekit.ir.ops.hardware import AwaitProducts, Convert, Product, ReadShared, WriteShared
 from tilekit.ir.ops.memory import IndexedAccess, Load, Store
@@ -35,6 +35,7 @@ _CHEAP_FUNCTIONS = set(
     "neg not abs add sub mul and or xor shl shr min max floordiv mod truncdiv truncmod".split()
 )
 _SMALL_ACCESS_BYTES = 1024  # Below this, a conversion costs more than any access pattern.
+_LEAST_RUN_BYTES = 64  # Of the neighbouring elements that a warp should store together.
 
 # A seed's rank is a tuple that holds these. The seed with the greater rank wins.
 _OTHER, _TRANSPOSITION, _PRODUCT = range(3)
@@ -146,7 +147,29 @@ class _Plan:
 
     def _coalesced(self, op: Load | Store | IndexedAccess) -> Layout:
         order, _ = address_order(op, self.facts)
-        return coalesced(order, len(op.vector), self.threads)
+        tile = moved_tile(op)
+        joined = self._joining_bits(tile) if not op.results else set()
+        near = order[: log2(max(_LEAST_RUN_BYTES // tile.dtype.itemsize, 1))]
+        spread = [bit for bit in order if bit in near or bit not in joined]
+        return coalesced(spread, len(op.vector), self.threads)._replace(size=tile.type.size)
+
+    def _joining_bits(self, tile: Value) -> set[int]:
+        """The index bits that pick among the tiles of which `tile` is a concatenation.
+
+        Threads that differed in such a bit would each compute all of those tiles, and keep one.
+        """
+        joined: set[int] = set()
+        for value, indices in origins(tile):
+            if isinstance(value.producer, Select):
+                for choice in (value.producer.x.producer, value.producer.y.producer):
+                    if isinstance(choice, Broadcast) and self._is_half(choice.x, value):
+                        source = indices.then(choice.source_index)
+                        joined.update(1 << n for n, bit in enumerate(source) if not bit)
+        return joined
+
+    def _is_half(self, part: Value, whole: Value) -> bool:
+        is_large = self._is_held(part) and part.type.size >= self.threads
+        return is_large and 2 * part.type.size == whole.type.size
 
     def _is_held(self, value: Value) -> bool:
         """Whether `value` is a tile that stays in registers in one layout, unlike a cheap one."""

@@ -86,13 +86,18 @@ class Configuration(NamedTuple):
             raise UsageValueError(message, hint="split the work over several launches")
         return x * cluster, y, z
 
-    def persistent_grid(self, cluster: int, resident_clusters: int) -> Dim3:
-        """The row of blocks over which a persistent kernel spreads this grid."""
+    def persistent_grid(self, cluster: int, resident_clusters: int, is_even: bool) -> Dim3:
+        """The row of blocks over which a persistent kernel spreads this grid.
+
+        If it `is_even`, it has the fewest clusters that need no more rounds than all would.
+        """
         blocks = math.prod(self.grid)
         if blocks > MOST_BLOCKS:
             message = f"the grid {self.grid} has {blocks} blocks, and the limit is {MOST_BLOCKS}"
             raise UsageValueError(message, hint="split the work over several launches")
-        return cluster * min(-(-blocks // cluster), max(resident_clusters, 1)), 1, 1
+        shares, most = -(-blocks // cluster), max(resident_clusters, 1)
+        rounds = -(-shares // most)
+        return cluster * (-(-shares // rounds) if is_even else min(shares, most)), 1, 1
 
 
 def _dim3(what: str, given: Any, limits: Dim3) -> Dim3:

@@ -93,7 +93,7 @@ class HostSite(Site):
         program, grid = self.executable.program, configuration.grid
         if program.persistent:
             resident_clusters = jit.RESIDENT_BLOCKS // program.cluster
-            grid = configuration.persistent_grid(program.cluster, resident_clusters)
+            grid = configuration.persistent_grid(program.cluster, resident_clusters, is_even=False)
         else:
             grid = configuration.spread_grid(program.cluster)
         block = configuration.block_for(program)

@@ -75,7 +75,8 @@ class DeviceExecutable(Executable):
             message = f"{program.symbol} has registers for {self.most_threads} threads in a block"
             raise UsageValueError(message, hint="use fewer threads, or set max_registers")
         if program.persistent:
-            grid = configuration.persistent_grid(program.cluster, self.resident_clusters)
+            clusters = self.resident_clusters
+            grid = configuration.persistent_grid(program.cluster, clusters, self.evens_rounds)
         else:
             grid = configuration.spread_grid(program.cluster)
         config = _config(grid, block, shared_bytes)
@@ -108,6 +109,14 @@ class DeviceExecutable(Executable):
         config = _config((max(blocks // cluster, 1) * cluster, 1, 1), (threads, 1, 1), shared_bytes)
         config.attrs, config.numAttrs = [attribute], 1
         return min(blocks // cluster, call("cuOccupancyMaxActiveClusters", self.function, config))
+
+    @property
+    def evens_rounds(self) -> bool:
+        """Whether a persistent grid should leave multiprocessors idle, to make its rounds equal.
+
+        The others then compete less for L2. Blocks that share a multiprocessor might fall unevenly.
+        """
+        return self.resident_clusters * self.program.cluster <= self.device.multiprocessors
 
     def attribute(self, name: str) -> int:
         """A `CU_FUNC_ATTRIBUTE`, such as "NUM_REGS"."""

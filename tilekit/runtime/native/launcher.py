@@ -44,6 +44,7 @@ class Header(NamedTuple):
     share: int
     group_size: int
     most_groups: int
+    is_even: bool = False  # As in `Configuration.persistent_grid`.
 
 
 class Tables(NamedTuple):
@@ -133,10 +134,15 @@ def _set_grid(
         axis.set(code.add(axis.get(), 1))
     with code.when(code.icmp("ne", header["share"], 0)):
         code.return_if(code.icmp("ugt", total.get(), MOST_BLOCKS), i64(REFUSED))
-        shares = code.add(code.binary("udiv", code.add(total.get(), -1), header["share"]), 1)
-        most = header["most_groups"]
+        shares, most = _divide_up(code, total.get(), header["share"]), header["most_groups"]
         groups = code.select(code.icmp("ult", shares, most), shares, most)
+        fewest = _divide_up(code, shares, _divide_up(code, shares, most))
+        groups = code.select(code.icmp("ne", header["is_even"], 0), fewest, groups)
         code.store(code.resize(code.mul(groups, header["group_size"]), "i32"), config)
+
+
+def _divide_up(code: NativeFunction, positive: Reg, divisor: Reg) -> Reg:
+    return code.add(code.binary("udiv", code.add(positive, -1), divisor), 1)
 
 
 def _patched_buffer(code: NativeFunction, template: Reg, patches: Reg, values: Reg) -> Reg:

@@ -193,12 +193,12 @@ def tables_for(
 
 def _header(site: DeviceSite, may_be_captured: bool) -> Header:
     executable, config = site.executable, site.started.config
-    row = 0, executable.program.cluster, 0
+    row = 0, executable.program.cluster, 0, False
     if site.started.configuration.fitted:
-        row = config.blockDimX, 1, MOST_BLOCKS
+        row = config.blockDimX, 1, MOST_BLOCKS, False
     elif executable.program.persistent:
         cluster = executable.program.cluster
-        row = cluster, cluster, max(executable.resident_clusters, 1)
+        row = cluster, cluster, max(executable.resident_clusters, 1), executable.evens_rounds
     handles = int(site.device.context), int(executable.function), config.getPtr()
     return Header(*handles, may_be_captured, *row)
 
