@@ -167,6 +167,10 @@ class Copies(Primitives, ABC):
         """`mbarrier.arrive`, in this block or in the block of the cluster that has this `rank`."""
 
     @abstractmethod
+    def arrive_when_copied(self, mbarrier: Reg) -> None:
+        """`cp.async.mbarrier.arrive.noinc`: arrive once this thread's copies so far have landed."""
+
+    @abstractmethod
     def arrive_expecting(self, mbarrier: Reg, size: int) -> None:
         """`mbarrier.arrive.expect_tx`."""
 

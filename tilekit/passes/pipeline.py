@@ -15,6 +15,7 @@ from tilekit.passes.analysis.refusal import Refusal
 from tilekit.passes.pipelining.borrowed_slots import borrow_slots
 from tilekit.passes.pipelining.copy_rings import copy_by_threads
 from tilekit.passes.pipelining.early_products import start_products_early
+from tilekit.passes.pipelining.gather_rings import delegate_gathers, gathers_to_delegate
 from tilekit.passes.pipelining.load_ahead import load_ahead
 from tilekit.passes.pipelining.overlap import overlap_products
 from tilekit.passes.pipelining.prefetch import prefetch
@@ -53,12 +54,18 @@ from tilekit.passes.products.running_softmax import shorten_softmax_steps
 from tilekit.passes.products.softmax_weights import approximate_weights
 from tilekit.passes.products.transposing import better_transposed, transpose_products
 from tilekit.passes.streaming import schedule_streaming
+from tilekit.passes.warps.gathering import lay_out_producer
 from tilekit.passes.warps.handshakes import fence_releases, peek_at_slots, read_early
 from tilekit.passes.warps.late_adds import add_late
 from tilekit.passes.warps.late_stores import store_late
 from tilekit.passes.warps.multicast import pair_blocks
 from tilekit.passes.warps.promotion import promote_in_parts
-from tilekit.passes.warps.roles import deepen_rings, limit_residency, split_roles
+from tilekit.passes.warps.roles import (
+    deepen_rings,
+    limit_residency,
+    split_roles,
+    staging_costs_a_stage,
+)
 from tilekit.passes.warps.three_groups import (
     LAID_OUT_THREADS,
     check_absent_group,
@@ -68,6 +75,7 @@ from tilekit.passes.warps.turns import alternate_warpgroups
 from tilekit.units import WGMMA
 
 _EXCHANGE_BYTES_WITH_WGMMA = EXCHANGE_BYTES // 2  # Its deep rings leave less room.
+_EXCHANGE_BYTES_IF_TIGHT = EXCHANGE_BYTES // 4
 
 
 def prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
@@ -105,7 +113,10 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
     schedules: dict[str, Callable[[Kernel, Arch], None]] = {}
     if arch.has_wgmma and suits_three_groups(kernel):
         schedules["a third warpgroup"] = partial(_with_wgmma, has_three_groups=True)
-    schedules |= {"wgmma": _with_wgmma} if arch.has_wgmma and suits_wgmma else {}
+    if arch.has_wgmma and suits_wgmma:
+        if gathers_to_delegate(kernel):
+            schedules["a producer that gathers"] = partial(_with_wgmma, delegates=True)
+        schedules["wgmma"] = _with_wgmma
     schedules |= {"pipelining": _with_prefetch}
     if has_brief_products(kernel):
         schedules = {}
@@ -128,10 +139,12 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
     _distribute(kernel)
 
 
-def _with_wgmma(kernel: Kernel, arch: Arch, has_three_groups: bool = False) -> None:
+def _with_wgmma(
+    kernel: Kernel, arch: Arch, has_three_groups: bool = False, delegates: bool = False
+) -> None:
     """Up to three consumer warpgroups run wgmma, and a producer warp loads their tiles by TMA.
 
-    The consumers themselves load the tiles that TMA cannot.
+    The consumers themselves load the tiles that TMA cannot, unless the schedule `delegates`.
     """
     if any(source.kind == "cubin" for source in kernel.sources.values()):
         raise Refusal("it links a cubin, which may want more registers than its threads would have")
@@ -146,6 +159,8 @@ def _with_wgmma(kernel: Kernel, arch: Arch, has_three_groups: bool = False) -> N
     schedule_blocks(kernel)
     hoist_invariants(kernel)
     fill_by_tma(kernel, arch.shared_limit)
+    if delegates and consumers > WARPGROUP:
+        delegate_gathers(kernel, consumers, arch.shared_limit)
     copy_by_threads(kernel, consumers, arch.shared_limit)
     if not kernel.body.find(Ring):
         raise Refusal("none of its operands can be loaded by TMA or cp.async")
@@ -161,9 +176,11 @@ def _with_wgmma(kernel: Kernel, arch: Arch, has_three_groups: bool = False) -> N
     assign_layouts(kernel, consumers)
     rederive_conversions(kernel)
     borrow_slots(kernel)
-    store_by_tma(kernel, consumers)
+    if not (is_tight := staging_costs_a_stage(kernel, consumers, arch.shared_limit)):
+        store_by_tma(kernel, consumers)
     split_roles(kernel, consumers)
-    expand_exchanges(kernel, _EXCHANGE_BYTES_WITH_WGMMA)
+    lay_out_producer(kernel)
+    expand_exchanges(kernel, _EXCHANGE_BYTES_IF_TIGHT if is_tight else _EXCHANGE_BYTES_WITH_WGMMA)
     if has_three_groups:
         check_absent_group(kernel)
     deepen_rings(kernel, consumers, arch.shared_limit)

@@ -34,6 +34,15 @@ _BOTH_BLOCKS = integer("i16", 0b11)
 
 @lowers(Fill)
 def lower_fill(op: Fill, emit: Emitter) -> None:
+    if emit.role_threads is None:
+        return _fill(op, emit)
+    # Of a producer that gathers, one thread looks after the rings that TMA fills.
+    code = emit.code
+    with code.when(code.icmp("eq", emit.warp, 0)), code.when(emit.target.threads.elect()):
+        _fill(op, emit)
+
+
+def _fill(op: Fill, emit: Emitter) -> None:
     code, copies = emit.code, emit.target.copies
     slot = advance(op, counters(op, emit).filled, emit)
     copies.await_phase(slot.empty, code.binary("xor", slot.parity, 1))
@@ -103,12 +112,16 @@ def _copy_vectors(op: Copy, sources: TileAddresses | IndexedAddresses, emit: Emi
     targets = SharedAddresses(emit, slot.address, layout.threads, op.placement)
     size = op.type.dtype.itemsize << len(op.vector)
     wanted = emit.scalar(op.wanted) if op.wanted else TRUE
+    if op.queue.mbarriers:
+        emit.target.copies.await_phase(slot.empty, code.binary("xor", slot.parity, 1))
     with code.when(emit.is_owner(layout)):
         for key, *_ in groups(layout.registers.table(), op.vector):
             if sources.is_padding(key):
                 continue
             mask = sources.inside(key, wanted)
             emit.target.copies.copy(targets[key], sources.pointer(key), size, mask)
+    if op.queue.mbarriers:
+        emit.target.copies.arrive_when_copied(slot.full)
 
 
 @lowers(CommitCopies)

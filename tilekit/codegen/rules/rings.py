@@ -35,6 +35,8 @@ def lower_acquire(op: Acquire, emit: Emitter) -> Fragment:
     slot = emit.state[Acquire, op.queue] = advance(op, counters(op, emit).acquired, emit)
     if op.queue.mbarriers and not op.is_full:
         emit.target.copies.await_phase(slot.full, slot.parity)
+    if op.queue.is_gathered:  # Threads wrote the slot, and wgmma may be about to read it.
+        emit.target.copies.fence_async_proxy()
     return {0: slot.address}
 
 
@@ -113,7 +115,7 @@ def lower_receive(op: Receive, emit: Emitter) -> Fragment:
     slot = advance(op, counters(op, emit).acquired, emit)
     copies.await_phase(slot.full, slot.parity)
     word = code.load(f"i{8 * dtype.itemsize}", emit.target.memory.shared_pointer(slot.address))
-    if emit.role_threads:  # The producer is a single thread.
+    if emit.role_threads:  # A producer that does not gather is a single thread.
         emit.target.threads.warp_barrier(ALL_LANES)
     copies.arrive(slot.empty, emit.is_first_lane())
     if op.fenced:

@@ -24,7 +24,8 @@ _FIRST_TURN_BARRIER = 2  # Named barrier 0 is for the whole block, and 1 for all
 # warpgroup has half of a multiprocessor.
 _REGISTERS = {WARPGROUP: (40, 216), 2 * WARPGROUP: (40, 232), 3 * WARPGROUP: (32, 160)}
 _REGISTERS_IF_HUNGRY = (24, 240)
-_REGISTERS_WITH_OWN_MAPS = {
+# For a producer that gathers, or writes its own tensor maps.
+_REGISTERS_IF_BUSY = {
     WARPGROUP: (56, 200),
     2 * WARPGROUP: (72, 216),
     3 * WARPGROUP: (56, 152),
@@ -37,13 +38,14 @@ def lower_roles(op: Roles, emit: Emitter) -> None:
     _initialize_mbarriers(op, emit)
     self_described = [f for f in op.producer.find(Fill) if f.boxes.tensor_map is None]
     pool = emit.state[MapPool] = MapPool(self_described, emit) if self_described else None
-    few, many = (_REGISTERS_WITH_OWN_MAPS if pool else _REGISTERS)[op.consumers]
-    if op.is_hungry and not pool:
+    is_busy = pool is not None or op.gathers
+    few, many = (_REGISTERS_IF_BUSY if is_busy else _REGISTERS)[op.consumers]
+    if op.is_hungry and not is_busy:
         few, many = _REGISTERS_IF_HUNGRY
     moves_registers = emit.kernel.threads == op.consumers + WARPGROUP
 
     # The shuffle tells ptxas that a warp's threads agree, so it can use uniform registers.
-    emit.warp = emit.shuffle("idx", emit.warp, i32(0))
+    warp = emit.warp = emit.shuffle("idx", emit.warp, i32(0))
     producer, consumer, done = (code.fresh(stem) for stem in ("producer", "consumer", "done"))
     code.branch(code.icmp("uge", emit.warp, op.consumers // WARP), producer, consumer)
 
@@ -51,26 +53,17 @@ def lower_roles(op: Roles, emit: Emitter) -> None:
     with code.scope():
         if moves_registers:
             threads.set_register_limit(few, increase=False)
-        in_first_warp = code.icmp("eq", emit.warp, op.consumers // WARP)
-        with code.when(in_first_warp), code.when(threads.elect()):
-            emit.thread = i32(0)
-            if pool:
-                pool.claim()
-            emit.inline(op.producer)
-            # The other lanes exit. Were they to wait too, this one's waits would become busy loops.
-            if not pool:
-                _outlast_copies(pool, emit)
-        if pool:
-            _outlast_copies(pool, emit)
-            with code.when(in_first_warp), code.when(threads.elect()):
-                pool.give_back()
+        if op.gathers:
+            _produce_in_warpgroup(op, emit)
+        else:
+            _produce_in_one_thread(op, pool, emit)
     code.jump(done)
 
     code.begin(consumer)
     with code.scope():
         if moves_registers:
             threads.set_register_limit(many, increase=True)
-        emit.thread, emit.role_threads = thread, op.consumers
+        emit.thread, emit.warp, emit.role_threads = thread, warp, op.consumers
         if op.consumer.find(TakeTurn):
             with code.when(code.icmp("eq", _warpgroup(emit), op.consumers // WARPGROUP - 1)):
                 lower_pass_turn(PassTurn(), emit)
@@ -82,18 +75,46 @@ def lower_roles(op: Roles, emit: Emitter) -> None:
     code.begin(done)
 
 
+def _produce_in_one_thread(op: Roles, pool: MapPool | None, emit: Emitter) -> None:
+    code, threads = emit.code, emit.target.threads
+    in_first_warp = code.icmp("eq", emit.warp, op.consumers // WARP)
+    with code.when(in_first_warp), code.when(threads.elect()):
+        emit.thread = i32(0)
+        if pool:
+            pool.claim()
+        emit.inline(op.producer)
+        # The other lanes exit. Were they to wait too, this one's waits would become busy loops.
+        if not pool:
+            _outlast_copies(pool, emit)
+    if pool:
+        _outlast_copies(pool, emit)
+        with code.when(in_first_warp), code.when(threads.elect()):
+            pool.give_back()
+
+
+def _produce_in_warpgroup(op: Roles, emit: Emitter) -> None:
+    emit.thread = emit.code.and_(emit.thread, WARPGROUP - 1)
+    emit.warp = emit.code.and_(emit.warp, WARPGROUP // WARP - 1)
+    emit.role_threads = WARPGROUP
+    emit.inline(op.producer)
+    emit.target.copies.commit_copies()
+    emit.target.copies.await_copies(0)
+    _outlast_copies(None, emit)
+
+
 def _initialize_mbarriers(op: Roles, emit: Emitter) -> None:
     code, copies, clustered = emit.code, emit.target.copies, emit.kernel.cluster > 1
     with code.when(code.icmp("eq", emit.thread, 0)):
-        # How many threads arrive to free a slot: one of each consumer warp, or the producer.
+        # How many threads arrive to free a slot: one of each warp that reads it.
+        producers = WARPGROUP // WARP if op.gathers else 1
         readers = {
-            each.queue: 1 if isinstance(each, Receive) else op.consumers // WARP
+            each.queue: producers if isinstance(each, Receive) else op.consumers // WARP
             for each in op.producer.find(RingOp)
         }
         for ring, arrivals in readers.items():
             for stage in range(ring.stages):
                 slot = Slot(ring, i32(stage), emit)
-                copies.init_mbarrier(slot.full, 1)
+                copies.init_mbarrier(slot.full, WARPGROUP if ring.is_gathered else 1)
                 copies.init_mbarrier(slot.empty, arrivals)
                 if clustered:
                     copies.init_mbarrier(slot.free_in_partner, 1)

@@ -54,13 +54,15 @@ class Ring(Op):
 
     With `mbarriers`, a producer warp fills the slots by TMA. Each slot has three mbarriers: "full",
     "empty", and "free in the partner block" for multicast. Without `mbarriers`, the threads that
-    read the slots also fill them, by `Copy`, and synchronize by `AwaitCopies` and barriers.
+    read the slots also fill them, by `Copy`, and synchronize by `AwaitCopies` and barriers. A ring
+    that `is_gathered` has mbarriers, but the producer's whole warpgroup fills it by `Copy`.
     """
 
     slots: Value
     mbarriers: Value | None
     slot_bytes: int
     stages: int
+    is_gathered: bool = False
 
     def result_types(self) -> list[TileType]:
         return [BUFFER]
@@ -148,6 +150,20 @@ class CopyGathered(Copy):
     placement: LinearMap
     vector: tuple[int, ...]
     wanted: Value | None = None
+
+
+@op("delegate")
+class Delegate(RingOp):
+    """A `CopyGathered` that the producer will run, with all that its loop does to find addresses.
+
+    Until the roles are split, this keeps that work together, and apart from the consumers' own.
+    """
+
+    ring: Value
+    body: Region
+
+
+ProducersFill = Fill | Delegate
 
 
 @op("acquire")
@@ -286,6 +302,11 @@ class Roles(Op):
     consumer: Region
     consumers: int
     is_hungry: bool = False  # The consumers need every register that the producer can do without.
+
+    @property
+    def gathers(self) -> bool:
+        """Whether a whole warpgroup runs `producer`, and not a single thread."""
+        return bool(self.producer.find(Copy))
 
 
 @op("take_turn")

@@ -10,6 +10,7 @@ from tilekit.ir.ops.arithmetic import Select
 from tilekit.ir.ops.control import AwaitPriorGrid, ControlFlow, Exit, For, Yield
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.memory import TileRead
+from tilekit.ir.ops.rings import Delegate
 from tilekit.ir.types import int64
 from tilekit.passes.analysis.aliasing import Aliasing, is_global
 from tilekit.passes.analysis.liveness import Flow, Slice
@@ -18,9 +19,11 @@ from tilekit.passes.analysis.refusal import Refusal
 _DEPENDS_ON_WORK = "whether or where it reads depends on what the block computes"
 
 
-def check_producer_can_load(load: TileRead, aliasing: Aliasing) -> None:
-    """Refuse unless the producer warp, which computes only scalars, can issue this load."""
-    flow, received = aliasing.flow, received_by_producer([load], aliasing)
+def check_producer_can_load(load: TileRead, aliasing: Aliasing, tiles: Collection[Op] = ()) -> None:
+    """Refuse unless the producer can issue this load. It computes only scalars, and `tiles`."""
+    flow, received = aliasing.flow, received_by_producer({load, *tiles}, aliasing)
+    if not all(_is_repeatable(op, aliasing) and not op.foreign for op in tiles):
+        raise Refusal(_DEPENDS_ON_WORK)
     _check_unordered(load, aliasing, received)
     ops = flow.region[load].ops
     multiplying = [n for n, op in enumerate(ops) if any(isinstance(o, Product) for o in op.walk())]
@@ -36,11 +39,23 @@ def check_producer_can_load(load: TileRead, aliasing: Aliasing) -> None:
             raise Refusal(_DEPENDS_ON_WORK)
 
 
+def address_tiles(gathers: Collection[Op], flow: Flow) -> set[Op]:
+    """The ops that compute the tiles of offsets and masks for `gathers`, up to any scalar."""
+
+    def gives_scalars(op: Op) -> bool:
+        is_computed = bool(op.results) and not isinstance(op, ControlFlow)
+        return is_computed and all(result.type.size == 1 for result in op.results)
+
+    ops = Slice(flow, gathers, gives_scalars).ops.difference(gathers)
+    computing = (op for op in ops if op.results and not isinstance(op, ControlFlow))
+    return {op for op in computing if not gives_scalars(op)}
+
+
 def received_by_producer(loads: Collection[Op], aliasing: Aliasing) -> set[Op]:
     """The ops whose scalar results the producer needs for `loads`, and cannot compute itself."""
 
     def is_consumers_work(op: Op) -> bool:
-        if op in loads or op.terminator or isinstance(op, ControlFlow):
+        if op in loads or op.terminator or isinstance(op, ControlFlow | Delegate):
             return False
         reads_tile = any(operand.type.size > 1 for operand in op.operands)
         return reads_tile or op.foreign or not _is_repeatable(op, aliasing)

@@ -15,7 +15,7 @@ import math
 from dataclasses import replace
 
 from tilekit.ir.builder import Builder
-from tilekit.ir.core import Kernel, Op, Region, Value
+from tilekit.ir.core import Kernel, Op, Region
 from tilekit.ir.ops.control import If, Yield
 from tilekit.ir.ops.hardware import Convert
 from tilekit.ir.ops.memory import Load
@@ -45,7 +45,7 @@ def borrow_slots(kernel: Kernel) -> None:
     if not large:
         return
     users = Structure(kernel.body).users
-    rings = {ring: users[ring.result] for ring in kernel.body.find(Ring) if ring.mbarriers}
+    rings = {fill.queue: users[fill.ring] for fill in kernel.body.find(Fill)}
     for load in large[:_MOST_LOADS]:
         with contextlib.suppress(Refusal):
             _Borrower(kernel, load, rings).run()

@@ -1,13 +1,14 @@
-"""Rings that a loop fills for itself by `cp.async`, which can also gather."""
+"""Rings that threads fill by `cp.async`, which can also gather."""
 
 from __future__ import annotations
 
 from tilekit.ir.builder import Builder
-from tilekit.ir.core import Kernel
+from tilekit.ir.core import Kernel, Value
 from tilekit.ir.ops.hardware import Allocate
 from tilekit.ir.ops.memory import Gather, Load, TileRead
 from tilekit.ir.ops.rings import Copy, CopyGathered, CopyTile, Ring
-from tilekit.layout.linear import powers
+from tilekit.ir.types import TileType
+from tilekit.layout.linear import LinearMap, powers
 from tilekit.layout.registers import coalesced
 from tilekit.passes.analysis.early_loads import check_loop_can_prefetch
 from tilekit.passes.analysis.liveness import remove_dead_code
@@ -25,13 +26,13 @@ def copy_by_threads(kernel: Kernel, threads: int, room: int) -> None:
 
     Each copy still stands just before its use. `prefetch` moves it to an earlier iteration.
     """
-    maker = _CopyRings(kernel)
+    maker = CopyRings(kernel)
     for load, destination in maker.choose(room).items():
         maker.replace(load, destination, threads)
     remove_dead_code(kernel)
 
 
-class _CopyRings(RingMaker):
+class CopyRings(RingMaker):
     means = "cp.async"
 
     def applies_to(self, load: TileRead) -> bool:
@@ -54,18 +55,19 @@ class _CopyRings(RingMaker):
         ring = builder.emit(Ring(slots, None, destination.slot_bytes, stages=1))
         ops = self.flow.region[loop].ops
         ops[ops.index(loop) : ops.index(loop)] = builder.ops
+        self.substitute(load, destination, copy_for(load, destination, ring, threads))
 
-        tile, placement = load.result.type, destination.placement
-        # Each thread copies whole vectors, and neighbouring threads write neighbouring ones.
-        vectors = sorted(set(powers(1, tile.size)) - set(load.vector), key=placement)
-        layout = coalesced(vectors, 0, threads)._replace(size=tile.size)
-        how = tile, layout, placement, load.vector
-        copy: Copy
-        if isinstance(load, Load):
-            copy = CopyTile(
-                ring, load.view, load.origin, load.checked, *how, unpadded=load.unpadded
-            )
-        else:
-            assert isinstance(load, Gather)
-            copy = CopyGathered(ring, load.base, load.offsets, load.mask, *how)
-        self.substitute(load, destination, copy)
+
+def copy_for(load: TileRead, destination: Destination, ring: Value, threads: int) -> Copy:
+    tile, placement = load.result.type, destination.placement
+    layout = coalesced(vectors_in_order(tile, placement, load.vector), 0, threads)
+    how = tile, layout._replace(size=tile.size), placement, load.vector
+    if isinstance(load, Load):
+        return CopyTile(ring, load.view, load.origin, load.checked, *how, unpadded=load.unpadded)
+    assert isinstance(load, Gather)
+    return CopyGathered(ring, load.base, load.offsets, load.mask, *how)
+
+
+def vectors_in_order(tile: TileType, placement: LinearMap, vector: tuple[int, ...]) -> list[int]:
+    """Each thread copies whole vectors, and neighbouring threads write neighbouring ones."""
+    return sorted(set(powers(1, tile.size)) - set(vector), key=placement)

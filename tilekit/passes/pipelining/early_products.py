@@ -16,7 +16,7 @@ from itertools import combinations, pairwise
 from tilekit.ir.core import Kernel, Op, Value
 from tilekit.ir.ops.control import AwaitPriorGrid, For
 from tilekit.ir.ops.hardware import Allocate, Product, WriteShared
-from tilekit.ir.ops.rings import Acquire, Fill, Release
+from tilekit.ir.ops.rings import Acquire, ProducersFill, Release
 from tilekit.passes.analysis.operands import origins
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_share_a_ring, reads_slots_only
@@ -85,9 +85,9 @@ def _needed(product: Product, ops: list[Op]) -> list[Op]:
     needed: list[Op] = []
     wanted = set(product.results)
     for op in reversed(ops):
-        if not wanted.isdisjoint(op.results) or isinstance(op, Fill) and op.ring in wanted:
+        if not wanted.isdisjoint(op.results) or isinstance(op, ProducersFill) and op.ring in wanted:
             is_scalar = op.pure and all(value.type.size == 1 for value in op.operands)
-            if not (op is product or is_scalar or isinstance(op, Acquire | Fill)):
+            if not (op is product or is_scalar or isinstance(op, Acquire | ProducersFill)):
                 return []
             needed.insert(0, op)
             wanted.update(op.operands)

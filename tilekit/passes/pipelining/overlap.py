@@ -25,7 +25,7 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.arithmetic import Cast, Select
 from tilekit.ir.ops.control import For, If, Yield
-from tilekit.ir.ops.hardware import Product
+from tilekit.ir.ops.hardware import Product, ReadShared
 from tilekit.ir.ops.rings import Acquire, Copy, Fill, PassTurn, Pin, RingOp, TakeTurn
 from tilekit.ir.ops.tiles import Broadcast
 from tilekit.passes.analysis.costs import is_special, tensor_cycles, vector_cycles
@@ -61,7 +61,7 @@ def overlap_products(kernel: Kernel, consumers: int) -> None:
         if not isinstance(op, For) or not _can_rotate(op, structure, consumers):
             return None
         tail = _tail_to_delay(op, structure, consumers)
-        take_turns = _takes_turns(op, tail, consumers, kernel.persistent)
+        take_turns = _takes_turns(op, tail, consumers)
         rotation = _Rotation(op, structure, builder, tail, take_turns)
         kernel.remark(rotation.second, "this mma runs under the next iteration's vector work")
         return rotation.run()
@@ -72,8 +72,8 @@ def overlap_products(kernel: Kernel, consumers: int) -> None:
 
 def _can_rotate(loop: For, structure: Structure, consumers: int) -> bool:
     products = loop.body.find(Product)
-    has_obstacle = any(op.jumps or isinstance(op, Copy) for op in loop.body.walk())
-    if len(products) != 2 or has_obstacle:
+    copies_itself = any(not copy.queue.mbarriers for copy in loop.body.find(Copy))
+    if len(products) != 2 or copies_itself or any(op.jumps for op in loop.body.walk()):
         return False
     first, second = products
     if not all(reads_slots_only(product, loop) for product in products) or loads_share_a_ring(loop):
@@ -87,10 +87,10 @@ def _can_rotate(loop: For, structure: Structure, consumers: int) -> bool:
     return _operands_can_wait(second, loop, structure) and _sum_can_wait(second, loop, structure)
 
 
-def _takes_turns(loop: For, tail: _Tail, consumers: int, is_persistent: bool) -> bool:
+def _takes_turns(loop: For, tail: _Tail, consumers: int) -> bool:
     """Whether the two warpgroups should start their products in turn, and so stay out of step."""
-    if tail.ops:  # Measured: a crowded loop loses by turns only in a persistent block.
-        return not (tail.is_crowded and is_persistent)
+    if tail.ops:
+        return True
     # A turn then holds both products, which pays only if they take longer than the vector work.
     return consumers > WARPGROUP and tensor_cycles(loop.body) >= vector_cycles(loop.body)
 
@@ -103,8 +103,8 @@ def _operands_can_wait(product: Product, loop: For, structure: Structure) -> boo
     if slot not in loop.body.ops or structure.users[product.b] != [product]:
         return False
     assert isinstance(slot, Acquire)
-    (fill,) = (fill for fill in loop.body.find(Fill) if fill.ring is slot.ring)
-    return fill.view not in local or structure.users[fill.view] == [fill]
+    fills = (fill for fill in loop.body.find(Fill) if fill.ring is slot.ring)
+    return all(fill.view not in local or structure.users[fill.view] == [fill] for fill in fills)
 
 
 def _sum_can_wait(product: Product, loop: For, structure: Structure) -> bool:
@@ -122,6 +122,9 @@ def _tail_to_delay(loop: For, structure: Structure, consumers: int) -> _Tail:
     first, second = loop.body.find(Product)
     registers = (2 * _sum_bytes(first) + _sum_bytes(second)) // 4 // consumers
     registers += fewer_registers(consumers)
+    # A bias on the scores takes registers while they are being computed.
+    reads = [op.type for op in loop.body.find(ReadShared) if op.type.size == first.type.size]
+    registers += sum(tile.nbytes for tile in reads) // 4 // consumers
     has_work_to_hide = 3 * vector_cycles(loop.body) > 2 * tensor_cycles(loop.body)
     is_worthwhile = consumers > WARPGROUP and has_work_to_hide
     slow = [op for op in dependents(loop.body.ops, first.result) if is_special(op)]

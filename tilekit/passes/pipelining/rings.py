@@ -23,8 +23,10 @@ from tilekit.ir.ops.rings import (
     MBARRIERS_PER_SLOT,
     Acquire,
     Boxes,
+    Copy,
     Fill,
     ReadSlots,
+    Release,
     Ring,
     RingOp,
 )
@@ -57,10 +59,12 @@ class Destination(NamedTuple):
     dtype: DType
     buffers: tuple[Value, ...] = ()  # The operand buffers that the slot takes the place of.
     boxes: Boxes | None = None  # The TMA boxes that fill the slot. None for `cp.async`.
+    is_only_multiplied: bool = False  # Nothing reads the slot but the users of `buffers`.
+    unread_bytes: int = 0  # At the slot's end, for padding that nothing touches.
 
     @property
     def slot_bytes(self) -> int:
-        return max(self.swizzled.nbytes, SWIZZLE_ALIGNMENT)
+        return max(self.swizzled.nbytes - self.unread_bytes, SWIZZLE_ALIGNMENT)
 
     @property
     def order(self) -> list[int]:
@@ -99,7 +103,8 @@ class RingMaker(ABC):
             if swizzled
         }
         addresses = [x for load in self.loads() for x in load.operands]
-        self.address_ops = Slice(self.flow, [*addresses, *kernel.body.find(Fill)]).ops
+        started = [op for op in self.flow.parent if isinstance(op, Fill | Copy)]
+        self.address_ops = Slice(self.flow, [*addresses, *started]).ops
 
     @abstractmethod
     def applies_to(self, load: TileRead) -> bool:
@@ -209,9 +214,11 @@ class RingMaker(ABC):
             return None
         first = wanted[0]
         alike = [each for each in wanted if each.holds_the_same_as(first)]
-        if first.dtype != load.result.dtype and (has_other_users or len(alike) < len(wanted)):
+        is_only_multiplied = not has_other_users and len(alike) == len(wanted)
+        if first.dtype != load.result.dtype and not is_only_multiplied:
             return None  # The others need the elements as they were before rounding.
-        return first._replace(buffers=tuple(each.buffers[0] for each in alike))
+        buffers = tuple(each.buffers[0] for each in alike)
+        return first._replace(buffers=buffers, is_only_multiplied=is_only_multiplied)
 
     def substitute(self, load: Op, destination: Destination, start: RingOp) -> list[Op]:
         """Replace `load` with `start` and an `Acquire`. Gives the ops that read the slot."""
@@ -227,6 +234,12 @@ class RingMaker(ABC):
             flow.region[write].ops.remove(write)
         replace_uses(region, {load.result: read.result, **dict.fromkeys(destination.buffers, slot)})
         return [read, *filter(None, (flow.within(region, user) for user in users))]
+
+    def release_after(self, readers: list[Op], load: Op, ring: Ring) -> Release:
+        ops, release = self.flow.region[load].ops, Release(ring.result)
+        release.location = load.location
+        ops.insert(max(n for n, op in enumerate(ops) if op in readers) + 1, release)
+        return release
 
 
 def reads_slots_only(product: Product, loop: For) -> bool:

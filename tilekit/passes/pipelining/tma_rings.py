@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from tilekit.ir.builder import Builder
-from tilekit.ir.core import Kernel
+from tilekit.ir.core import Kernel, Value
+from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.memory import Load, TileRead
 from tilekit.ir.ops.rings import Fill, Release, Ring
+from tilekit.layout.linear import axis_bits
 from tilekit.passes.analysis.early_loads import check_producer_can_load
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.liveness import remove_dead_code
@@ -53,7 +55,21 @@ class _TmaRings(RingMaker):
     def fitted(self, load: TileRead, destination: Destination) -> Destination:
         assert isinstance(load, Load)
         dtype, order, width = destination.dtype, destination.order, destination.swizzled.width
-        return destination._replace(boxes=self.tensor_maps.boxes(load, dtype, order, width))
+        boxes = self.tensor_maps.boxes(load, dtype, order, width)
+        unread = self._unread_bytes(load, destination, boxes.axes[0])
+        return destination._replace(boxes=boxes, unread_bytes=unread)
+
+    def _unread_bytes(self, load: Load, destination: Destination, axis: int) -> int:
+        """The size of the last panels, if they are all padding: a quarter at a head size of 192."""
+        swizzled, buffers = destination.swizzled, set(destination.buffers)
+        along = list(map(destination.indices, axis_bits(swizzled.shape, swizzled.inner)))
+        if not destination.is_only_multiplied or along != axis_bits(load.shape, axis):
+            return 0
+        products = (op for op in self.products if not buffers.isdisjoint(op.buffers))
+        extents = [_extent_read(op, x) for op in products for x in op.buffers if x in buffers]
+        padding = load.shape[axis] - max(load.true_shape[axis], *extents)
+        panels = padding * swizzled.itemsize // swizzled.width
+        return panels * swizzled.width * (load.result.type.size // load.shape[axis])
 
     def replace(self, load: Load, destination: Destination, is_crowded: bool) -> None:
         assert destination.boxes is not None
@@ -61,11 +77,9 @@ class _TmaRings(RingMaker):
         self.rings.setdefault(ring, []).append(load)
         fill = Fill(ring.result, load.view, load.origin, load.shape, destination.boxes)
         fill.unpadded = load.unpadded
-        readers, ops = self.substitute(load, destination, fill), self.flow.region[load].ops
+        readers = self.substitute(load, destination, fill)
         if self.flow.loops(load):
-            release = self.releases[load] = Release(ring.result)
-            release.location = load.location
-            ops.insert(max(n for n, op in enumerate(ops) if op in readers) + 1, release)
+            self.releases[load] = self.release_after(readers, load, ring)
 
     def _ring_for(self, load: Load, slot_bytes: int, is_crowded: bool) -> Ring:
         for ring, loads in self.rings.items():
@@ -86,3 +100,16 @@ class _TmaRings(RingMaker):
             return True
         ops, release = self.flow.region[later].ops, self.releases[earlier]
         return is_crowded and release in ops[: ops.index(later)]
+
+
+def _extent_read(op: Product, buffer: Value) -> int:
+    """How far a product reads an operand along the axis that is contiguous in shared memory."""
+    swizzled = op.b_in_shared if buffer is op.b else op.a_in_shared
+    assert swizzled is not None
+    _, columns, depth = op.extents
+    if op.is_asynchronous and swizzled.inner == (0 if buffer is op.b else 1):
+        return depth
+    # Warps cannot skip padding, so only an axis that none of them split is cut short.
+    is_whole = set(op.layout.warps).isdisjoint(axis_bits(op.type.shape, -1))
+    is_cut = op.is_asynchronous and buffer is op.b and is_whole
+    return columns if is_cut else swizzled.shape[swizzled.inner]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.control import Exit, For
 from tilekit.ir.ops.hardware import AwaitProducts, Product
-from tilekit.ir.ops.rings import Acquire, Release, RingOp
+from tilekit.ir.ops.rings import Acquire, Delegate, Release, RingOp
 from tilekit.passes.analysis.rewriting import Structure, replace_uses
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import loads_share_a_ring, reads_slots_only
@@ -82,6 +82,8 @@ class _Waits:
 
     def _must_finish_before(self, op: Op) -> int:
         """How many of the products in flight, counted from the oldest, `op` must wait for."""
+        if isinstance(op, Delegate):
+            return 0
         nested = list(op.walk())
         disturbs = (inner.jumps or isinstance(inner, Product | RingOp) for inner in nested)
         if op.terminator or op.regions and any(disturbs):

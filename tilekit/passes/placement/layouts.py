@@ -50,11 +50,16 @@ class _Seed(NamedTuple):
 
 @kernel_pass(needs={Stage.VECTORS, Stage.UNITS}, gives={Stage.LAYOUTS})
 def assign_layouts(kernel: Kernel, threads: int) -> None:
-    flow = Flow(kernel.body)
-    plan = _Plan(flow, Facts(kernel, flow), threads)
     for parameter in kernel.parameters:
-        parameter.value.layout = plan.uniform
-    _Reconciler(plan).region(kernel.body, {})
+        parameter.value.layout = Layout.spread(1, threads, [])
+    lay_out_region(kernel.body, kernel, threads)
+
+
+def lay_out_region(region: Region, kernel: Kernel, threads: int) -> None:
+    """`region` is the kernel's body, or a warp role that takes no tile from outside."""
+    flow = Flow(region)
+    facts = Facts(kernel, flow if region is kernel.body else None)
+    _Reconciler(_Plan(flow, facts, threads)).region(region, {})
 
 
 def _index_map(op: Op) -> tuple[Value, Value, LinearMap] | None:

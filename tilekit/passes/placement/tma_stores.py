@@ -63,6 +63,11 @@ def store_by_tma(kernel: Kernel, consumers: int) -> None:
     remove_dead_code(kernel)
 
 
+def staging_bytes(consumers: int) -> int:
+    """The least shared memory that a store by TMA takes, as a rule."""
+    return consumers // WARP * _BOX_BYTES
+
+
 class _Planner:
     def __init__(self, kernel: Kernel, consumers: int):
         self.kernel, self.aliasing, self.warps = kernel, Aliasing(kernel), consumers // WARP

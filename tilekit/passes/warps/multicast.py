@@ -16,7 +16,7 @@ from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.arithmetic import Select
 from tilekit.ir.ops.control import For
 from tilekit.ir.ops.hardware import Product, ReadShared
-from tilekit.ir.ops.rings import Fill, Receive, Roles
+from tilekit.ir.ops.rings import Copy, Fill, Receive, Roles
 from tilekit.ir.types import FLOAT8_OPERANDS, int64
 from tilekit.passes.analysis.costs import tensor_cycles, vector_cycles
 from tilekit.passes.analysis.liveness import keep_effects
@@ -139,7 +139,7 @@ def _pair_fills(loop: For, partner: _Partner) -> None:
                 for own in (x for x in (*op.origin, *op.array.operands) if x in partners):
                     same = builder.compare("eq", own, partners[own])
                     op.paired = builder.binary("and", op.paired, same)
-        elif not partners.keys().isdisjoint(op.operands):
+        elif not (partners.keys().isdisjoint(op.operands) or isinstance(op, Copy)):
             builder.add(op.clone(partners))
 
     rewrite(loop.body, mirror)

@@ -14,10 +14,10 @@ from tilekit.ir.core import Op, Region, Value
 from tilekit.ir.ops.control import AwaitPriorGrid, Exit
 from tilekit.ir.ops.memory import Atomic
 from tilekit.ir.ops.output import Fail
-from tilekit.ir.ops.rings import Fill, Receive, Send
+from tilekit.ir.ops.rings import Copy, Fill, Receive, Send
 from tilekit.ir.types import TileType, int32
 from tilekit.passes.analysis.aliasing import Aliasing
-from tilekit.passes.analysis.early_loads import received_by_producer
+from tilekit.passes.analysis.early_loads import address_tiles, received_by_producer
 from tilekit.passes.analysis.rewriting import rewrite
 from tilekit.passes.pipelining.rings import add_ring, resize
 
@@ -30,9 +30,12 @@ def relay_scalars(producer: Region, consumer: Region, aliasing: Aliasing, setup:
 
     `producer` is a copy of `consumer`, of which `aliasing` knows.
     """
-    early = [op for op in consumer.walk() if isinstance(op, Fill | AwaitPriorGrid)]
+    gathers = [op for op in consumer.find(Copy) if op.queue.is_gathered]
+    early = {op for op in consumer.walk() if isinstance(op, Fill | AwaitPriorGrid)}
+    early.update(gathers, address_tiles(gathers, aliasing.flow))
     by_consumers = received_by_producer(early, aliasing)
-    by_producer = _atomics_to_run_early(by_consumers, aliasing)
+    # A producer that gathers has many threads, of which only one would get an atomic's result.
+    by_producer = set() if gathers else _atomics_to_run_early(by_consumers, aliasing)
     if by_producer:
         by_consumers = received_by_producer([*early, *by_producer], aliasing)
     twins = dict(zip(consumer.walk(), producer.walk()))

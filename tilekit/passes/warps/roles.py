@@ -10,16 +10,30 @@ from collections import Counter
 
 from tilekit.arch import WARP, WARPGROUP, blocks_that_fit, shared_share
 from tilekit.ir.builder import Builder
-from tilekit.ir.core import Kernel, Region
+from tilekit.ir.core import Kernel, Op, Region
 from tilekit.ir.ops.control import AwaitPriorGrid, Yield
 from tilekit.ir.ops.hardware import Allocate, Product
-from tilekit.ir.ops.rings import Acquire, Fill, Receive, Release, Ring, Roles, Send, StoreBoxes
+from tilekit.ir.ops.memory import Store
+from tilekit.ir.ops.rings import (
+    Acquire,
+    Copy,
+    Delegate,
+    Fill,
+    ProducersFill,
+    Receive,
+    Release,
+    Ring,
+    Roles,
+    Send,
+    StoreBoxes,
+)
 from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.liveness import Flow, Slice, keep_effects
 from tilekit.passes.analysis.rewriting import Structure, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import resize
 from tilekit.passes.placement.allocation import assign_offsets
+from tilekit.passes.placement.tma_stores import staging_bytes
 from tilekit.passes.products.block_size import CONSUMER_REGISTERS, consumer_registers, wanted_blocks
 from tilekit.passes.warps.relays import relay_scalars
 from tilekit.passes.warps.three_groups import LAID_OUT_THREADS, PRESENT_THREADS
@@ -43,9 +57,10 @@ def split_roles(kernel: Kernel, consumers: int) -> None:
     setup += mailboxes.ops
     buffers += [op.result for op in mailboxes.ops if isinstance(op, Allocate)]
 
-    roots = [op for op in producer.walk() if isinstance(op, Fill | Send | Receive | AwaitPriorGrid)]
-    Slice(Flow(producer), roots).prune(producer)
-    rewrite(consumer, lambda op, _: () if isinstance(op, Fill) else None)
+    rewrite(producer, _unwrap)
+    roots = [op for op in producer.walk() if isinstance(op, Send | Receive | AwaitPriorGrid)]
+    Slice(Flow(producer), roots + _fills(producer)).prune(producer)
+    rewrite(consumer, lambda op, _: () if isinstance(op, ProducersFill) else None)
     keep_effects(consumer)
     consumers = min(consumers, PRESENT_THREADS)
     is_hungry = consumers == 2 * WARPGROUP and _is_short_of_registers(kernel, consumers)
@@ -57,6 +72,18 @@ def split_roles(kernel: Kernel, consumers: int) -> None:
     if consumers > WARPGROUP:
         kernel.resident_blocks = 1
     kernel.threads = consumers + (WARP if consumers == WARPGROUP else WARPGROUP)
+
+
+def _unwrap(op: Op, builder: Builder) -> tuple[()] | None:
+    if not isinstance(op, Delegate):
+        return None
+    builder.ops += op.body.ops[:-1]
+    return ()
+
+
+def _fills(region: Region) -> list[Fill | Copy]:
+    """The loads that the producer starts."""
+    return [op for op in region.walk() if isinstance(op, Fill | Copy) and op.queue.mbarriers]
 
 
 def _is_short_of_registers(kernel: Kernel, consumers: int) -> bool:
@@ -83,6 +110,25 @@ def _shrink_to_fit(kernel: Kernel, rings: set[Ring], shared_limit: int) -> int:
         for ring in shrunk:
             resize(ring, 1)
     return assign_offsets(kernel)
+
+
+def _loop_depths(kernel: Kernel) -> dict[Ring, int]:
+    """For each ring that the producer fills, the most loops around a fill."""
+    structure, depths = Structure(kernel.body), dict[Ring, int]()
+    for fill in _fills(kernel.body):
+        depths[fill.queue] = max(depths.get(fill.queue, 0), len(structure.loops(fill)))
+    return depths
+
+
+def staging_costs_a_stage(kernel: Kernel, consumers: int, shared_limit: int) -> bool:
+    """Whether a second stage of the innermost loop fits only if no store after it uses TMA."""
+    depths, structure = _loop_depths(kernel), Structure(kernel.body)
+    deepest = max(depths.values(), default=0)
+    if any(len(structure.loops(op)) >= deepest for op in kernel.body.find(Store)):
+        return False
+    second = sum(ring.slot_bytes for ring, depth in depths.items() if depth == deepest)
+    needed = second + sum(op.size for op in kernel.body.find(Allocate))
+    return needed <= shared_limit < needed + staging_bytes(consumers)
 
 
 def _plan_residency(
@@ -113,9 +159,7 @@ def _plan_residency(
 )
 def deepen_rings(kernel: Kernel, consumers: int, shared_limit: int) -> None:
     """Spend the free shared memory on more slots, first for the innermost loops' rings."""
-    structure, depths = Structure(kernel.body), dict[Ring, int]()
-    for fill in kernel.body.find(Fill):
-        depths[fill.queue] = max(depths.get(fill.queue, 0), len(structure.loops(fill)))
+    depths = _loop_depths(kernel)
     inner = [ring for ring, depth in depths.items() if depth == max(depths.values()) > 0]
     outer = [ring for ring, depth in depths.items() if depth and ring not in inner]
     # Products that stay in flight hold two slots of a ring, however little memory there is.
@@ -146,7 +190,7 @@ def deepen_rings(kernel: Kernel, consumers: int, shared_limit: int) -> None:
     widen_stores(2, only_adding=True)  # As a rule, these run in every step.
     deepen(inner, 4)
     # Where not every ring can have a second slot, those that are filled most often get one.
-    fills = Counter(fill.queue for fill in kernel.body.find(Fill))
+    fills = Counter(fill.queue for fill in _fills(kernel.body))
     for ring in sorted(inner, key=lambda ring: -fills[ring]):
         deepen([ring], 2)
     widen_stores(2)

@@ -225,6 +225,11 @@ class HostCopies(Copies):
         with self.code.when(mask):
             self.code.request(Request.ARRIVE, [0, rank is not None], [mbarrier, rank or i32(0)])
 
+    def arrive_when_copied(self, mbarrier: Reg) -> None:
+        self.commit_copies()
+        self.await_copies(0)
+        self.arrive(mbarrier, TRUE)
+
     def arrive_expecting(self, mbarrier: Reg, size: int) -> None:
         self.code.request(Request.ARRIVE, [size, False], [mbarrier])
 

@@ -209,6 +209,9 @@ class Copies(Assembly, target.Copies):
         place, counter = (self._in_block(each, rank) for each in (address, mbarrier))
         self.run(name + " [{0}], {1}, [{2}];", place, word, counter)
 
+    def arrive_when_copied(self, mbarrier: Reg) -> None:
+        self.run("cp.async.mbarrier.arrive.noinc.shared.b64 [{0}];", mbarrier)
+
     def arrive_expecting(self, mbarrier: Reg, size: int) -> None:
         self.run(f"mbarrier.arrive.expect_tx.shared.b64 _, [{{0}}], {size};", mbarrier)
 
