@@ -174,7 +174,7 @@ def test_a_reduction_loop_has_four_loads_in_flight(kernel, arguments):
     assert steps[:4] == ["LDG"] * 4
 
 
-@pytest.mark.parametrize("columns, tile, threads", [(781, 1024, 32), (16384, 16384, 512)])
+@pytest.mark.parametrize("columns, tile, threads", [(781, 1024, 32), (16384, 16384, 256)])
 def test_narrow_or_lone_reductions_take_fewer_warps(columns, tile, threads):
     assert softmax.softmax.compile(*several(2, 8, columns), tile, arch="sm_90").threads == threads
 

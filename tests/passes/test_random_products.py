@@ -5,7 +5,7 @@ import pytest
 from support.random_products import generate
 
 
-@pytest.mark.parametrize("seed", [4, 5, 7, 13, 14, 16])  # Programs that compile quickly.
+@pytest.mark.parametrize("seed", [1, 4, 5, 7, 9, 13, 14, 16])  # Programs that compile quickly.
 def test_agrees_with_numpy(arch, seed):
     program = generate(seed)
     print(program)

@@ -16,6 +16,7 @@ SUM_BOUND = 2**23
 def generate(seed):
     generator = _Generator(random.Random(seed))
     special = {5: generator.attention_program, 7: generator.plain_program}
+    special[1] = generator.paged_program if seed % 16 == 1 else generator.residual_program
     return special[seed % 8]() if seed % 8 in special else generator.program(seed % 16 == 3)
 
 
@@ -24,6 +25,8 @@ def span(extent, start):
 
 
 class _Generator(ProgramWriter):
+    is_paged = False
+
     def program(self, is_tall):
         self.tuned, self.dtype = self.chance(0.9), self.choice(DTYPES)
         # The most elaborate schedules need a kernel with no oddity, which chance seldom writes.
@@ -80,13 +83,50 @@ class _Generator(ProgramWriter):
         trips = self.random.randrange(MOST_TRIPS + 1)
         return Program(self.lines, self.arrays, self.blocks, trips, self.choice(OPTIONS + HINTS))
 
-    def attention_program(self):
+    def residual_program(self):
+        """A sum to which tiles are added before or after the loop, or that is added in place."""
+        self.tuned, self.dtype = True, self.choice(DTYPES[:7])
+        self.wide, self.rows = "float32", self.choice([64, 128, 128, 192])
+        self.widths, self.places = [32, 64, 96, 128, 256], ["0", "block"]
+        self.extents, self.advancing, self.indirect, self.unusual = [32, 64], [], 0, 0
+        with self.rounds() if self.chance(0.3) else nullcontext():
+            self.sums = [total := self.start_sum()]
+            early = [self.load(self.dtype, total.shape) for _ in range(self.chance(0.3))]
+            for _ in range(self.choice([1, 1, 2])):
+                with self.repeated():
+                    self.add_product(total)
+                for _ in range(self.choice([0, 1, 1, 2])):
+                    with self.suite("if block % 2:") if self.chance(0.2) else nullcontext():
+                        x = self.load(self.choice([self.dtype, "float32", "int8"]), total.shape)
+                        self.line(f"{total} = {total} + tk.astype({x}, tk.float32)")
+            for x in early:
+                self.line(f"{total} = {total} - tk.astype({x}, tk.float32)")
+            if self.chance(0.4):
+                array, index = self.own_tile(total)
+                options = "order=(0, 1), padding_mode=tk.PaddingMode.ZERO"
+                self.line(f"old = tk.load({array}, {index}, {total.shape}, {options})")
+                self.line(f"tk.store({array}, {index}, {self.choice([total, f'{total} + old'])})")
+                self.line(f"{total} = {total} - old")
+            self.write(total if self.chance(0.6) else self.narrowed(total, self.dtype))
+        trips = self.random.randrange(MOST_TRIPS + 1)
+        return Program(self.lines, self.arrays, self.blocks, trips, self.choice(OPTIONS + HINTS))
+
+    def paged_program(self):
+        """Attention whose operands are mostly gathered, some through tables."""
+        return self.attention_program(is_paged=True)
+
+    def attention_program(self, is_paged=False):
         """A running softmax, or products that add to memory in each step, on tall or wide tiles."""
         self.tuned, self.dtype, self.wide = True, self.choice(["float16", "bfloat16"]), "float32"
         self.rows, self.is_textbook = self.choice([64, 128, 128, 144, 160, 192, 192]), True
         self.extents, self.places, self.advancing = [32, 64], ["0", "block"], []
         self.widths = [64, 96, 128] if self.rows > 128 else [64, 128, 256]
         self.indirect, self.unusual = self.choice([0, 0, 0, 0.1]), self.choice([0, 0, 0.03])
+        if is_paged:
+            self.rows, self.widths, self.indirect = self.choice([16, 128, 128, 128]), [64, 128], 0.7
+        elif self.rows <= 128 and self.chance(0.2):  # A whole panel of a slot is then padding.
+            self.extents, self.widths = [64, self.choice([144, 192])], [160, 192]
+        self.is_paged = is_paged
         with self.rounds() if self.chance(0.3) else nullcontext():
             self.sums = [total := self.start_sum()]
             self.fetch(self.dtype, (self.rows, self.choice(self.extents)))
@@ -291,7 +331,9 @@ class _Generator(ProgramWriter):
 
     def operand(self, shape):
         old = [x for x in self.variables if sorted(x.shape) == sorted(shape)]
-        kind = self.random.randrange(7) if self.chance(self.indirect) else 7
+        kind = (
+            self.random.randrange(7) if self.chance(self.indirect / (1 + 6 * self.is_paged)) else 7
+        )
         if old and self.chance(0.5):
             x = self.choice(old)
             if x.shape != shape or shape[0] == shape[1] and self.chance(0.3):
@@ -350,7 +392,7 @@ class _Generator(ProgramWriter):
 
     def position(self):
         counter = self.counters[-1]
-        if self.chance(self.indirect / 5):
+        if self.chance(self.indirect / (5 + 30 * self.is_paged)):
             return f"(tk.max({self.table(1)}) & 3)"
         return self.choice([counter] * 4 + [*self.advancing, f"({counter} * 2 % 5)"])
 
@@ -367,7 +409,7 @@ class _Generator(ProgramWriter):
             for x in self.variables
             if x.shape[0] == extent and len(x.shape) == 2 and x.dtype != "bool"
         ]
-        if old and self.chance(0.5):
+        if old and self.chance(0.1 if self.is_paged else 0.5):
             entries = f"tk.sum(tk.astype({self.choice(old)}, tk.int32), 1, keepdims=False)"
         else:
             entries = self.load("int32", (extent,), [self.choice(self.counters or ["block"])])

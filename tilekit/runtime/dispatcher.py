@@ -23,6 +23,7 @@ from tilekit.programs.target import CUDA, Target
 from tilekit.runtime import reports
 from tilekit.runtime.arguments.reading import ScalarTyping
 from tilekit.runtime.compiled import CompiledKernel
+from tilekit.runtime.garbage import collecting_rarely
 from tilekit.runtime.launch.general import choose_device
 from tilekit.runtime.launchable import Launchable, Selection
 from tilekit.runtime.target import target_of
@@ -154,14 +155,18 @@ class Dispatcher(Launchable):
                 is_change = known.dependencies.is_complete
                 cause = "has changed" if is_change else "cannot be checked in any other way"
                 dump.show("log", known.compiled.name, f"tracing again: what it read {cause}")
-            traced = self.trace(signature, target.arch)
-            needed = drop_unused_divisibility(traced.kernel, self.parameters, signature)
-            types = leaves(zip(self.parameters, signature))
-            constants = [type.text for _, type in types if isinstance(type, ConstantType)]
-            compiled = self._compile(Build(traced.kernel, target.arch, constants), needed, target)
-            known = _Specialization(compiled, traced.dependencies)
+            known = self._make(signature, target)
             self._keep((signature, target), known)
             return known
+
+    @collecting_rarely()
+    def _make(self, signature: Signature, target: Target) -> _Specialization:
+        traced = self.trace(signature, target.arch)
+        needed = drop_unused_divisibility(traced.kernel, self.parameters, signature)
+        types = leaves(zip(self.parameters, signature))
+        constants = [type.text for _, type in types if isinstance(type, ConstantType)]
+        compiled = self._compile(Build(traced.kernel, target.arch, constants), needed, target)
+        return _Specialization(compiled, traced.dependencies)
 
     def _keep(self, key: tuple[Signature, Target], specialization: _Specialization) -> None:
         self._specializations[key], self._recently_used[key] = specialization, None

@@ -81,9 +81,8 @@ def test_padded_columns_leave_registers_for_the_tail(padding, is_crowded):
     text = text.replace(WGMMA_FROM_REGISTERS, WGMMA_FROM_REGISTERS + padding)
     text = text.replace("[64,64]", "[128,128]")
     kernel = parse(text)
-    kernel.persistent = True
     overlap_products(kernel, 256)
     (loop,) = kernel.body.find(For)
     order = [op.name for op in loop.body.ops]
     assert order.index("unary") < order.index("release")
-    assert ("take_turn" not in order) == (order[-2] == "binary") == is_crowded
+    assert "take_turn" in order and (order[-2] == "binary") == is_crowded

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.arithmetic import Select
-from tilekit.ir.ops.control import AwaitPriorGrid, ControlFlow, Exit, For, Yield
+from tilekit.ir.ops.control import AwaitPriorGrid, ControlFlow, Exit, For, If, Yield
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.ops.rings import Delegate
@@ -88,13 +88,17 @@ def can_prefetch(load: TileRead, aliasing: Aliasing) -> bool:
     return True
 
 
-def repeat_for(loop: For, index: Value, loads: Sequence[Op]) -> tuple[list[Op], list[Op]]:
+def repeat_for(
+    loop: For, index: Value, loads: Sequence[Op], known: Mapping[Value, Value] | None = None
+) -> tuple[list[Op], list[Op]]:
     """Copy `loads` for the iteration at `index`, with the ops of the body that they need.
 
-    Gives all the copied ops, and the copies of `loads` among them.
+    Gives all the copied ops, and the copies of `loads` among them. `known` has what some of the
+    body's values will be in that iteration.
     """
-    copies = {loop.index: index}
-    twins = {op: op.clone(copies) for op in loop.body.ops[:-1]}
+    copies = {loop.index: index, **(known or {})}
+    needed = [op for op in loop.body.ops[:-1] if copies.keys().isdisjoint(op.results)]
+    twins = {op: op.clone(copies) for op in needed}
     region, roots = Region(ops=[*twins.values(), Yield()]), [twins[load] for load in loads]
     Slice(Flow(region), roots).prune(region)
     return region.ops[:-1], roots
@@ -110,6 +114,21 @@ def iteration_after(
     falls = builder.binary("and", builder.compare("lt", step, 0), after)
     exists = builder.emit(Select(builder.compare("gt", step, 0), before, falls))
     return builder.cast(ahead, index.dtype), exists
+
+
+def load_for_iteration(
+    builder: Builder, loop: For, loads: Sequence[Op], index: Value, distance: int
+) -> tuple[Value, ...]:
+    """What `loads` give `distance` iterations after `index`, or zeros if the loop ends before."""
+    if not loads:
+        return ()
+    types = tuple(load.result.type for load in loads)
+    ahead, exists = iteration_after(builder, loop, index, distance)
+    ops, twins = repeat_for(loop, ahead, loads)
+    loading = Region(ops=[*ops, Yield(tuple(twin.result for twin in twins))])
+    with builder.region() as nothing:
+        builder.add(Yield(tuple(builder.constant(0, *type) for type in types)))
+    return builder.add(If(exists, loading, nothing, types)).results
 
 
 def may_see_other_writers(kernel: Kernel) -> bool:

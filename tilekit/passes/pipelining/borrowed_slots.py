@@ -92,8 +92,8 @@ class _Borrower:
 
     def _sole_user(self, op: Op) -> Op | None:
         """The only user of the op's result, if the load may be put off until there."""
-        user, *others = dict.fromkeys(self.flow.users[op.result] or [None])
-        if others or user not in self.ops:
+        users = set(self.flow.users[op.result])
+        if len(users) != 1 or (user := users.pop()) not in self.ops:
             return None
         between = self.ops[self.ops.index(op) : self.ops.index(user)]
         rivals = [access for access in self.aliasing.overlapping(self.load.view) if access.writes]

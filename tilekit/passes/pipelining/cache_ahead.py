@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Region, Value
-from tilekit.ir.ops.control import AnyLoop, BlockCount, BlockId, For, If, Yield
+from tilekit.ir.ops.control import BlockCount, BlockId, If, Yield
 from tilekit.ir.ops.memory import Gather, Load, prefetch_for
 from tilekit.ir.types import int64
 from tilekit.layout.linear import log2
@@ -20,6 +20,7 @@ from tilekit.passes.analysis.coalescing import address_order
 from tilekit.passes.analysis.early_loads import iteration_after
 from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.liveness import Flow, Slice
+from tilekit.passes.analysis.persistent_loops import persistent_loops
 from tilekit.passes.contracts import Stage, kernel_pass
 
 # How far the whole grid reads ahead. From about 8 MiB, an H100 drops lines before they are loaded.
@@ -37,12 +38,11 @@ _Read = Load | Gather
 def prefetch_iterations(kernel: Kernel) -> None:
     """Prefetch in each loop by which the blocks of a persistent grid share their work."""
     flow = Flow(kernel.body)
-    for loop in kernel.body.find(For):
-        is_shared = any(isinstance(op, BlockId) for op in Slice(flow, [loop.start]).ops)
-        if not is_shared or loop.body.find(AnyLoop):
-            continue
+    # A kernel that asks for many resident blocks has a grid to match, which reads far ahead anyway.
+    most = 2 * _MOST_ITERATION_BYTES // max(2, kernel.options.occupancy or 1)
+    for loop in persistent_loops(flow):
         loads = _streamed(kernel, loop.body, loop.index)
-        if not 0 < _total_bytes(loads) <= _MOST_ITERATION_BYTES:
+        if not 0 < _total_bytes(loads) <= most:
             continue
         builder = Builder(location=loop.location)
         counts = (builder.cast(builder.emit(BlockCount(axis)), int64) for axis in range(3))

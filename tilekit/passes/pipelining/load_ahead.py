@@ -11,18 +11,18 @@ from typing import NamedTuple
 from tilekit.arch import REGISTER_FILE
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
-from tilekit.ir.ops.control import AnyLoop, For, If, Yield
+from tilekit.ir.ops.control import AnyLoop, For, Yield
 from tilekit.ir.ops.hardware import Product, WriteShared
 from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.ops.rings import Copy, Fill
 from tilekit.ir.ops.tiles import Broadcast
 from tilekit.passes.analysis.aliasing import Aliasing
-from tilekit.passes.analysis.early_loads import can_prefetch, iteration_after, repeat_for
+from tilekit.passes.analysis.early_loads import can_prefetch, load_for_iteration
 from tilekit.passes.analysis.liveness import Flow, Slice, remove_dead_code
 from tilekit.passes.analysis.operands import origins
 from tilekit.passes.analysis.rewriting import replace_uses, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
-from tilekit.passes.products.block_size import CONSUMER_REGISTERS, consumer_registers
+from tilekit.passes.products.block_size import CONSUMER_REGISTERS, consumer_registers, streams_alone
 
 _REGISTER_BYTES = 4
 _REGISTERS_FOR_ADDRESSES = 12
@@ -45,7 +45,10 @@ def load_ahead(kernel: Kernel, threads: int) -> None:
     aliasing = Aliasing(kernel)
     # All are planned first, since rewriting an inner loop outdates the analysis of an outer one.
     spare = max(0, CONSUMER_REGISTERS - consumer_registers(kernel, threads)) // 2
-    plans = {loop: _plan(loop, aliasing, threads, spare) for loop in kernel.body.find(For)}
+    is_alone = streams_alone(kernel)
+    plans = {
+        loop: _plan(loop, aliasing, threads, spare, is_alone) for loop in kernel.body.find(For)
+    }
 
     def pipeline(loop: Op, builder: Builder) -> Sequence[Value] | None:
         if not isinstance(loop, For) or not (plan := plans[loop]):
@@ -58,7 +61,7 @@ def load_ahead(kernel: Kernel, threads: int) -> None:
     remove_dead_code(kernel)
 
 
-def _plan(loop: For, aliasing: Aliasing, threads: int, spare: int) -> _Plan | None:
+def _plan(loop: For, aliasing: Aliasing, threads: int, spare: int, is_alone: bool) -> _Plan | None:
     ops = loop.body.ops
     # Loads narrower than a register are packed together at once, so the thread would wait anyway.
     loads = [
@@ -85,6 +88,7 @@ def _plan(loop: For, aliasing: Aliasing, threads: int, spare: int) -> _Plan | No
         return None
     else:
         room = min(STREAMING_REGISTERS, _spare_registers(ops, loads, threads))
+        room = REGISTER_FILE // threads // 4 if is_alone else room
         loads = sorted(loads + small[:MOST_SMALL_STREAMS], key=ops.index)
     if not loads:
         return None
@@ -123,20 +127,10 @@ def _spare_registers(ops: Sequence[Op], loads: Sequence[Op], threads: int) -> in
 
 
 def _rotate(loop: For, plan: _Plan, builder: Builder) -> Sequence[Value]:
-    types = tuple(load.result.type for load in plan.loads)
-
-    def load_for(index: Value, distance: int) -> tuple[Value, ...]:
-        ahead, exists = iteration_after(builder, loop, index, distance)
-        ops, loads = repeat_for(loop, ahead, plan.loads)
-        loading = Region(ops=[*ops, Yield(tuple(load.result for load in loads))])
-        with builder.region() as nothing:
-            builder.add(Yield(tuple(builder.constant(0, *type) for type in types)))
-        return builder.add(If(exists, loading, nothing, types)).results
-
-    initial = load_for(loop.start, 0)
+    initial = load_for_iteration(builder, loop, plan.loads, loop.start, 0)
     with builder.region() as early:
-        loaded = load_for(loop.index, 1)
-    carried = [Value(type) for type in types]
+        loaded = load_for_iteration(builder, loop, plan.loads, loop.index, 1)
+    carried = [Value(value.type) for value in initial]
     replace_uses(loop.body, {load.result: tile for load, tile in zip(plan.loads, carried)})
     *ops, last = loop.body.ops
     position = ops.index(plan.anchor)

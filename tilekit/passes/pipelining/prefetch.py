@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import takewhile
 
 from tilekit.arch import blocks_that_fit, shared_share
@@ -9,16 +10,18 @@ from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
 from tilekit.ir.ops.control import For, If, Yield
 from tilekit.ir.ops.hardware import Allocate, Barrier, WriteShared
+from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.ops.rings import AwaitCopies, CommitCopies, Copy, Fill, Ring
-from tilekit.passes.analysis.early_loads import iteration_after, repeat_for
-from tilekit.passes.analysis.liveness import remove_dead_code
-from tilekit.passes.analysis.rewriting import Structure, rewrite
+from tilekit.passes.analysis.early_loads import iteration_after, load_for_iteration, repeat_for
+from tilekit.passes.analysis.liveness import Flow, Slice, remove_dead_code
+from tilekit.passes.analysis.rewriting import Structure, carry_too, rewrite, yield_too
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.rings import resize
 from tilekit.passes.pipelining.waits import asynchronous_products, sums_in_flight
 
 _MOST_STAGES = 4
 _MOST_STAGES_ALONE = 5
+_MOST_LOOKUP_BYTES = 1024
 _ENOUGH_STAGES = 3  # Take more only if a second block still fits on the multiprocessor.
 
 
@@ -69,13 +72,31 @@ def _take_staging(ops: list[Op]) -> list[Op]:
     return writes[::-1]
 
 
+def _lookups(loop: For, copies: list[Copy]) -> list[Op]:
+    """The small loads that say where `copies` read, as from a page table.
+
+    They run an iteration before the copies do, or else each copy would first wait for memory.
+    """
+    needed = Slice(Flow(loop.body), copies).ops
+    loads = [op for op in loop.body.ops if isinstance(op, TileRead) and op in needed]
+    is_small = sum(load.result.type.nbytes for load in loads) <= _MOST_LOOKUP_BYTES
+    return [*loads] if is_small and isinstance(loop.body.ops[-1], Yield) else []
+
+
 def _copy_ahead(loop: For, copies: list[Copy], distance: int, builder: Builder) -> None:
-    def start_copies(index: Value, distance: int) -> None:
+    lookups = _lookups(loop, copies)
+
+    def look_up(index: Value, distance: int) -> tuple[Value, ...]:
+        return load_for_iteration(builder, loop, lookups, index, distance)
+
+    def start_copies(index: Value, distance: int, found: Sequence[Value]) -> None:
         """Start the copies of the iteration `distance` after `index`, if the loop gets there."""
         ahead, exists = iteration_after(builder, loop, index, distance)
-        ops, _ = repeat_for(loop, ahead, copies)
-        if all(op.pure or isinstance(op, Copy) for op in ops):
-            # With no branch, ptxas can spread the copies among the products.
+        known = {load.result: value for load, value in zip(lookups, found)}
+        ops, _ = repeat_for(loop, ahead, copies, known)
+        if not lookups and all(op.pure or isinstance(op, Copy) for op in ops):
+            # With no branch, ptxas can spread the copies among the products. Scattered
+            # reads are slower to arrive, and gain more from starting at once.
             for op in map(builder.add, ops):
                 if isinstance(op, Copy):
                     op.wanted = exists
@@ -84,15 +105,20 @@ def _copy_ahead(loop: For, copies: list[Copy], distance: int, builder: Builder) 
         builder.add(CommitCopies())
 
     staging = _take_staging(builder.ops)
-    for iteration in range(distance):
-        start_copies(loop.start, iteration)
+    *first, initial = (look_up(loop.start, iteration) for iteration in range(distance + 1))
+    for iteration, found in enumerate(first):
+        start_copies(loop.start, iteration, found)
+    carried, _ = carry_too(loop, initial)
     builder.ops += staging
     with builder.region() as head:
         builder.add(AwaitCopies((), distance - 1, fenced=bool(asynchronous_products(loop))))
         # After this barrier, every thread sees this iteration's slots full, and has finished
         # reading the slots that the next copies overwrite.
         builder.add(Barrier())
-        start_copies(loop.index, distance)
+        start_copies(loop.index, distance, carried)
+        following = look_up(loop.index, distance + 1)
+    if lookups:
+        yield_too(loop, following)
     loop.body.ops = head.ops + [op for op in loop.body.ops if op not in copies]
     builder.add(loop)
     builder.add(AwaitCopies(tuple(copy.queue.slots for copy in copies), 0))

@@ -16,10 +16,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tilekit.ir.core import Kernel, Op, Region, Value
-from tilekit.ir.ops.arithmetic import Binary, Constant, Iota, Select, Unary
+from tilekit.ir.ops.arithmetic import Binary, Constant, Iota, Unary
 from tilekit.ir.ops.control import AnyLoop
 from tilekit.ir.ops.hardware import AwaitProducts, Convert, Product, ReadShared, WriteShared
-from tilekit.ir.ops.memory import IndexedAccess, Load, Store
+from tilekit.ir.ops.memory import IndexedAccess, Load, Scatter, Store
 from tilekit.ir.ops.rings import CopyGathered
 from tilekit.ir.ops.tiles import Broadcast, Permute, Rearrangement, Reduce, Reshape, Scan, Take
 from tilekit.layout.linear import Layout, LinearMap, log2, powers
@@ -30,12 +30,12 @@ from tilekit.passes.analysis.facts import Facts
 from tilekit.passes.analysis.liveness import Flow
 from tilekit.passes.analysis.operands import origins
 from tilekit.passes.contracts import Stage, kernel_pass
+from tilekit.passes.placement.register_bits import Wish, wish_of, without_wished_bits
 
 _CHEAP_FUNCTIONS = set(
     "neg not abs add sub mul and or xor shl shr min max floordiv mod truncdiv truncmod".split()
 )
 _SMALL_ACCESS_BYTES = 1024  # Below this, a conversion costs more than any access pattern.
-_LEAST_RUN_BYTES = 64  # Of the neighbouring elements that a warp should store together.
 
 # A seed's rank is a tuple that holds these. The seed with the greater rank wins.
 _OTHER, _TRANSPOSITION, _PRODUCT = range(3)
@@ -106,6 +106,8 @@ class _Plan:
         self.cheap: set[Value] = set()
         self._leaders: dict[Value, Value] = {}
         self._followers: defaultdict[Value, list[tuple[Value, LinearMap]]] = defaultdict(list)
+        self._wishes: defaultdict[Value, list[Wish]] = defaultdict(list)
+        self._widest_stored: dict[Value, int] = {}  # For each group, an itemsize.
         self._layouts: dict[Value, Layout] = {}
         self._has_products = any(isinstance(op, Product) for op in flow.parent)
         # A sum that wgmma is still working on cannot be converted, whatever its group prefers.
@@ -124,6 +126,7 @@ class _Plan:
             self._unite([value, *sources])
         for op in flow.parent:
             self._link(op)
+            self._note_wishes(op)
         seeds = [seed for op in flow.parent for seed in self._seeds(op)]
         for seed in sorted(seeds, key=lambda seed: seed.rank, reverse=True):
             if self._is_held(seed.value):
@@ -153,28 +156,11 @@ class _Plan:
     def _coalesced(self, op: Load | Store | IndexedAccess) -> Layout:
         order, _ = address_order(op, self.facts)
         tile = moved_tile(op)
-        joined = self._joining_bits(tile) if not op.results else set()
-        near = order[: log2(max(_LEAST_RUN_BYTES // tile.dtype.itemsize, 1))]
-        spread = [bit for bit in order if bit in near or bit not in joined]
-        return coalesced(spread, len(op.vector), self.threads)._replace(size=tile.type.size)
-
-    def _joining_bits(self, tile: Value) -> set[int]:
-        """The index bits that pick among the tiles of which `tile` is a concatenation.
-
-        Threads that differed in such a bit would each compute all of those tiles, and keep one.
-        """
-        joined: set[int] = set()
-        for value, indices in origins(tile):
-            if isinstance(value.producer, Select):
-                for choice in (value.producer.x.producer, value.producer.y.producer):
-                    if isinstance(choice, Broadcast) and self._is_half(choice.x, value):
-                        source = indices.then(choice.source_index)
-                        joined.update(1 << n for n, bit in enumerate(source) if not bit)
-        return joined
-
-    def _is_half(self, part: Value, whole: Value) -> bool:
-        is_large = self._is_held(part) and part.type.size >= self.threads
-        return is_large and 2 * part.type.size == whole.type.size
+        group = self._leader(tile)
+        # A thread that held two vectors of a stored tile side by side would write half sectors.
+        vector = min(len(op.vector), log2(VECTOR_BYTES // self._widest_stored.get(group, 1)))
+        spread = without_wished_bits(order, self._wishes[group], tile.dtype, vector, self.threads)
+        return coalesced(spread, vector, self.threads)._replace(size=tile.type.size)
 
     def _is_held(self, value: Value) -> bool:
         """Whether `value` is a tile that stays in registers in one layout, unlike a cheap one."""
@@ -217,6 +203,14 @@ class _Plan:
             self._followers[self._leader(source)].append((follower, indices))
             if isinstance(op, Permute):
                 self._followers[self._leader(follower)].append((source, indices.inverse()))
+
+    def _note_wishes(self, op: Op) -> None:
+        if (wish := wish_of(op)) and self._is_held(wish.tile):
+            self._wishes[self._leader(wish.tile)].append(wish)
+        if isinstance(op, Store | Scatter):
+            tile = moved_tile(op)
+            group, widest = self._leader(tile), self._widest_stored
+            widest[group] = max(widest.get(group, 1), tile.dtype.itemsize)
 
     def _spread(self, value: Value, layout: Layout) -> None:
         pending = [(value, layout)]

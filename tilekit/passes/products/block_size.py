@@ -10,9 +10,11 @@ from tilekit.arch import MOST_THREADS, WARP, WARPGROUP
 from tilekit.ir.core import Kernel, Op
 from tilekit.ir.ops.control import For, If, Yield
 from tilekit.ir.ops.hardware import Product
-from tilekit.ir.ops.memory import TileRead
+from tilekit.ir.ops.memory import Load, Store, TileRead
 from tilekit.ir.ops.tiles import Mma, Reduce
 from tilekit.layout.shared import VECTOR_BYTES
+from tilekit.passes.analysis.liveness import Flow
+from tilekit.passes.analysis.persistent_loops import persistent_loops
 from tilekit.passes.analysis.ranges import Ranges, is_brief
 from tilekit.passes.analysis.rewriting import Structure
 from tilekit.passes.prepare.code_size import fits_code_limit
@@ -25,6 +27,7 @@ _MOST_MMA_THREADS = 256  # With more, each thread gets too few registers for an 
 _ELEMENTS_PER_THREAD = 16
 _LEAST_ELEMENTS_PER_THREAD = 4
 _MOST_BYTES_OF_ONE_WARP = 2048
+_TILE_THAT_STREAMS_ALONE = 32768
 _ACCUMULATORS_PER_THREAD = 128
 _MOST_HINTED_ELEMENTS = 1024
 _MOST_BRIEF_ELEMENTS = 1024
@@ -83,6 +86,8 @@ def _streaming_threads(kernel: Kernel, largest: int, least: int) -> int:
     """The block size of a kernel without products, whose largest tile has this many elements."""
     if _fits_one_warp(kernel):
         return WARP
+    if streams_alone(kernel):
+        return MOST_THREADS // 2
     usual = _clamp(largest // _ELEMENTS_PER_THREAD, least, MOST_THREADS)
     fewer = _clamp(largest // (2 * _ELEMENTS_PER_THREAD), WARP, MOST_THREADS)
     # A multiprocessor should hold several blocks, so that one loads while others wait for theirs.
@@ -93,7 +98,17 @@ def _streaming_threads(kernel: Kernel, largest: int, least: int) -> int:
     # Where small tiles are repeated to make the large one, each thread should still load vectors.
     if 0 < _largest_load(kernel) < usual * VECTOR_BYTES:
         return max(fewer, least)
-    return fewer if _reduces_slowly(kernel) else usual
+    if _has_much_padding(kernel, largest):  # Longer shares leave a thread whole registers of it.
+        return max(fewer, least)
+    if not _reduces_slowly(kernel):
+        return usual
+    # Over 64 registers a thread, a block of 512 would be alone on its multiprocessor.
+    return 2 * WARPGROUP if fewer == 4 * WARPGROUP else fewer
+
+
+def _has_much_padding(kernel: Kernel, largest: int) -> bool:
+    loads = (op for op in kernel.body.find(Load) if op.result.type.size == largest)
+    return any(4 * math.prod(op.true_shape) <= 3 * largest for op in loads)
 
 
 def _largest_load(kernel: Kernel) -> int:
@@ -121,18 +136,36 @@ def _reduces_slowly(kernel: Kernel) -> bool:
     """Whether the kernel loads and reduces its largest tile with too little to hide the wait.
 
     A reduction costs each warp the same, however few elements it holds. That counts where each
-    element also takes a load of its own, and where a block would fill its multiprocessor.
+    element also takes a load of its own or is quantized to a byte, and where a block would fill its
+    multiprocessor.
     """
     loads, size = reduced_loads(kernel), largest_tile(kernel)
     if not loads or size < 2 * _ELEMENTS_PER_THREAD * WARP:
         return False
     is_narrow = any(op.result.dtype.itemsize << len(op.vector) < 4 for op in loads)
-    return is_narrow or size >= MOST_THREADS * _ELEMENTS_PER_THREAD
+    stored = (op.tile.type for op in kernel.body.find(Store))
+    is_quantized = any(tile.nbytes == tile.size == size for tile in stored)
+    return is_narrow or is_quantized or size >= MOST_THREADS * _ELEMENTS_PER_THREAD
 
 
 def fills_multiprocessor(kernel: Kernel) -> bool:
     """Whether one tile alone takes so many registers that no second block can be resident."""
     return largest_tile(kernel) // kernel.spread > MOST_THREADS * _ELEMENTS_PER_THREAD
+
+
+def streams_alone(kernel: Kernel) -> bool:
+    """Whether a block that is alone on its multiprocessor loops over large tiles of 16-bit data.
+
+    Nothing else would load while it computes. With half the threads, fewer registers go to
+    addresses, and the next tile fits beside this one.
+    """
+    if kernel.spread > 1 or largest_tile(kernel) != _TILE_THAT_STREAMS_ALONE:
+        return False
+    for loop in persistent_loops(Flow(kernel.body)):
+        loaded = [op.result.type.nbytes for op in loop.body.ops if isinstance(op, TileRead)]
+        if 2 * _TILE_THAT_STREAMS_ALONE <= sum(loaded) < 3 * _TILE_THAT_STREAMS_ALONE:
+            return True
+    return False
 
 
 def note_lone_block(kernel: Kernel) -> None:

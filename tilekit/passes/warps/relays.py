@@ -31,7 +31,7 @@ def relay_scalars(producer: Region, consumer: Region, aliasing: Aliasing, setup:
     `producer` is a copy of `consumer`, of which `aliasing` knows.
     """
     gathers = [op for op in consumer.find(Copy) if op.queue.is_gathered]
-    early = {op for op in consumer.walk() if isinstance(op, Fill | AwaitPriorGrid)}
+    early: set[Op] = {op for op in consumer.walk() if isinstance(op, Fill | AwaitPriorGrid)}
     early.update(gathers, address_tiles(gathers, aliasing.flow))
     by_consumers = received_by_producer(early, aliasing)
     # A producer that gathers has many threads, of which only one would get an atomic's result.

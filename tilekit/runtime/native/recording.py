@@ -199,8 +199,8 @@ def _header(site: DeviceSite, may_be_captured: bool) -> Header:
     elif executable.program.persistent:
         cluster = executable.program.cluster
         row = cluster, cluster, max(executable.resident_clusters, 1), executable.evens_rounds
-    handles = int(site.device.context), int(executable.function), config.getPtr()
-    return Header(*handles, may_be_captured, *row)
+    context, function = int(site.device.context), int(executable.function)
+    return Header(context, function, config.getPtr(), may_be_captured, *row)
 
 
 def _patches(
