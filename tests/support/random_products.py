@@ -25,7 +25,7 @@ def span(extent, start):
 
 
 class _Generator(ProgramWriter):
-    is_paged = False
+    is_paged = is_textbook = False
 
     def program(self, is_tall):
         self.tuned, self.dtype = self.chance(0.9), self.choice(DTYPES)
