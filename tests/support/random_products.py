@@ -381,7 +381,7 @@ class _Generator(ProgramWriter):
         tiles = [{"0": 1, "block": self.blocks}.get(entry, MOST_TRIPS) for entry in index]
         array = self.array(dtype, shape, tiles)
         places = [span(extent, f"{entry} * {extent}") for extent, entry in zip(shape, index)]
-        if self.chance(0.4):
+        if self.chance(0.95 if self.is_paged else 0.4):
             axis = self.random.randrange(2)
             places[axis] = self.table(shape[axis])
         indices = f"({places[0]}[:, None], {places[1]}[None, :])"

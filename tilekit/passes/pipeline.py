@@ -114,7 +114,7 @@ def _schedule(kernel: Kernel, arch: Arch) -> None:
     if arch.has_wgmma and suits_three_groups(kernel):
         schedules["a third warpgroup"] = partial(_with_wgmma, has_three_groups=True)
     if arch.has_wgmma and suits_wgmma:
-        if gathers_to_delegate(kernel):
+        if gathers_to_delegate(kernel) and consumer_threads(kernel) > WARPGROUP:
             schedules["a producer that gathers"] = partial(_with_wgmma, delegates=True)
         schedules["wgmma"] = _with_wgmma
     schedules |= {"pipelining": _with_prefetch}

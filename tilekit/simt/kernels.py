@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, NoReturn
 
-from tilekit.arch import WARP
+from tilekit.arch import REGISTER_FILE, WARP
 from tilekit.frontend.staging import current
 from tilekit.ir.types import DType, float64, int64
 from tilekit.language.foreign_sources import Link, add_sources, checked_links
@@ -23,7 +23,6 @@ from tilekit.signature.types import Signature
 from tilekit.simt import types
 from tilekit.simt.numbers.scalars import element_dtype, thread_builtin
 from tilekit.simt.overloads import (
-    REGISTER_FILE,
     REGISTER_STEP,
     SCHEDULERS,
     Declarations,

@@ -8,7 +8,7 @@ import sys
 from contextlib import nullcontext
 from typing import Any, TextIO
 
-from tilekit.arch import MOST_THREADS, WARP
+from tilekit.arch import MOST_THREADS, REGISTER_FILE, WARP
 from tilekit.runtime.compiled import CompiledKernel
 from tilekit.runtime.dispatcher import Dispatcher
 from tilekit.runtime.gpu import driver
@@ -28,7 +28,7 @@ from tilekit.usage_errors import UsageTypeError
 Declarations = tuple[DeclaredSignature, ...]
 Types = tuple[Any, ...]
 
-REGISTER_FILE, REGISTER_STEP = 65536, 8
+REGISTER_STEP = 8
 SCHEDULERS = 4  # Each of a multiprocessor's schedulers has its own part of the registers.
 
 

@@ -63,7 +63,10 @@ def _unary(function: UnaryFunction, x: object, precision: Precision = DEFAULT_PR
 
 @builtin
 def exp(x: TileLike, /, *, rounding_mode: RoundingMode | None = None) -> Tile:
-    """e to the power `x`. On float32, `rounding_mode` may be FULL (the default) or APPROX."""
+    """e to the power `x`. On float32, `rounding_mode` may be FULL or APPROX.
+
+    The default is FULL, but APPROX for the weights of attention on 16-bit data.
+    """
     return _unary("exp", x, Precision(rounding_mode, allowed=INEXACT))
 
 

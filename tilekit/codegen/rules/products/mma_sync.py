@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tilekit.codegen.addressing import groups
 from tilekit.codegen.emitter import Emitter, Fragment
+from tilekit.codegen.llvm import Reg
 from tilekit.codegen.rules.products.operands import initial_sums, padding_of
 from tilekit.codegen.rules.products.registry import lowers_product
 from tilekit.codegen.rules.products.tensor_cores import (
@@ -27,9 +28,18 @@ def lower_by_mma_sync(op: Product, emit: Emitter) -> Fragment:
         keys for keys in groups(emit.keys(op.result), bits) if not padding.covers(keys[0])
     ]
     for across, down in zip(a.steps(), b.steps()):
-        rows, columns = a.at_depth(across), b.at_depth(down)
+        rows, columns = _words(a, across, instructions), _words(b, down, instructions)
         for keys in instructions:
-            operands = a.registers(rows, keys[0]), b.registers(columns, keys[0])
+            operands = rows[a.first_needed(keys[0])], columns[b.first_needed(keys[0])]
             results = emit.target.tensor_cores.mma(shape, *operands, [sums[key] for key in keys])
             sums.update(zip(keys, results))
     return sums
+
+
+def _words(
+    operand: TensorCoreOperand, depth: int, instructions: list[list[int]]
+) -> dict[int, list[Reg]]:
+    """The operand's registers for one step, which several instructions share."""
+    fragment = operand.at_depth(depth)
+    users = {operand.first_needed(keys[0]): keys[0] for keys in instructions}
+    return {first: operand.registers(fragment, key) for first, key in users.items()}
