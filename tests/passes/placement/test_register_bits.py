@@ -63,3 +63,13 @@ def test_a_lone_block_that_streams_holds_its_next_tile():
     compiled = run(normalize, x, out)
     assert_array_equal(out, (x - x.max(1, keepdims=True)) * x[0])
     assert compiled.threads == 512 and "one iteration ahead" in str(compiled.remarks)
+
+
+def test_a_loop_along_one_row_does_not_stream_alone():
+    def double(x, out):
+        if tk.bid(0) < 1:
+            for j in range(2, x.shape[0] // 32768):
+                tk.store(out, j, tk.load(x, j, 32768) * 2)
+
+    x = np.ones(4 * 32768, np.float16)
+    assert tk.kernel(double).compile(x, x.copy(), arch="sm_90").threads == 1024

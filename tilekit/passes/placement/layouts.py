@@ -107,7 +107,7 @@ class _Plan:
         self._leaders: dict[Value, Value] = {}
         self._followers: defaultdict[Value, list[tuple[Value, LinearMap]]] = defaultdict(list)
         self._wishes: defaultdict[Value, list[Wish]] = defaultdict(list)
-        self._widest_stored: dict[Value, int] = {}  # For each group, an itemsize.
+        self._widest_stored: dict[tuple[Value, int], int] = {}  # By group and loop depth.
         self._layouts: dict[Value, Layout] = {}
         self._has_products = any(isinstance(op, Product) for op in flow.parent)
         # A sum that wgmma is still working on cannot be converted, whatever its group prefers.
@@ -156,9 +156,10 @@ class _Plan:
     def _coalesced(self, op: Load | Store | IndexedAccess) -> Layout:
         order, _ = address_order(op, self.facts)
         tile = moved_tile(op)
-        group = self._leader(tile)
+        group, depth = self._leader(tile), len(self.flow.loops(op))
         # A thread that held two vectors of a stored tile side by side would write half sectors.
-        vector = min(len(op.vector), log2(VECTOR_BYTES // self._widest_stored.get(group, 1)))
+        widest = self._widest_stored.get((group, depth), 1)
+        vector = min(len(op.vector), log2(VECTOR_BYTES // widest))
         spread = without_wished_bits(order, self._wishes[group], tile.dtype, vector, self.threads)
         return coalesced(spread, vector, self.threads)._replace(size=tile.type.size)
 
@@ -209,8 +210,8 @@ class _Plan:
             self._wishes[self._leader(wish.tile)].append(wish)
         if isinstance(op, Store | Scatter):
             tile = moved_tile(op)
-            group, widest = self._leader(tile), self._widest_stored
-            widest[group] = max(widest.get(group, 1), tile.dtype.itemsize)
+            key, widest = (self._leader(tile), len(self.flow.loops(op))), self._widest_stored
+            widest[key] = max(widest.get(key, 1), tile.dtype.itemsize)
 
     def _spread(self, value: Value, layout: Layout) -> None:
         pending = [(value, layout)]

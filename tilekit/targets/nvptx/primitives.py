@@ -305,9 +305,13 @@ class Copies(Assembly, target.Copies):
         text = (
             f"{name}.async.bulk.tensor.{len(coordinates)}d.global.shared::cta{function}.bulk_group"
         )
-        self.run(
-            text + " [{0}, {1}], [{2}];", tensor_map_parameter(tensor_map), coordinates, address
-        )
+        operands = tensor_map_parameter(tensor_map), coordinates, address
+        if adds:  # Attention's backward pass is 1% faster with a stated policy, whichever it is.
+            creation = "createpolicy.fractional.L2::evict_normal.b64 {result}, 1.0;"
+            (policy,) = self.run(creation, results=["i64"], pure=True)
+            self.run(text + ".L2::cache_hint [{0}, {1}], [{2}], {3};", *operands, policy)
+        else:
+            self.run(text + " [{0}, {1}], [{2}];", *operands)
         if commits:
             self.run("cp.async.bulk.commit_group;")
 
