@@ -51,6 +51,6 @@ def test_a_second_stage_goes_before_the_buffers_of_the_last_store():
 
     q, cache = integers((64, 576), np.float16), integers((192, 576), np.float16, seed=1)
     compiled = latent.compile(q, cache, out := np.zeros((64, 512), np.float32), arch="sm_90")
-    assert (64, 2) in stages(compiled) and "store_boxes" not in compiled.lowered_ir
+    assert (64, 2) in stages(compiled) and "would cost the loop a stage" in str(compiled.remarks)
     latent[1](q, cache, out)
     assert_array_equal(out, exact(exact(q, cache.T).clip(-3, 3), cache[:, :512]))

@@ -176,8 +176,9 @@ def _with_wgmma(
     assign_layouts(kernel, consumers)
     rederive_conversions(kernel)
     borrow_slots(kernel)
-    if not (is_tight := staging_costs_a_stage(kernel, consumers, arch.shared_limit)):
-        store_by_tma(kernel, consumers)
+    # A second stage in every step is worth more than the buffers that speed up the last stores.
+    is_tight = staging_costs_a_stage(kernel, consumers, arch.shared_limit)
+    store_by_tma(kernel, consumers, has_room=not is_tight)
     split_roles(kernel, consumers)
     lay_out_producer(kernel)
     expand_exchanges(kernel, _EXCHANGE_BYTES_IF_TIGHT if is_tight else _EXCHANGE_BYTES_WITH_WGMMA)

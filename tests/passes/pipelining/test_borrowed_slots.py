@@ -4,6 +4,10 @@ from numpy.testing import assert_array_equal
 
 import tilekit as tk
 from support.matrices import exact, integers
+from tilekit import triton
+from tilekit.triton import language as tl
+from tilekit.triton.backends.compiler import GPUTarget
+from tilekit.triton.compiler import ASTSource
 
 ZERO = tk.PaddingMode.ZERO
 TILE = 128, 128
@@ -83,3 +87,46 @@ def test_a_load_is_not_put_off_past_a_store_to_its_array():
 
     text = run(overwriting, np.float32, in_place=True)
     assert text.index("read_slots") < text.index(" store ")
+
+
+def test_a_residual_that_the_launcher_cannot_describe_is_loaded_as_usual():
+    @tk.kernel
+    def listed(a, b, extras, out):
+        after(a, b, extras[tk.bid(0) % 2], out)
+
+    a, b = integers((128, 128), np.float16), integers((128, 128), np.float16, seed=1)
+    extras = [integers(TILE, np.float32, seed=seed) for seed in (2, 3)]
+    listed[1](a, b, extras, out := np.zeros(TILE, np.float32))
+    assert_array_equal(out, exact(a, b) + extras[0])
+
+
+@pytest.mark.parametrize("order", [tk.MemoryOrder.RELAXED, tk.MemoryOrder.ACQUIRE])
+def test_a_sum_in_place_is_not_loaded_before_the_wait_for_its_turn(order):
+    @tk.kernel
+    def in_turn(a, b, turn, out):
+        total = product(a, b, zeros())
+        while tk.atomic_add(turn, 0, 0, memory_order=order) != tk.bid(1):
+            pass
+        tk.store(out, (tk.bid(0), 0), total + own(out))
+        tk.atomic_add(turn, 0, 1, memory_order=order)
+
+    a, turn, out = np.ones(TILE, np.float16), np.zeros(1, np.int32), np.zeros(TILE, np.float32)
+    assert "read_slots" not in in_turn.compile(a, a, turn, out, arch="sm_90").lowered_ir
+
+
+def test_a_sum_in_place_is_not_loaded_before_a_wait_in_ptx():
+    @triton.jit
+    def in_turn(a, turn, out):
+        square = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        total = tl.zeros((64, 64), tl.float32)
+        for k in range(tl.num_programs(0)):
+            total = tl.dot(tl.load(a + k * 4096 + square), tl.load(a + k * 4096 + square), total)
+        waiting = "ld.global.acquire.gpu.b32 $0, [$1];"
+        while tl.inline_asm_elementwise(waiting, "=r,l", [turn], tl.int32, False, 1) == 0:
+            pass
+        tl.store(out + square, total + tl.load(out + square))
+
+    aligned = {(position,): [["tt.divisibility", 16]] for position in range(3)}
+    source = ASTSource(in_turn, {"a": "*fp16", "turn": "*i32", "out": "*fp32"}, {}, aligned)
+    text = triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["ttgir"]
+    assert " fill " in text and "read_slots" not in text

@@ -77,3 +77,31 @@ def test_a_gathering_producer_can_be_profiled():
     q, out = integers((128, 64), np.float16), np.zeros((128, 64), np.float32)
     cache, table = integers((8, PAGE, 64), np.float16), np.arange(8, dtype=np.int32)
     assert "tk.gather" in str(tk.profile(attention(), 1, (q, cache, cache, table, out, 128)))
+
+
+def test_a_large_tile_of_indices_stays_with_the_gather_that_needs_it():
+    @tk.kernel
+    def attend(q, k, v, rows, out):
+        chosen = tk.load(rows, (0, 0), (64, 16))[:, :, None]
+        places = (chosen * 4 + tk.arange(4, dtype=tk.int32)).reshape((64, 64))
+        queries, total = tk.load(q, (0, 0), (128, 64)), tk.zeros((128, 64), tk.float32)
+        for j in range(v.shape[0] // 64):
+            scores = tk.mma(queries, tk.gather(k, (j, places)), tk.zeros((128, 64), tk.float32))
+            total = tk.mma(scores.astype(q.dtype), tk.load(v, (j, 0), (64, 64)), total)
+        tk.store(out, (0, 0), total)
+
+    shapes = (128, 64), (2, 4096), (128, 64)
+    q, k, v = (integers(shape, np.float16, seed=n) for n, shape in enumerate(shapes))
+    rows = np.random.default_rng(0).permutation(1024).astype(np.int32).reshape(64, 16)
+    attend[1](q, k, v, rows, out := np.zeros((128, 64), np.float32))
+    keys = np.hstack(k.reshape(2, 1024, 4)[:, rows].reshape(2, 64, 64))
+    assert_array_equal(out, exact(exact(q, keys), v))
+
+
+def test_gathers_behind_a_check_of_a_whole_tile_stay_with_the_consumers():
+    def checked_start(table):
+        tk.assert_(tk.load(table, 0, 16) < PAGES)
+        return 0
+
+    producer, _ = run(attention(first=checked_start)).lowered_ir.split("consumer:")
+    assert "gather" not in producer

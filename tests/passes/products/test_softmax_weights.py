@@ -42,8 +42,22 @@ def test_the_weights_of_16_bit_attention_take_the_quick_exponential():
         (lambda x, peak: tk.exp(x - peak), {"keeps_weights": True}),
         (lambda x, peak: tk.exp(x - x.min(1, keepdims=True)), {}),
         (lambda x, peak: tk.exp(x), {}),
+        (lambda x, peak: tk.exp(x - (peak + 3)), {}),
+        (lambda x, peak: tk.exp(x - x.max()), {}),
     ],
 )
 def test_any_other_keeps_its_accuracy(weigh, options):
     line = lowered(weigh, **options)
     assert "approx" not in line and "flush" not in line
+
+
+def test_a_subnormal_weight_that_is_scaled_up_survives():
+    @tk.kernel
+    def rescaled(q, shift, out):
+        x, zeros = tk.load(q, (0, 0), (64, 64)), tk.zeros((64, 64), tk.float32)
+        weights = tk.exp(tk.mma(x, x.T, zeros) - tk.load(shift, (0, 0), (64, 1))) * 1e38
+        tk.store(out, (0, 0), tk.mma(weights.astype(q.dtype), x + 1, zeros))
+
+    out = np.zeros((64, 64), np.float32)
+    rescaled[1](np.zeros((64, 64), np.float16), np.full((64, 1), 88, np.float32), out)
+    assert_allclose(out, 64 * np.exp(-88.0) * 1e38, rtol=1e-3)

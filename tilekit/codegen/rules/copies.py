@@ -34,7 +34,7 @@ _BOTH_BLOCKS = integer("i16", 0b11)
 
 @lowers(Fill)
 def lower_fill(op: Fill, emit: Emitter) -> None:
-    if emit.role_threads is None:
+    if emit.role_threads is None:  # The producer is a single thread.
         return _fill(op, emit)
     # Of a producer that gathers, one thread looks after the rings that TMA fills.
     code = emit.code

@@ -115,7 +115,7 @@ def lower_receive(op: Receive, emit: Emitter) -> Fragment:
     slot = advance(op, counters(op, emit).acquired, emit)
     copies.await_phase(slot.full, slot.parity)
     word = code.load(f"i{8 * dtype.itemsize}", emit.target.memory.shared_pointer(slot.address))
-    if emit.role_threads:  # A producer that does not gather is a single thread.
+    if emit.role_threads:  # Whole warps run this, and not a producer's single thread.
         emit.target.threads.warp_barrier(ALL_LANES)
     copies.arrive(slot.empty, emit.is_first_lane())
     if op.fenced:

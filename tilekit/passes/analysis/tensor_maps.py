@@ -52,10 +52,19 @@ class TensorMaps:
         self.kernel, self.facts = kernel, facts
         self.parameters = {parameter.value: parameter for parameter in kernel.parameters}
 
-    def boxes(self, op: Load | Store, dtype: DType, order: Sequence[int], width: int) -> Boxes:
+    def boxes(
+        self,
+        op: Load | Store,
+        dtype: DType,
+        order: Sequence[int],
+        width: int,
+        *,
+        own_map: bool = False,
+    ) -> Boxes:
         """Split the tile into TMA boxes, whose rows are swizzled over `width` bytes.
 
-        `order` lists the tile's index bits by rising offset in shared memory.
+        `order` lists the tile's index bits by rising offset in shared memory. With `own_map`, the
+        producer may write a tensor map that the launcher cannot build.
         """
         shape, inner = op.tile_type.shape, self._check_array(op)
         row_bits = log2(width // dtype.itemsize)
@@ -77,7 +86,7 @@ class TensorMaps:
         try:
             return self._with_launch_map(op, boxes)
         except Refusal:
-            if isinstance(op, Store) or self._moves_with_each_tile(op):
+            if not own_map or self._moves_with_each_tile(op):
                 raise
         if any(value.dtype.bitwidth > 32 for value in (*op.array.extents, *op.origin)):
             raise Refusal("TMA has no 64-bit indices")
@@ -115,7 +124,7 @@ class TensorMaps:
             return True
         return _original(value) is not value and self._is_positive(_original(value))
 
-    def _moves_with_each_tile(self, op: Load) -> bool:
+    def _moves_with_each_tile(self, op: Load | Store) -> bool:
         """Whether a loop changes the view for every load, which is too often to write a map."""
         flow = self.facts.flow
         loops = flow.loops(op)[:1]

@@ -17,17 +17,19 @@ from dataclasses import replace
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region
 from tilekit.ir.ops.control import If, Yield
+from tilekit.ir.ops.foreign import ForeignOp
 from tilekit.ir.ops.hardware import Convert
 from tilekit.ir.ops.memory import Load
-from tilekit.ir.ops.rings import Fill, ReadSlots, Ring
+from tilekit.ir.ops.rings import Copy, Fill, ReadSlots, Ring
 from tilekit.ir.ops.tiles import Reshape
 from tilekit.ir.types import Shape
 from tilekit.layout.linear import Layout, LinearMap, axis_bits, log2, powers
 from tilekit.layout.shared import Swizzled
 from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.coalescing import contiguous_axis
-from tilekit.passes.analysis.early_loads import check_producer_can_load
+from tilekit.passes.analysis.early_loads import check_producer_can_load, may_see_other_writers
 from tilekit.passes.analysis.facts import Facts
+from tilekit.passes.analysis.liveness import Slice
 from tilekit.passes.analysis.refusal import Refusal
 from tilekit.passes.analysis.rewriting import Structure, replace_uses
 from tilekit.passes.analysis.tensor_maps import TensorMaps
@@ -64,9 +66,9 @@ class _Borrower:
         load, flow, inner = self.load, self.flow, contiguous_axis(self.load)
         if inner is None or not load.pads_with_zero_bits:
             raise Refusal("TMA cannot load it")
-        # The user's blocks are in no order, though one persistent block plays several.
-        loops = flow.loops(load)[: -1 if self.kernel.persistent else None]
-        check_producer_can_load(load, self.aliasing.up_to([load, *loops][-1]))
+        if load in Slice(flow, [op for op in flow.parent if isinstance(op, Fill | Copy)]).ops:
+            raise Refusal("it says where another load goes")
+        check_producer_can_load(load, self._earlier_accesses())
         reading: list[Op] = [load]
         if isinstance(conversion := self._sole_user(load), Convert):
             reading.append(conversion)
@@ -89,6 +91,19 @@ class _Borrower:
         self.ops[at:at] = builder.ops
         self.ops[:] = [op for op in self.ops if op not in reading + work]
         replace_uses(flow.region[load], {last.result: result})
+
+    def _earlier_accesses(self) -> Aliasing:
+        """The accesses whose effects the load must see, which leaves out a later store in place.
+
+        Another block's store counts only if this one can have waited for it. Blocks that cannot
+        wait are in no order, even where one persistent block plays several of them.
+        """
+        calls_out = any(isinstance(op, ForeignOp) and not op.pure for op in self.flow.parent)
+        if calls_out or may_see_other_writers(self.kernel):
+            return self.aliasing
+        loops = self.flow.loops(self.load)
+        users_loops = loops[:-1] if self.kernel.persistent else loops
+        return self.aliasing.up_to(users_loops[-1] if users_loops else self.load)
 
     def _sole_user(self, op: Op) -> Op | None:
         """The only user of the op's result, if the load may be put off until there."""
@@ -150,8 +165,6 @@ class _Borrower:
         first = replace(load, shape=shape, unpadded=unpadded)
         maps = TensorMaps(self.kernel, Facts(self.kernel, self.flow))
         boxes = maps.boxes(first, load.result.dtype, swizzled.order, swizzled.width)
-        if boxes.tensor_map is None:
-            raise Refusal("the producer would have to write a tensor map")
         for offsets in itertools.product(*map(range, [0] * len(shape), load.shape, shape)):
             origin = tuple(builder.binary("add", x, n) for x, n in zip(load.origin, offsets))
             builder.add(Fill(ring.result, load.view, origin, shape, boxes, unpadded=unpadded))

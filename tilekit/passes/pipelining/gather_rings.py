@@ -16,12 +16,14 @@ from tilekit.ir.ops.arithmetic import Constant, Iota
 from tilekit.ir.ops.control import For, Yield
 from tilekit.ir.ops.hardware import Product, WriteShared
 from tilekit.ir.ops.memory import Gather, TileRead
+from tilekit.ir.ops.output import Fail
 from tilekit.ir.ops.rings import Delegate
 from tilekit.ir.ops.tiles import Mma, Rearrangement
 from tilekit.passes.analysis.early_loads import (
     address_tiles,
     check_loop_can_prefetch,
     check_producer_can_load,
+    received_by_producer,
     repeat_for,
 )
 from tilekit.passes.analysis.liveness import remove_dead_code
@@ -65,7 +67,10 @@ class _GatherRings(CopyRings):
 
     def __init__(self, kernel: Kernel):
         super().__init__(kernel)
-        self.wanted = gathers_to_delegate(kernel)
+        # A check that only the consumers can make may be what keeps a gather inside its array.
+        checks = [outer for op in kernel.body.find(Fail) for outer in self.flow.ancestors(op)]
+        is_guarded = bool(received_by_producer(checks, self.aliasing))
+        self.wanted = [] if is_guarded else gathers_to_delegate(kernel)
 
     def applies_to(self, load: TileRead) -> bool:
         """The consumers get their turn at any other load, and then explain what they cannot do."""

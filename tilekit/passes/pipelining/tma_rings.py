@@ -55,7 +55,7 @@ class _TmaRings(RingMaker):
     def fitted(self, load: TileRead, destination: Destination) -> Destination:
         assert isinstance(load, Load)
         dtype, order, width = destination.dtype, destination.order, destination.swizzled.width
-        boxes = self.tensor_maps.boxes(load, dtype, order, width)
+        boxes = self.tensor_maps.boxes(load, dtype, order, width, own_map=True)
         unread = self._unread_bytes(load, destination, boxes.axes[0])
         return destination._replace(boxes=boxes, unread_bytes=unread)
 
@@ -107,7 +107,8 @@ def _extent_read(op: Product, buffer: Value) -> int:
     swizzled = op.b_in_shared if buffer is op.b else op.a_in_shared
     assert swizzled is not None
     _, columns, depth = op.extents
-    if op.is_asynchronous and swizzled.inner == (0 if buffer is op.b else 1):
+    depth_axis = 0 if buffer is op.b else 1
+    if op.is_asynchronous and swizzled.inner == depth_axis:
         return depth
     # Warps cannot skip padding, so only an axis that none of them split is cut short.
     is_whole = set(op.layout.warps).isdisjoint(axis_bits(op.type.shape, -1))

@@ -32,7 +32,7 @@ _MUST_BE_ORDERED = "other accesses must be ordered with it"
 
 
 @kernel_pass(needs={Stage.LAYOUTS}, before={Stage.EXCHANGES})
-def store_by_tma(kernel: Kernel, consumers: int) -> None:
+def store_by_tma(kernel: Kernel, consumers: int, has_room: bool = True) -> None:
     """Replace each suitable store of a wgmma accumulator with `StoreBoxes`."""
     planner = _Planner(kernel, consumers)
 
@@ -41,6 +41,8 @@ def store_by_tma(kernel: Kernel, consumers: int) -> None:
         tile = op.tile.producer.x if isinstance(op.tile.producer, Convert) else op.tile
         if planner.is_accumulator(tile.layout):
             try:
+                if not has_room:
+                    raise Refusal("its buffer would cost the loop a stage")
                 plans[op] = planner.plan(op, tile)
             except Refusal as refusal:
                 kernel.remark(op, "this store cannot use TMA", because=refusal)

@@ -10,12 +10,14 @@ scores that come from 16-bit operands. It is used only where no weight is seen i
 from __future__ import annotations
 
 from tilekit.ir.core import Kernel, Op, Value
-from tilekit.ir.ops.arithmetic import Binary, Cast, Fma, Select, Unary, sole_binary
+from tilekit.ir.ops.arithmetic import Binary, Cast, Fma, Select, Unary, constant_of, sole_binary
 from tilekit.ir.ops.tiles import Broadcast, Mma, Permute, Reduce, Reshape
 from tilekit.ir.types import float32
-from tilekit.passes.analysis.operands import origins
+from tilekit.passes.analysis.operands import follows_product, origins
 from tilekit.passes.analysis.rewriting import Structure
 from tilekit.passes.contracts import Stage, kernel_pass
+
+_GREATEST_FACTOR = 1024
 
 
 @kernel_pass(needs={Stage.SIMPLIFIED}, before={Stage.UNITS})
@@ -26,8 +28,7 @@ def approximate_weights(kernel: Kernel) -> None:
         return
     users = Structure(kernel.body).users
     for op, shift in shifted.items():
-        is_maximum = any(_reduces(x.producer, "max", "max_nan") for x, _ in origins(shift))
-        if all(_hides_errors(user, users, is_maximum) for user in users[op.result]):
+        if _hides_errors(op.result, users, may_sum=_is_row_maximum(shift)):
             op.flush, op.rounding = True, "approx" if op.function == "exp" else None
 
 
@@ -52,17 +53,38 @@ def _reduces(op: Op | None, *functions: str) -> bool:
     return step is not None and step.function in functions
 
 
-def _hides_errors(op: Op, users: dict[Value, list[Op]], may_sum: bool) -> bool:
-    """Whether all that `op` makes of the weights is an operand of 16 bits or fewer, or a sum."""
-    if isinstance(op, Cast):
-        return op.dtype.is_float and op.dtype.itemsize <= 2 and _is_only_multiplied(op, users)
-    if isinstance(op, Reduce):
-        return may_sum and _reduces(op, "add")
-    is_scaling = isinstance(op, Binary) and op.function == "mul"
-    if not (is_scaling or isinstance(op, Select | Reshape | Permute)):
-        return False
-    # A factor could make a small weight count in a sum.
-    return all(_hides_errors(user, users, may_sum and not is_scaling) for user in users[op.result])
+def _is_row_maximum(shift: Value) -> bool:
+    """Then each row has a weight of 1, beside which a subnormal one is lost in any sum."""
+    ops = [x.producer for x, _ in origins(shift)]
+    is_moved = any(
+        isinstance(op, Fma) or (isinstance(op, Binary) and op.function in ("add", "sub"))
+        for op in ops
+    )
+    is_maximum = any(_reduces(op, "max", "max_nan") for op in ops)
+    return shift.type.size > 1 and is_maximum and not is_moved
+
+
+def _hides_errors(weights: Value, users: dict[Value, list[Op]], may_sum: bool) -> bool:
+    """Whether all that becomes of `weights` is an operand of 16 bits or fewer, or a sum."""
+
+    def hides(op: Op) -> bool:
+        if isinstance(op, Cast):
+            return op.dtype.is_float and op.dtype.itemsize <= 2 and _is_only_multiplied(op, users)
+        if isinstance(op, Reduce):
+            return may_sum and _reduces(op, "add")
+        if isinstance(op, Binary) and op.function == "mul":
+            factor = op.y if op.x is weights else op.x
+            return _is_modest(factor) and _hides_errors(op.result, users, may_sum=False)
+        is_moved = isinstance(op, Select | Reshape | Permute)
+        return is_moved and _hides_errors(op.result, users, may_sum)
+
+    return all(map(hides, users[weights]))
+
+
+def _is_modest(factor: Value) -> bool:
+    """A gradient of the weights, or a small constant. Others could make a flushed weight count."""
+    number = constant_of(factor)
+    return follows_product(factor) if number is None else abs(number) <= _GREATEST_FACTOR
 
 
 def _is_only_multiplied(op: Op, users: dict[Value, list[Op]]) -> bool:

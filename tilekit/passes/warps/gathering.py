@@ -25,7 +25,8 @@ def lay_out_producer(kernel: Kernel) -> None:
     if any(fill.boxes.tensor_map is None for fill in roles.producer.find(Fill)):
         raise Refusal("the producer also writes tensor maps")
     for copy in roles.producer.find(Copy):
-        # Each row that a thread copies from costs it an address, so it takes two vectors of each.
+        # Each row costs a thread an address. A bit that no thread takes numbers registers, so this
+        # gives a thread twice the vectors in each row, and half the rows.
         vectors = vectors_in_order(copy.type, copy.placement, copy.vector)
         del vectors[_SHARING_BITS : _SHARING_BITS + 1]
         copy.layout = Layout.spread(copy.type.size, WARPGROUP, vectors)
