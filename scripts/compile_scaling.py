@@ -120,6 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(KERNELS)}")
     parser.add_argument("--copies", type=int, nargs="+", default=[1, 2, 5, 10])
+    parser.add_argument("--rounds", type=int, default=3, help="take the best of so many")
     parser.add_argument("--arch", default="sm_90")
     parser.add_argument("--cpu", action="store_true", help="compile for the CPU target")
     options = parser.parse_args()
@@ -132,7 +133,11 @@ def main() -> None:
     print("|---" * (len(options.copies) + 2) + "|")
     for name in options.names or KERNELS:
         seconds_to_compile(KERNELS[name], 1, arch)  # Imports the compiler.
-        times = [seconds_to_compile(KERNELS[name], n, arch) for n in options.copies]
+        rounds = [
+            [seconds_to_compile(KERNELS[name], n, arch) for n in options.copies]
+            for _ in range(options.rounds)
+        ]
+        times = list(map(min, zip(*rounds)))  # Other work on the machine only ever adds time.
         growth = times[-1] / times[0]
         print(f"| {name} |", *(f"{seconds:.2f} s |" for seconds in times), f"{growth:.1f}x |")
 
