@@ -46,3 +46,8 @@ def advance(op: RingOp, counter: Variable, emit: Emitter) -> Slot:
     slot = Slot(op.queue, counter.get(), emit)
     counter.set(slot.following)
     return slot
+
+
+def await_empty(slot: Slot, emit: Emitter) -> None:
+    """Wait until the readers have freed the slot from its last lap. In the first, it is free."""
+    emit.target.copies.await_phase(slot.empty, emit.code.binary("xor", slot.parity, 1))

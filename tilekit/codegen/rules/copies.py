@@ -15,7 +15,7 @@ from tilekit.codegen.addressing import (
 from tilekit.codegen.device_maps import MapPool
 from tilekit.codegen.emitter import ALL_LANES, Emitter, lowers
 from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32, integer
-from tilekit.codegen.ring_slots import Slot, advance, counters
+from tilekit.codegen.ring_slots import Slot, advance, await_empty, counters
 from tilekit.codegen.shared_access import SharedAccess, SharedAddresses
 from tilekit.ir.ops.rings import (
     AwaitCopies,
@@ -45,7 +45,7 @@ def lower_fill(op: Fill, emit: Emitter) -> None:
 def _fill(op: Fill, emit: Emitter) -> None:
     code, copies = emit.code, emit.target.copies
     slot = advance(op, counters(op, emit).filled, emit)
-    copies.await_phase(slot.empty, code.binary("xor", slot.parity, 1))
+    await_empty(slot, emit)
     copies.arrive_expecting(slot.full, len(_real_boxes(op)) * op.boxes.nbytes)
     if op.paired is None:
         _load_boxes(op, slot, emit)
@@ -113,7 +113,7 @@ def _copy_vectors(op: Copy, sources: TileAddresses | IndexedAddresses, emit: Emi
     size = op.type.dtype.itemsize << len(op.vector)
     wanted = emit.scalar(op.wanted) if op.wanted else TRUE
     if op.queue.mbarriers:
-        emit.target.copies.await_phase(slot.empty, code.binary("xor", slot.parity, 1))
+        await_empty(slot, emit)
     with code.when(emit.is_owner(layout)):
         for key, *_ in groups(layout.registers.table(), op.vector):
             if sources.is_padding(key):

@@ -7,7 +7,7 @@ from itertools import chain
 
 from tilekit.codegen.emitter import ALL_LANES, Emitter, Fragment, lowers
 from tilekit.codegen.llvm import TRUE, i32, register_type
-from tilekit.codegen.ring_slots import Counters, Slot, advance, counters
+from tilekit.codegen.ring_slots import Counters, Slot, advance, await_empty, counters
 from tilekit.codegen.shared_access import SharedAccess
 from tilekit.ir.core import Op
 from tilekit.ir.ops.hardware import InParts
@@ -103,7 +103,7 @@ def lower_send(op: Send, emit: Emitter) -> None:
     code, copies = emit.code, emit.target.copies
     slot = advance(op, counters(op, emit).filled, emit)
     with code.when(code.icmp("eq", emit.thread, 0)):
-        copies.await_phase(slot.empty, code.binary("xor", slot.parity, 1))
+        await_empty(slot, emit)
         (word,) = code.pack([emit.scalar(op.x)])
         code.store(word, emit.target.memory.shared_pointer(slot.address))
         copies.arrive(slot.full, TRUE)

@@ -27,8 +27,8 @@ class Aliasing:
         for op in self.flow.parent:
             if isinstance(op, FromAddress):  # A root with no name and no group overlaps all others.
                 self.parameters[op.result] = Parameter("", op.result)
-        self.accesses = [access for op in self.flow.parent for access in op.accesses()]
-        self.accesses += _through_numbers(self.flow)
+        self._by_number = _through_numbers(self.flow)
+        self.accesses = self._accesses_of(self.flow.parent)
         self._roots: dict[Value, list[Parameter]] = {}
         self._passed = _passed_in_calls(self.flow)
 
@@ -50,9 +50,11 @@ class Aliasing:
 
     def _of(self, ops: Iterable[Op]) -> Aliasing:
         part = copy.copy(self)
-        part.accesses = [access for op in ops for access in op.accesses()]
-        part.accesses += _through_numbers(self.flow)
+        part.accesses = self._accesses_of(ops)
         return part
+
+    def _accesses_of(self, ops: Iterable[Op]) -> list[Access]:
+        return [access for op in ops for access in op.accesses()] + self._by_number
 
     def roots(self, pointer: Value) -> list[Parameter]:
         """The pointer parameters that `pointer` derives from.

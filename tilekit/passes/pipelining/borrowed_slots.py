@@ -44,10 +44,10 @@ _MOST_LOADS = 8  # Bounds the compile time, since each load takes a new analysis
 def borrow_slots(kernel: Kernel) -> None:
     """Replace each large load beside a loop of products with fills and a `ReadSlots`."""
     large = [op for op in kernel.body.find(Load) if op.result.type.nbytes >= _LEAST_BYTES]
-    if not large:
+    if not large or not (fills := kernel.body.find(Fill)):
         return
     users = Structure(kernel.body).users
-    rings = {fill.queue: users[fill.ring] for fill in kernel.body.find(Fill)}
+    rings = {fill.queue: users[fill.ring] for fill in fills}
     for load in large[:_MOST_LOADS]:
         with contextlib.suppress(Refusal):
             _Borrower(kernel, load, rings).run()

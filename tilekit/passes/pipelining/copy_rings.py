@@ -26,14 +26,16 @@ def copy_by_threads(kernel: Kernel, threads: int, room: int) -> None:
 
     Each copy still stands just before its use. `prefetch` moves it to an earlier iteration.
     """
-    maker = CopyRings(kernel)
-    for load, destination in maker.choose(room).items():
-        maker.replace(load, destination, threads)
-    remove_dead_code(kernel)
+    CopyRings(kernel).run(threads, room)
 
 
 class CopyRings(RingMaker):
     means = "cp.async"
+
+    def run(self, threads: int, room: int) -> None:
+        for load, destination in self.choose(room).items():
+            self.replace(load, destination, threads)
+        remove_dead_code(self.kernel)
 
     def applies_to(self, load: TileRead) -> bool:
         return self.is_in_innermost_loop(load)

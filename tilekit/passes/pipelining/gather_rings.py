@@ -26,7 +26,6 @@ from tilekit.passes.analysis.early_loads import (
     received_by_producer,
     repeat_for,
 )
-from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.operands import follows_product
 from tilekit.passes.analysis.refusal import Refusal
 from tilekit.passes.contracts import Stage, kernel_pass
@@ -56,10 +55,7 @@ def _takes_a_product(op: Op) -> bool:
 @kernel_pass(needs={Stage.TMA_RINGS}, before={Stage.COPY_RINGS})
 def delegate_gathers(kernel: Kernel, consumers: int, room: int) -> None:
     """Turn the gathers that feed a loop's products into `Delegate` ops, within `room` bytes."""
-    maker = _GatherRings(kernel)
-    for load, destination in maker.choose(room).items():
-        maker.replace(load, destination, consumers)
-    remove_dead_code(kernel)
+    _GatherRings(kernel).run(consumers, room)
 
 
 class _GatherRings(CopyRings):

@@ -61,8 +61,7 @@ def overlap_products(kernel: Kernel, consumers: int) -> None:
         if not isinstance(op, For) or not _can_rotate(op, structure, consumers):
             return None
         tail = _tail_to_delay(op, structure, consumers)
-        take_turns = _takes_turns(op, tail, consumers)
-        rotation = _Rotation(op, structure, builder, tail, take_turns)
+        rotation = _Rotation(op, structure, builder, tail, _takes_turns(op, tail, consumers))
         kernel.remark(rotation.second, "this mma runs under the next iteration's vector work")
         return rotation.run()
 

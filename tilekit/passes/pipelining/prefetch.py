@@ -78,9 +78,9 @@ def _lookups(loop: For, copies: list[Copy]) -> list[Op]:
     They run an iteration before the copies do, or else each copy would first wait for memory.
     """
     needed = Slice(Flow(loop.body), copies).ops
-    loads = [op for op in loop.body.ops if isinstance(op, TileRead) and op in needed]
+    loads: list[Op] = [op for op in loop.body.ops if isinstance(op, TileRead) and op in needed]
     is_small = sum(load.result.type.nbytes for load in loads) <= _MOST_LOOKUP_BYTES
-    return [*loads] if is_small and isinstance(loop.body.ops[-1], Yield) else []
+    return loads if is_small else []
 
 
 def _copy_ahead(loop: For, copies: list[Copy], distance: int, builder: Builder) -> None:
@@ -117,8 +117,7 @@ def _copy_ahead(loop: For, copies: list[Copy], distance: int, builder: Builder) 
         builder.add(Barrier())
         start_copies(loop.index, distance, carried)
         following = look_up(loop.index, distance + 1)
-    if lookups:
-        yield_too(loop, following)
+    yield_too(loop, following)
     loop.body.ops = head.ops + [op for op in loop.body.ops if op not in copies]
     builder.add(loop)
     builder.add(AwaitCopies(tuple(copy.queue.slots for copy in copies), 0))

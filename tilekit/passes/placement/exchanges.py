@@ -7,7 +7,7 @@ from typing import cast
 
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Value
-from tilekit.ir.ops.arithmetic import Binary
+from tilekit.ir.ops.arithmetic import Binary, sole_binary
 from tilekit.ir.ops.foreign import ForeignOp
 from tilekit.ir.ops.hardware import Convert, PrependTotals, WarpReduce, WarpScan
 from tilekit.ir.ops.rings import Roles
@@ -53,14 +53,12 @@ def expand_exchanges(kernel: Kernel, budget: int) -> None:
 
 def _summed_product(op: Reduce, users: Mapping[Value, list[Op]]) -> Binary | None:
     """The float32 multiplication whose result `op` adds up, if nothing else uses that."""
-    product, step = op.inputs[0].producer, op.combine.ops[0]
-    if len(op.combine.ops) != 2 or set(step.operands) != set(op.combine.arguments):
-        return None
+    product, step = op.inputs[0].producer, sole_binary(op.combine)
     match product, step:
         case (
             Binary(function="mul", rounding=None, flush=False),
             Binary(function="add", rounding=None, flush=False),
-        ) if step.result.dtype is float32 and users[op.inputs[0]] == [op]:
+        ) if op.inputs[0].dtype is float32 and users[op.inputs[0]] == [op]:
             return cast(Binary, product)
     return None
 

@@ -96,9 +96,8 @@ def _streaming_threads(kernel: Kernel, largest: int, least: int) -> int:
     if usual * (kernel.options.occupancy or 1) > MOST_THREADS:
         return max(fewer, least)
     # Where small tiles are repeated to make the large one, each thread should still load vectors.
-    if 0 < _largest_load(kernel) < usual * VECTOR_BYTES:
-        return max(fewer, least)
-    if _has_much_padding(kernel, largest):  # Longer shares leave a thread whole registers of it.
+    # Where there is much padding, longer shares leave a thread whole registers of it.
+    if 0 < _largest_load(kernel) < usual * VECTOR_BYTES or _has_much_padding(kernel, largest):
         return max(fewer, least)
     if not _reduces_slowly(kernel):
         return usual
