@@ -61,6 +61,9 @@ class Threads(Primitives, ABC):
     def shuffle(self, mode: ShuffleMode, word: Reg, lane: Reg, members: Reg) -> Reg:
         """`shfl.sync` of an i32 over the whole warp, in mode `idx`, `up`, `down` or `bfly`."""
 
+    def hold_order(self) -> None:
+        """Keep the assembler from moving any instruction across this point."""
+
     @abstractmethod
     def set_register_limit(self, count: int, *, increase: bool) -> None:
         """`setmaxnreg`."""

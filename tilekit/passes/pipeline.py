@@ -54,11 +54,13 @@ from tilekit.passes.products.running_softmax import shorten_softmax_steps
 from tilekit.passes.products.softmax_weights import approximate_weights
 from tilekit.passes.products.transposing import better_transposed, transpose_products
 from tilekit.passes.streaming import schedule_streaming
+from tilekit.passes.warps.first_steps import peel_first_steps
 from tilekit.passes.warps.gathering import lay_out_producer
 from tilekit.passes.warps.handshakes import fence_releases, peek_at_slots, read_early
 from tilekit.passes.warps.late_adds import add_late
 from tilekit.passes.warps.late_stores import store_late
 from tilekit.passes.warps.multicast import pair_blocks
+from tilekit.passes.warps.pacing import keep_pace
 from tilekit.passes.warps.promotion import promote_in_parts
 from tilekit.passes.warps.roles import (
     deepen_rings,
@@ -101,6 +103,7 @@ def prepare_tile_kernel(kernel: Kernel, arch: Arch) -> None:
     alternate_warpgroups(kernel)
     store_late(kernel)
     add_late(kernel)
+    peel_first_steps(kernel)
     remark_on_losses(kernel, arch)
 
 
@@ -186,6 +189,7 @@ def _with_wgmma(
         check_absent_group(kernel)
     deepen_rings(kernel, consumers, arch.shared_limit)
     pair_blocks(kernel)
+    keep_pace(kernel)
     allocate_shared(kernel)
     limit_residency(kernel, arch.shared_limit)
 

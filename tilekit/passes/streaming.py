@@ -9,6 +9,7 @@ from tilekit.passes.analysis.refusal import Refusal
 from tilekit.passes.pipelining.batching import batch_loads
 from tilekit.passes.pipelining.cache_ahead import prefetch_blocks, prefetch_iterations
 from tilekit.passes.pipelining.load_ahead import load_ahead
+from tilekit.passes.pipelining.load_groups import group_loads
 from tilekit.passes.pipelining.rereading import keep_for_rereading
 from tilekit.passes.placement.allocation import allocate_shared
 from tilekit.passes.placement.clusters import check_can_spread, share_in_cluster
@@ -80,6 +81,7 @@ def _schedule(kernel: Kernel, arch: Arch, blocks: int = 1, keeps_tiles: bool = F
         if blocks > 1 or fills_multiprocessor(kernel) or reduced_loads(kernel):
             prefetch_blocks(kernel)
     load_ahead(kernel, threads)
+    group_loads(kernel, threads)
     note_lone_block(kernel)
     assign_layouts(kernel, threads)
     rederive_conversions(kernel)

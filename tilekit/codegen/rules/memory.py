@@ -11,6 +11,7 @@ from tilekit.codegen.rules.casts import literal
 from tilekit.codegen.target import Memory
 from tilekit.ir.core import Value
 from tilekit.ir.modes import AtomicFunction, Order
+from tilekit.ir.ops.hardware import LoadsIssued
 from tilekit.ir.ops.memory import (
     Advance,
     Atomic,
@@ -79,6 +80,11 @@ def _read(
             )
         result.update(zip(keys, code.unpack(words, register_type(op.result.dtype))))
     return result
+
+
+@lowers(LoadsIssued)
+def lower_loads_issued(op: LoadsIssued, emit: Emitter) -> None:
+    emit.target.threads.hold_order()
 
 
 @lowers(PrefetchTile)

@@ -277,6 +277,11 @@ class AwaitProducts(Op):
         return [Access(buffer, reads=True) for buffer in self.buffers]
 
 
+@op("loads_issued")
+class LoadsIssued(Op):
+    """Does nothing, but keeps the assembler from moving the loads before it to after it."""
+
+
 @op("rescale", pure=True, elementwise=True)
 class Rescale(Op):
     """`x * factor` on floats. A warp skips it if all of its factors are 1."""

@@ -71,7 +71,7 @@ class TileRead(Op):
         raise NotImplementedError
 
 
-def _is_zero_bits(number: Number | None) -> bool:
+def is_zero_bits(number: Number | None) -> bool:
     return number is not None and repr(float(number)) == "0.0"  # -0.0 has its sign bit set.
 
 
@@ -129,7 +129,7 @@ class Load(TileAccess, TileRead):
 
     @property
     def pads_with_zero_bits(self) -> bool:
-        return not self.checked or self.padding is None or _is_zero_bits(self.padding)
+        return not self.checked or self.padding is None or is_zero_bits(self.padding)
 
 
 @op("store")
@@ -197,7 +197,7 @@ class Gather(IndexedAccess, TileRead):
 
     @property
     def pads_with_zero_bits(self) -> bool:
-        return self.mask is None or _is_zero_bits(constant_of(self.fill))
+        return self.mask is None or is_zero_bits(constant_of(self.fill))
 
 
 @op("prefetch_tile")

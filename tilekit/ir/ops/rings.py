@@ -319,6 +319,13 @@ class PassTurn(Op):
     """Let the next consumer warpgroup go past its `TakeTurn`, and so issue its wgmmas."""
 
 
+@op("keep_pace")
+class KeepPace(Op):
+    """Begin a tile of so many `cycles` of work, after a short wait for blocks that are behind."""
+
+    cycles: Value
+
+
 @op("pin", elementwise=True)
 class Pin(RingOp):
     """`x`, computed before anything that follows. The ring must have a slot held.

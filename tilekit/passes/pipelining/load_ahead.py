@@ -20,6 +20,7 @@ from tilekit.passes.analysis.aliasing import Aliasing
 from tilekit.passes.analysis.early_loads import can_prefetch, load_for_iteration
 from tilekit.passes.analysis.liveness import Flow, Slice, remove_dead_code
 from tilekit.passes.analysis.operands import origins
+from tilekit.passes.analysis.persistent_loops import persistent_loops
 from tilekit.passes.analysis.rewriting import replace_uses, rewrite
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.products.block_size import CONSUMER_REGISTERS, consumer_registers, streams_alone
@@ -29,6 +30,7 @@ _REGISTERS_FOR_ADDRESSES = 12
 _REGISTERS_BESIDE_PRODUCT = 48
 _MOST_SMALL_LOADS = 4
 STREAMING_REGISTERS = 16  # More would cost resident blocks, which hide latency just as well.
+_PERSISTENT_REGISTERS = 32
 MOST_SMALL_STREAMS = 40  # Loads of at most one element for each thread that may be in flight.
 
 
@@ -45,10 +47,16 @@ def load_ahead(kernel: Kernel, threads: int) -> None:
     aliasing = Aliasing(kernel)
     # All are planned first, since rewriting an inner loop outdates the analysis of an outer one.
     spare = max(0, CONSUMER_REGISTERS - consumer_registers(kernel, threads)) // 2
-    is_alone = streams_alone(kernel)
-    plans = {
-        loop: _plan(loop, aliasing, threads, spare, is_alone) for loop in kernel.body.find(For)
-    }
+    persistent = persistent_loops(aliasing.flow)
+
+    def plan_for(loop: For) -> _Plan | None:
+        if loop.body.find(Product):
+            return _plan_beside_products(loop, aliasing, threads, spare)
+        if loop.body.find(AnyLoop):
+            return None
+        return _plan_stream(kernel, loop, aliasing, threads, loop in persistent)
+
+    plans = {loop: plan_for(loop) for loop in kernel.body.find(For)}
 
     def pipeline(loop: Op, builder: Builder) -> Sequence[Value] | None:
         if not isinstance(loop, For) or not (plan := plans[loop]):
@@ -61,45 +69,60 @@ def load_ahead(kernel: Kernel, threads: int) -> None:
     remove_dead_code(kernel)
 
 
-def _plan(loop: For, aliasing: Aliasing, threads: int, spare: int, is_alone: bool) -> _Plan | None:
+def _plan_beside_products(loop: For, aliasing: Aliasing, threads: int, spare: int) -> _Plan | None:
     ops = loop.body.ops
-    # Loads narrower than a register are packed together at once, so the thread would wait anyway.
-    loads = [
-        op
-        for op in ops
-        if isinstance(op, TileRead)
-        and op.result.dtype.itemsize << len(op.vector) >= _REGISTER_BYTES
-        and op.result.type.size >= threads
-    ]
-    small = [op for op in ops if isinstance(op, TileRead) and op.result.type.size < threads]
+    large, small = _large_and_small_loads(ops, threads)
     product = next((op for op in ops if isinstance(op, Product)), None)
-    if loop.body.find(Product):
-        before = ops[: ops.index(product)] if product else []
-        writes = (op for op in before if isinstance(op, WriteShared))
-        staged = {tile for write in writes for tile, _ in origins(write.tile)}
-        # `cp.async` copies run several iterations ahead, so leave the loads of their addresses.
-        copies = [op for op in loop.body.walk() if isinstance(op, Copy | Fill)]
-        indices = Slice(aliasing.flow, copies).ops
-        small = [op for op in small if _registers_when_repeated(op.result, aliasing.flow) <= spare]
-        loads = [load for load in loads if load.result in staged] + small[:_MOST_SMALL_LOADS]
-        loads = [load for load in loads if load not in indices]
-        room = _REGISTERS_BESIDE_PRODUCT
-    elif loop.body.find(AnyLoop):
-        return None
-    else:
-        room = min(STREAMING_REGISTERS, _spare_registers(ops, loads, threads))
-        room = REGISTER_FILE // threads // 4 if is_alone else room
-        loads = sorted(loads + small[:MOST_SMALL_STREAMS], key=ops.index)
-    if not loads:
-        return None
+    before = ops[: ops.index(product)] if product else []
+    writes = (op for op in before if isinstance(op, WriteShared))
+    staged = {tile for write in writes for tile, _ in origins(write.tile)}
+    # `cp.async` copies run several iterations ahead, so leave the loads of their addresses.
+    copies = [op for op in loop.body.walk() if isinstance(op, Copy | Fill)]
+    indices = Slice(aliasing.flow, copies).ops
+    small = [op for op in small if _registers_when_repeated(op.result, aliasing.flow) <= spare]
+    loads = [load for load in large if load.result in staged] + small[:_MOST_SMALL_LOADS]
+    loads = [load for load in loads if load not in indices]
+    early = _that_fit(loads, _REGISTERS_BESIDE_PRODUCT, aliasing, threads)
+    return _Plan(product or loads[0], early) if early else None
 
-    plan = _Plan(product or loads[0], [])
+
+def _plan_stream(
+    kernel: Kernel, loop: For, aliasing: Aliasing, threads: int, is_persistent: bool
+) -> _Plan | None:
+    large, small = _large_and_small_loads(loop.body.ops, threads)
+    room = min(STREAMING_REGISTERS, spare := _spare_registers(loop.body.ops, large, threads))
+    if is_persistent:  # Its grid has few blocks, so spare registers would go unused.
+        share = REGISTER_FILE // threads // (kernel.options.occupancy or 1) // 4
+        spare = share if streams_alone(kernel) else spare
+        room = max(room, min(_PERSISTENT_REGISTERS, share, spare))
+        # A thread that waits for a late load also waits for the early ones that it has just issued.
+        if sum(registers_per_thread(load.result, threads) for load in large) > room:
+            large = []
+    loads = sorted(large + small[:MOST_SMALL_STREAMS], key=loop.body.ops.index)
+    early = _that_fit(loads, room, aliasing, threads)
+    return _Plan(loads[0], early) if early else None
+
+
+def _large_and_small_loads(ops: Sequence[Op], threads: int) -> tuple[list[TileRead], ...]:
+    """Those that give each thread whole registers, and those with fewer elements than threads.
+
+    Loads narrower than a register are packed together at once, so the thread would wait anyway.
+    """
+    loads = [op for op in ops if isinstance(op, TileRead)]
+    wide = (op for op in loads if op.result.dtype.itemsize << len(op.vector) >= _REGISTER_BYTES)
+    large = [op for op in wide if op.result.type.size >= threads]
+    return large, [op for op in loads if op.result.type.size < threads]
+
+
+def _that_fit(loads: Sequence[TileRead], room: int, aliasing: Aliasing, threads: int) -> list[Op]:
+    """Those of `loads` that may run early, as far as `room` registers go."""
+    early = list[Op]()
     for load in loads:
         cost = registers_per_thread(load.result, threads)
         if cost <= room and can_prefetch(load, aliasing):
-            plan.loads.append(load)
+            early.append(load)
             room -= cost
-    return plan if plan.loads else None
+    return early
 
 
 def _registers_when_repeated(vector: Value, flow: Flow) -> int:

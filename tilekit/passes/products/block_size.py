@@ -99,6 +99,9 @@ def _streaming_threads(kernel: Kernel, largest: int, least: int) -> int:
     # Where there is much padding, longer shares leave a thread whole registers of it.
     if 0 < _largest_load(kernel) < usual * VECTOR_BYTES or _has_much_padding(kernel, largest):
         return max(fewer, least)
+    # In passes over a row, `batch_loads` keeps more in flight if each thread takes just one vector.
+    if len(kernel.body.find(For)) > 1:
+        usual = max(usual, _clamp(_largest_load(kernel) // VECTOR_BYTES, WARP, 2 * WARPGROUP))
     if not _reduces_slowly(kernel):
         return usual
     # Over 64 registers a thread, a block of 512 would be alone on its multiprocessor.

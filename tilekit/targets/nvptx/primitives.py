@@ -66,6 +66,10 @@ class Threads(Assembly, target.Threads):
         limit = i32(0 if mode == "up" else 31)
         return self.code.call("i32", f"llvm.nvvm.shfl.sync.{mode}.i32", members, word, lane, limit)
 
+    def hold_order(self) -> None:
+        # This only counts an event for profilers, but ptxas schedules nothing across it.
+        self.run("pmevent 0;")
+
     def set_register_limit(self, count: int, *, increase: bool) -> None:
         self.run(f"setmaxnreg.{'inc' if increase else 'dec'}.sync.aligned.u32 {count};")
 

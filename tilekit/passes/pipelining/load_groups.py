@@ -1,0 +1,89 @@
+"""Issues a thread's loads together, so that it waits for memory once.
+
+A kernel often loads a tile just where it is needed, after a reduction or a store, and ptxas moves a
+load past neither. To save a few registers, ptxas will even put off loads that the kernel had
+together until it has worked on the first.
+"""
+
+from __future__ import annotations
+
+from tilekit.arch import REGISTER_FILE
+from tilekit.ir.core import Kernel, Op, Value
+from tilekit.ir.ops.control import If, Yield
+from tilekit.ir.ops.hardware import LoadsIssued
+from tilekit.ir.ops.memory import Scatter, Store, TileRead
+from tilekit.passes.analysis.aliasing import Aliasing
+from tilekit.passes.analysis.rewriting import all_regions
+from tilekit.passes.contracts import Stage, kernel_pass
+from tilekit.passes.pipelining.load_ahead import registers_per_thread
+
+_MOST_REGISTERS = 32
+_MOST_PASSED_WRITES = 8  # Bounds the compile time, since each is compared with every later load.
+
+
+@kernel_pass(needs={Stage.VECTORS}, before={Stage.LAYOUTS})
+def group_loads(kernel: Kernel, threads: int) -> None:
+    """Move each load up to the one before it, where that is safe and the registers have room."""
+    aliasing, room = Aliasing(kernel), min(_MOST_REGISTERS, REGISTER_FILE // kernel.threads // 2)
+    for region in all_regions(kernel.body):
+        if aliasing.flow.loops(region.ops[-1]):
+            continue
+        ops, group = list[Op](), _Group(aliasing, threads, room)
+        for op in region.ops:
+            if not group.take(op):
+                ops += group.ops()
+                group = _Group(aliasing, threads, room)
+                ops += [] if group.take(op) else [op]
+        region.ops = ops + group.ops()
+
+
+class _Group:
+    """A run of ops that starts with a load. The `early` ones will run before the `late` ones."""
+
+    def __init__(self, aliasing: Aliasing, threads: int, room: int):
+        self.aliasing, self.threads, self.room = aliasing, threads, room
+        self.early, self.late = list[Op](), dict[Op, int]()  # With each op's place in the run.
+        self.unknown = set[Value]()  # The values that cannot be had before the loads arrive.
+        self.written = list[Value]()
+        self.length = self.loads = 0
+
+    def take(self, op: Op) -> bool:
+        """Add the next op, unless the run must end before it."""
+        if op.terminator or not all(map(_can_be_passed, op.walk())):
+            return False
+        if isinstance(op, TileRead):
+            return self._take_load(op)
+        if not self.early or len(self.written) > _MOST_PASSED_WRITES:
+            return False
+        self.late[op] = self.length = self.length + 1
+        self.written += [a.memory for inner in op.walk() for a in inner.accesses() if a.writes]
+        if not op.pure or op.regions or not self.unknown.isdisjoint(op.operands):
+            self.unknown.update(op.results)
+        return True
+
+    def _take_load(self, load: TileRead) -> bool:
+        cost = max(1, registers_per_thread(load.result, self.threads))
+        if cost > self.room or not self.unknown.isdisjoint(load.operands):
+            return False
+        read = [access.memory for access in load.accesses()]
+        if any(self.aliasing.may_overlap(x, y) for x in read for y in self.written):
+            return False
+        needed, pending = dict[Op, int](), list(load.operands)
+        while pending:
+            if (op := pending.pop().producer) in self.late:
+                needed[op] = self.late.pop(op)
+                pending += op.operands
+        self.early += [*sorted(needed, key=needed.__getitem__), load]
+        self.unknown.add(load.result)
+        self.room -= cost
+        self.loads += max(1, load.result.type.size // self.threads >> len(load.vector))
+        return True
+
+    def ops(self) -> list[Op]:
+        return [*self.early, *[LoadsIssued()] * (self.loads > 1), *self.late]
+
+
+def _can_be_passed(op: Op) -> bool:
+    """Whether a load may run before `op`, if that writes nothing which the load reads."""
+    is_plain = isinstance(op, TileRead | Store | Scatter | If | Yield) and not op.is_ordered
+    return op.pure and not op.foreign or is_plain
