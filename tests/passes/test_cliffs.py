@@ -100,7 +100,8 @@ def test_a_tile_is_stored_while_the_next_one_is_multiplied():
     a, b, out = operands(3 * 128, 128)
     matmul[2](a, b, out)
     assert_array_equal(out, exact(a, b))
-    assert roles(matmul, a, b, out)[1].count("store_boxes") == 3
+    steps = re.findall(r"= product .*?(store_boxes|yield)", roles(matmul, a, b, out)[1], re.DOTALL)
+    assert steps == ["store_boxes"] * 2  # The first step, and the loop of the others.
 
 
 CHECKED = """

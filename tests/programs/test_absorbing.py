@@ -1,4 +1,4 @@
-"""A kernel with wgmma takes CUDA C++ into its own PTX."""
+"""A kernel with wgmma takes CUDA C++ and PTX into its own PTX."""
 
 import numpy as np
 import pytest
@@ -16,6 +16,14 @@ WAVE = """
     extern "C" __device__ float wave(float x) { return gain(x) * sinf(x); }
 """
 CHATTY = 'extern "C" __device__ float chatty(float x) { if (x > 1e9) printf("x"); return x; }'
+HANDWRITTEN = """// Not an .entry, and it needs nothing .extern.
+  .version 7.1 .target sm_80 /* or later */ .address_size 64
+  .const .f32 one = 1.0, gain = 3.0;
+  .visible .func (.param .b32 result)
+  triple(.param .b32 x) { .reg .f32 %x, %y; // }
+    ld.param.f32 %x, [x]; ld.const.f32 %y, [gain];
+    mul.f32 %x, %x, %y; st.param.f32 [result], %x; ret; }
+"""
 
 
 def function(name, text):
@@ -71,3 +79,36 @@ def test_sources_that_share_a_private_name_are_linked():
     assert ".extern .func" in kernel.compile(a, b, out, arch="sm_90").ptx
     launched(kernel, 1, a, b, out)
     assert_allclose(out, np.cos(np.sin(exact(a, b))), atol=1e-5)
+
+
+def from_ptx(folder, name, text):
+    (path := folder / f"{name}.ptx").write_text(text.replace("triple", name))
+    return float_function(name, path)
+
+
+def test_handwritten_ptx_leaves_wgmma_as_it_was(tmp_path):
+    kernel, (a, b, out) = after_matmul(from_ptx(tmp_path, "triple", HANDWRITTEN)), operands()
+    compiled = kernel.compile(a, b, out, arch="sm_90")
+    assert ".extern .func" not in compiled.ptx
+    assert "Potential Performance Loss" not in compiled.assembler_log
+    launched(kernel, 1, a, b, out)
+    assert_allclose(out, 3 * exact(a, b))
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [HANDWRITTEN.replace("sm_80", "sm_60")],
+        [HANDWRITTEN + ".visible .entry unused() { ret; }"],
+        [HANDWRITTEN, HANDWRITTEN.replace("one", "unit")],
+    ],
+    ids=["old target", "with a kernel", "second of two names shared"],
+)
+def test_ptx_that_cannot_join_is_linked(tmp_path, texts):
+    functions = [from_ptx(tmp_path, f"triple{n}", text) for n, text in enumerate(texts)]
+    kernel, (a, b, out) = after_matmul(*functions), operands()
+    compiled = kernel.compile(a, b, out, arch="sm_90")
+    assert ".extern .func" in compiled.ptx
+    assert any("serialized" in remark for remark in compiled.remarks)
+    launched(kernel, 1, a, b, out)
+    assert_allclose(out, 3 ** len(texts) * exact(a, b))

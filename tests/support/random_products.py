@@ -118,7 +118,7 @@ class _Generator(ProgramWriter):
     def attention_program(self, is_paged=False):
         """A running softmax, or products that add to memory in each step, on tall or wide tiles."""
         self.tuned, self.dtype, self.wide = True, self.choice(["float16", "bfloat16"]), "float32"
-        self.rows, self.is_textbook = self.choice([64, 128, 128, 144, 160, 192, 192]), True
+        self.rows, self.is_textbook = self.choice([16, 64, 128, 128, 144, 160, 192, 192]), True
         self.extents, self.places, self.advancing = [32, 64], ["0", "block"], []
         self.widths = [64, 96, 128] if self.rows > 128 else [64, 128, 256]
         self.indirect, self.unusual = self.choice([0, 0, 0, 0.1]), self.choice([0, 0, 0.03])

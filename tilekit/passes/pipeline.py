@@ -44,13 +44,14 @@ from tilekit.passes.products.block_size import (
     block_threads,
     consumer_threads,
     has_brief_products,
+    note_few_blocks,
     note_lone_block,
     wanted_blocks,
 )
 from tilekit.passes.products.choose import PORTABLE_UNITS, choose_units, stage_early
 from tilekit.passes.products.deep_steps import deepen_steps
 from tilekit.passes.products.large_tiles import halve_large_tiles
-from tilekit.passes.products.running_softmax import shorten_softmax_steps
+from tilekit.passes.products.running_softmax import defer_row_sums, shorten_softmax_steps
 from tilekit.passes.products.softmax_weights import approximate_weights
 from tilekit.passes.products.transposing import better_transposed, transpose_products
 from tilekit.passes.streaming import schedule_streaming
@@ -198,12 +199,14 @@ def _with_prefetch(kernel: Kernel, arch: Arch) -> None:
     """All threads fill rings by `cp.async`, some iterations ahead of their `mma.sync`."""
     kernel.threads = block_threads(kernel)
     choose_units(kernel, arch, kernel.threads, PORTABLE_UNITS)
+    defer_row_sums(kernel, kernel.threads)
     hoist_invariants(kernel)
     stage_early(kernel)
     copy_by_threads(kernel, kernel.threads, arch.shared_limit)
     load_ahead(kernel, kernel.threads)
     prefetch(kernel, arch.shared_limit, kernel.options.occupancy or 1)
     _distribute(kernel)
+    note_few_blocks(kernel, arch.shared_limit)
 
 
 def _distribute(kernel: Kernel) -> None:

@@ -76,10 +76,10 @@ class Lowered:
         version = ptx_version_for_parameters(self.kernel)
         llvm_ir, ptx = compile_ptx(text, self.arch, self.kernel.options, version)
         if absorbs_sources(self.kernel):
-            if whole := absorbed(ptx, [each.code.decode() for each in linked]):
+            if whole := absorbed(ptx, [each.code.decode(errors="replace") for each in linked]):
                 ptx, linked = whole, ()
             else:
-                because = "its C++ calls other code or shares a name, and so must be linked"
+                because = "the code that it calls cannot join the kernel's PTX, and must be linked"
                 self.kernel.remark(self.kernel.body.find(Call)[0], "wgmma is serialized", because)
         return target.symbol, llvm_ir, ptx.encode(), linked
 

@@ -1,3 +1,8 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tilekit as tk
 from support.ir_text import assert_leaves, assert_rewrites
 from support.loop_text import copying_loop
 from tilekit.passes.pipelining.load_ahead import load_ahead
@@ -43,3 +48,18 @@ def test_each_iteration_loads_for_the_next():
 
 def test_a_load_stays_behind_a_store_that_may_overlap_it():
     assert_leaves(load_ahead, copying_loop(group=0), 32)
+
+
+@pytest.mark.parametrize("streams, early", [(2, 2), (3, 0)])
+def test_a_persistent_loop_loads_all_its_tiles_ahead_or_none(streams, early):
+    @tk.kernel
+    def add_rows(x, out):
+        for i in range(tk.bid(0), out.shape[0], tk.num_blocks(0)):
+            tiles = [tk.load(x, (n, i, 0), (1, 1, 4096)) for n in range(streams)]
+            tk.store(out, (i, 0), sum(tiles).reshape((1, 4096)))
+
+    x = np.arange(streams * 5 * 4096, dtype=np.float32).reshape(streams, 5, 4096)
+    add_rows[2](x, out := np.zeros_like(x[0]))
+    assert_array_equal(out, x.sum(0))
+    before_loop = add_rows.compile(x, out, arch="sm_90").lowered_ir.partition("body(")[0]
+    assert before_loop.count("= load") == early

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -94,3 +96,30 @@ def test_a_row_of_two_kilobytes_is_reduced_by_one_warp(dtype, threads):
         tk.store(x, (tk.bid(0), 0), row - tk.max(row))
 
     assert centring.compile(np.zeros((8, 1000), dtype), arch="sm_90").threads == threads
+
+
+def test_two_passes_over_a_row_give_each_thread_one_vector():
+    @tk.kernel
+    def centre(x, out):
+        total = tk.zeros((2048,), tk.float32)
+        for j in range(x.shape[0] // 2048):
+            total += tk.load(x, j, 2048)
+        for j in range(x.shape[0] // 2048):
+            tk.store(out, j, (tk.load(x, j, 2048) - total.mean()).astype(out.dtype))
+
+    assert centre.compile(*np.zeros((2, 8192), np.float16), arch="sm_90").threads == 256
+
+
+@pytest.mark.parametrize("depth, blocks", [(256, "2"), (32, None)])
+def test_the_assembler_hears_when_shared_memory_admits_few_blocks(depth, blocks):
+    @tk.kernel
+    def skinny(a, b, out):
+        total = tk.zeros((16, 32), tk.float32)
+        for k in range(a.shape[1] // depth):
+            x, y = tk.load(a, (0, k), (16, depth)), tk.load(b, (0, k), (32, depth))
+            total = tk.mma(x, y.T, total)
+        tk.store(out, (0, 0), total)
+
+    a = np.zeros((32, 1024), np.float16)
+    ptx = skinny.compile(a, a, np.zeros((16, 32), np.float32), arch="sm_90").ptx
+    assert re.findall(r"\.minnctapersm (\d+)", ptx) == [blocks] * bool(blocks)

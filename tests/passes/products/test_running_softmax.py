@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -53,3 +55,33 @@ def test_a_loop_of_no_steps_leaves_the_row_sum_as_it_began():
 def test_a_narrow_sum_and_a_decay_that_can_grow_are_left_alone(size, top):
     text = run(size, top=top)
     assert "= rescale" not in text and "float32[128,4]" not in text
+
+
+@pytest.mark.parametrize("steps", [0, 3])
+def test_warps_that_share_a_row_add_up_their_weights_after_the_loop(steps):
+    @tk.kernel
+    def decode(q, k, v, out, sums, steps):
+        queries, total = tk.load(q, (0, 0), (16, 64)), tk.zeros((16, 64), tk.float32)
+        peak, row_sum = tk.zeros((16, 1), tk.float32), tk.ones((16, 1), tk.float32)
+        for j in range(steps):
+            keys, values = tk.load(k, (j, 0), (64, 64)), tk.load(v, (j, 0), (64, 64))
+            scores = tk.mma(queries, keys.T, tk.zeros((16, 64), tk.float32))
+            new_peak = tk.maximum(peak, scores.max(1, keepdims=True))
+            weights, decay = tk.exp(scores - new_peak), tk.exp(peak - new_peak)
+            row_sum, peak = row_sum * decay + weights.sum(1, keepdims=True), new_peak
+            total = tk.mma(weights.astype(v.dtype), values, total * decay)
+        tk.store(out, (0, 0), total / row_sum)
+        tk.store(sums, (0, 0), row_sum * tk.exp(peak))
+
+    q, k, v = np.random.default_rng(0).normal(0, 0.4, (3, 192, 64)).astype(np.float16)
+    out, sums = np.ones((16, 64), np.float32), np.zeros((16, 1), np.float32)
+    decode[1](q, k, v, out, sums, steps)
+    weights = np.exp(q[:16].astype(float) @ k[: 64 * steps].T)
+    assert_allclose(sums, 1 + weights.sum(1, keepdims=True), rtol=1e-4)
+    assert_allclose(out, weights @ v[: 64 * steps] / sums, atol=1e-3)
+    compiled = decode.compile(q, k, v, out, sums, steps, arch="sm_90")
+    assert "function=add" not in "".join(re.findall(r"combine.*\n.*", _loop_of(compiled)))
+
+
+def _loop_of(compiled):
+    return compiled.lowered_ir.partition("= product")[2].partition("= product")[0]

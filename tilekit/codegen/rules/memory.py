@@ -71,7 +71,9 @@ def _read(
     code, layout = emit.code, op.result.layout
     result: Fragment = {}
     active = emit.is_owner(layout) if op.is_ordered else TRUE
-    for keys in groups(emit.keys(op.result), held_prefix(op.vector, layout)):
+    repeats = sum(op.repeats) if isinstance(op, Gather) else 0
+    distinct = [key for key in emit.keys(op.result) if not key & repeats]
+    for keys in groups(distinct, held_prefix(op.vector, layout)):
         pointer, mask = places.pointer(keys[0]), code.and_(active, places.inside(keys[0]))
         words = code.pack([fill(key) for key in keys])
         if not places.is_padding(keys[0]):
@@ -79,7 +81,7 @@ def _read(
                 pointer, mask, words, op.order, op.scope, _is_last_use(op)
             )
         result.update(zip(keys, code.unpack(words, register_type(op.result.dtype))))
-    return result
+    return {key: result[key & ~repeats] for key in emit.keys(op.result)}
 
 
 @lowers(LoadsIssued)

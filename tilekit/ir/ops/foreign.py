@@ -66,11 +66,11 @@ class PureInlinePtx(InlinePtx):
 
 
 def absorbs_sources(kernel: Kernel) -> bool:
-    """Whether the kernel's CUDA C++ should join its own PTX, as `programs/absorbing.py` explains.
+    """Whether linked C++ and PTX should join the kernel's PTX, as `programs/absorbing.py` explains.
 
     Not if it is exported, since it may then share its sources with others in one file.
     """
-    is_cpp = {source.kind for source in kernel.sources.values()} - {"ll"} == {"cu"}
-    if not is_cpp or kernel.options.plain_launch:
+    kinds = {source.kind for source in kernel.sources.values()} - {"ll"}
+    if not kinds or "cubin" in kinds or kernel.options.plain_launch:
         return False
     return runs_wgmma(kernel) and bool(kernel.body.find(Call))

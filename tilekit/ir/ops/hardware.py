@@ -279,7 +279,7 @@ class AwaitProducts(Op):
 
 @op("loads_issued")
 class LoadsIssued(Op):
-    """Does nothing, but keeps the assembler from moving the loads before it to after it."""
+    """Does nothing, but keeps the assembler from putting off the loads before it."""
 
 
 @op("rescale", pure=True, elementwise=True)

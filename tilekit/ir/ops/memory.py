@@ -177,7 +177,10 @@ class IndexedAccess(Op):
 
 @op("gather", removable=True)
 class Gather(IndexedAccess, TileRead):
-    """Read elements. Masked ones come from `fill`, which also gives the dtype."""
+    """Read elements. Masked ones come from `fill`, which also gives the dtype.
+
+    Elements whose indices differ only in the bits `repeats` are known to be one and the same.
+    """
 
     base: Value
     offsets: Value
@@ -187,6 +190,7 @@ class Gather(IndexedAccess, TileRead):
     scope: Scope = "device"
     vector: tuple[int, ...] = ()
     raw: bool = False
+    repeats: tuple[int, ...] = ()
 
     def result_types(self) -> list[TileType]:
         self.require_one_shape()

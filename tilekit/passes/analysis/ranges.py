@@ -27,6 +27,7 @@ from tilekit.ir.ops.arithmetic import (
 )
 from tilekit.ir.ops.control import AnyLoop, Block, BlockCount, BlockId, Exit, For, If, Loop, Yield
 from tilekit.ir.ops.recursion import Recursive
+from tilekit.ir.ops.rings import Roles
 from tilekit.ir.ops.thread_memory import SMALL_ARRAY
 from tilekit.ir.ops.threads import SpecialRegister
 from tilekit.ir.ops.tiles import Rearrangement
@@ -133,8 +134,9 @@ class Ranges:
                     self._visit_loop(op, given[3:], known)
                 case Loop():
                     self._visit_loop(op, given, known)
-                case Recursive():
-                    self._visit(op.body, known)
+                case Recursive() | Roles():
+                    for inner in op.regions:
+                        self._visit(inner, known)
                 case _ if len(op.results) == 1:
                     self._define(op.result, _result_range(op, given))
         return []

@@ -8,8 +8,9 @@ from tilekit.ir.ops.hardware import Allocate
 from tilekit.ir.ops.memory import Gather, Load, TileRead
 from tilekit.ir.ops.rings import Copy, CopyGathered, CopyTile, Ring
 from tilekit.ir.types import TileType
-from tilekit.layout.linear import LinearMap, powers
+from tilekit.layout.linear import LinearMap, axis_bits, powers
 from tilekit.layout.registers import coalesced
+from tilekit.passes.analysis.coalescing import contiguous_axis
 from tilekit.passes.analysis.early_loads import check_loop_can_prefetch
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.refusal import Refusal
@@ -62,7 +63,10 @@ class CopyRings(RingMaker):
 
 def copy_for(load: TileRead, destination: Destination, ring: Value, threads: int) -> Copy:
     tile, placement = load.result.type, destination.placement
-    layout = coalesced(vectors_in_order(tile, placement, load.vector), 0, threads)
+    # Shared memory may hold a long row in several panels, but one warp should fetch all of it.
+    row = axis_bits(tile.shape, contiguous_axis(load) or 0)
+    order = sorted(vectors_in_order(tile, placement, load.vector), key=lambda bit: bit not in row)
+    layout = coalesced(order, 0, threads)
     how = tile, layout._replace(size=tile.size), placement, load.vector
     if isinstance(load, Load):
         return CopyTile(ring, load.view, load.origin, load.checked, *how, unpadded=load.unpadded)

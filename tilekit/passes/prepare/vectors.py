@@ -35,6 +35,8 @@ def vectorize(kernel: Kernel, arch: Arch) -> None:
             op.vector = _tile_vector(op, facts)[: log2(_atomic_addends(op.tile.dtype, arch))]
         elif isinstance(op, Gather | Scatter) and not op.is_ordered:
             op.vector = _indexed_vector(op, facts)
+            if isinstance(op, Gather):
+                op.repeats = _repeating_bits(op, facts)
         elif isinstance(op, Atomic) and op.function == "add":
             op.vector = _indexed_vector(op, facts)[: log2(_atomic_addends(op.result.dtype, arch))]
 
@@ -60,6 +62,13 @@ def _tile_vector(op: TileAccess, facts: Facts) -> tuple[int, ...]:
     aligned = math.gcd(facts[array.base].divisor, VECTOR_BYTES) // dtype.itemsize or 1
     width = math.gcd(aligned, op.true_shape[axis], *(facts[value].divisor for value in multiples))
     return tuple(axis_bits(shape, axis)[: log2(width)])
+
+
+def _repeating_bits(op: Gather, facts: Facts) -> tuple[int, ...]:
+    """The index bits that change no operand, as the low ones of `i` in `table[i // 16]`."""
+    varying = (x for x in op.operands[1:] if constant_of(x) is None)
+    columns = zip(*(facts[x].steps for x in varying))
+    return tuple(1 << n for n, steps in enumerate(columns) if set(steps) == {0})
 
 
 def _indexed_vector(op: IndexedAccess, facts: Facts) -> tuple[int, ...]:

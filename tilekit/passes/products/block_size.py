@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 
-from tilekit.arch import MOST_THREADS, WARP, WARPGROUP
+from tilekit.arch import MOST_THREADS, WARP, WARPGROUP, blocks_that_fit
 from tilekit.ir.core import Kernel, Op
 from tilekit.ir.ops.control import For, If, Yield
 from tilekit.ir.ops.hardware import Product
@@ -177,6 +177,17 @@ def note_lone_block(kernel: Kernel) -> None:
     """
     if fills_multiprocessor(kernel) and not kernel.options.max_registers:
         kernel.resident_blocks = 1
+
+
+def note_few_blocks(kernel: Kernel, shared_limit: int) -> None:
+    """Tell ptxas when shared memory admits so few blocks that each may have every register.
+
+    It would otherwise save registers, by reading each operand only just before its product.
+    """
+    blocks = blocks_that_fit(shared_limit, kernel.shared_bytes)
+    is_hinted = kernel.options.max_registers or kernel.options.occupancy
+    if blocks * kernel.threads <= _MOST_MMA_THREADS and not is_hinted:
+        kernel.resident_blocks = blocks
 
 
 def largest_tile(kernel: Kernel) -> int:

@@ -4,8 +4,9 @@
     row_sum = row_sum * decay + sum(weights, axis=1)
     total = mma(weights, values, total * decay)
 
-The four lanes that share a row can each keep a sum of their own, until the loop ends. And once the
-maxima have settled, `decay` is mostly 1, so a very wide `total` is worth a test that skips it.
+The four lanes that share a row can each keep a sum of their own, until the loop ends. So can the
+warps that share one in decoding, which spares them a barrier. And once the maxima have settled,
+`decay` is mostly 1, so a very wide `total` is worth a test that skips it.
 """
 
 from __future__ import annotations
@@ -20,12 +21,14 @@ from tilekit.ir.ops.control import For, Yield
 from tilekit.ir.ops.hardware import Product, Rescale
 from tilekit.ir.ops.tiles import Broadcast, Reduce, Reshape
 from tilekit.ir.types import float32
+from tilekit.layout.linear import axis_bits
 from tilekit.passes.analysis.liveness import remove_dead_code
 from tilekit.passes.analysis.operands import follows_product
 from tilekit.passes.analysis.rewriting import Structure, carry_too, replace_uses, rewrite, yield_too
 from tilekit.passes.contracts import Stage, kernel_pass
 
 _LEAST_REGISTERS = 128  # Of a thread's part of a wide `total`.
+_MOST_SUMS = 16  # That a thread keeps, if it has one for each score.
 _MOST_COLUMNS = 224  # Of the scores and `total` together.
 _LANES, _NEIGHBOURS = 4, 2  # In a product's result, the lanes of a row take turns of two columns.
 
@@ -44,11 +47,27 @@ def shorten_softmax_steps(kernel: Kernel, consumers: int) -> None:
                 replace_uses(loop.body, {old.result: new.result})
         elif not _gains_by_lane(loop, consumers):
             return None
-        return _with_sums_by_lane(loop, builder)
+        return _with_partial_sums(loop, builder, _LANES)
 
     if any(map(_decays, kernel.body.find(For))):
         rewrite(kernel.body, shorten)
         remove_dead_code(kernel)
+
+
+@kernel_pass(needs={Stage.UNITS}, before={Stage.LAYOUTS})
+def defer_row_sums(kernel: Kernel, threads: int) -> None:
+    """Keep a sum for each score, where there are so few rows that each is shared between warps."""
+
+    def defer(loop: Op, builder: Builder) -> Sequence[Value] | None:
+        scores = next(iter(loop.body.find(Product)), None) if isinstance(loop, For) else None
+        if not (scores and isinstance(loop, For)) or scores.type.size > _MOST_SUMS * threads:
+            return None
+        if set(scores.layout.warps).isdisjoint(axis_bits(scores.type.shape, -1)):
+            return None
+        return _with_partial_sums(loop, builder)
+
+    rewrite(kernel.body, defer)
+    remove_dead_code(kernel)
 
 
 def _gains_by_lane(loop: For, consumers: int) -> bool:
@@ -89,8 +108,8 @@ def _decays(loop: For) -> dict[Op, Rescale]:
     return found
 
 
-def _with_sums_by_lane(loop: For, builder: Builder) -> Sequence[Value] | None:
-    """Add the loop, made to carry `row_sum` with a column for each lane. None if it has no such."""
+def _with_partial_sums(loop: For, builder: Builder, parts: int = 0) -> Sequence[Value] | None:
+    """Add the loop, made to carry `row_sum` in `parts`, or else unsummed. None if it has none."""
     users, last = Structure(loop.body).users, loop.body.ops[-1]
     if not isinstance(last, Yield) or any(op.jumps for op in loop.body.walk()):
         return None
@@ -104,7 +123,7 @@ def _with_sums_by_lane(loop: For, builder: Builder) -> Sequence[Value] | None:
             assert isinstance(summing, Reduce)
             if (start := constant_of(loop.initial[position])) in (0, 1):
                 results = list(loop.results)
-                results[position] = _carry_by_lane(loop, step, summing, decay, start, builder)
+                results[position] = _carry_parts(loop, step, summing, decay, start, parts, builder)
                 return [*results, loop.results[-1]]
     return None
 
@@ -119,18 +138,19 @@ def _sums_rows(op: Op | None, sums: Value) -> bool:
     return False
 
 
-def _carry_by_lane(
-    loop: For, step: Fma, summing: Reduce, decay: Value, start: float, builder: Builder
+def _carry_parts(
+    loop: For, step: Fma, summing: Reduce, decay: Value, start: float, parts: int, builder: Builder
 ) -> Value:
     def summed(x: Value, axis: int, builder: Builder) -> Value:
         return builder.emit(Reduce((x,), axis, summing.combine.clone({})))
 
     (weights,), body = summing.inputs, Builder(location=step.location)
     rows, columns = weights.shape
-    shape, runs = (rows, _LANES), columns // (_LANES * _NEIGHBOURS)
-    (sums,), (final,) = carry_too(loop, (builder.constant(start / _LANES, float32, shape),))
-    grouped = body.emit(Reshape(weights, (rows, runs, _LANES, _NEIGHBOURS)))
-    addends = body.emit(Reshape(summed(summed(grouped, 1, body), 3, body), shape))
+    shape, addends = (rows, parts or columns), weights
+    (sums,), (final,) = carry_too(loop, (builder.constant(start / shape[1], float32, shape),))
+    if parts:
+        grouped = Reshape(weights, (rows, columns // (parts * _NEIGHBOURS), parts, _NEIGHBOURS))
+        addends = body.emit(Reshape(summed(summed(body.emit(grouped), 1, body), 3, body), shape))
     factors = body.emit(Broadcast(body.emit(Reshape(decay, (rows, 1))), shape))
     yield_too(loop, (body.emit(Fma(sums, factors, addends)),))
     at = loop.body.ops.index(step)

@@ -9,26 +9,37 @@ from __future__ import annotations
 from tilekit.arch import WARPGROUP
 from tilekit.ir.builder import Builder
 from tilekit.ir.core import Kernel, Op, Region, Value
-from tilekit.ir.ops.arithmetic import constant_of
+from tilekit.ir.ops.arithmetic import Select, constant_of
 from tilekit.ir.ops.control import For, If, Yield
 from tilekit.ir.ops.hardware import AwaitProducts, Product
-from tilekit.ir.ops.memory import is_zero_bits
+from tilekit.ir.ops.memory import TileRead, is_zero_bits
 from tilekit.ir.ops.rings import Copy, Roles
 from tilekit.passes.analysis.early_loads import iteration_after
-from tilekit.passes.analysis.liveness import Flow
+from tilekit.passes.analysis.ranges import Ranges
+from tilekit.passes.analysis.rewriting import Structure, replace_uses
 from tilekit.passes.contracts import Stage, kernel_pass
 
 
 @kernel_pass(needs={Stage.BARRIERS})
 def peel_first_steps(kernel: Kernel) -> None:
-    """Do so only in a kernel's lone product, where a block computes one tile after another."""
+    """Do so for a kernel's lone product, where one block at a time computes tile after tile."""
     for roles in kernel.body.find(Roles):
         match roles.consumer.find(Product):
             case [Product(chained=True) as product] if roles.consumers > WARPGROUP:
-                flow = Flow(roles.consumer)
-                loop, *outer = flow.loops(product)
-                if outer and isinstance(loop, For) and _starts_from_zero(product, loop):
-                    _peel(loop, product, flow.region[loop].ops)
+                _peel(product, Structure(roles.consumer), kernel)
+
+
+def _peel(product: Product, structure: Structure, kernel: Kernel) -> None:
+    loop, *outer = structure.loops(product)
+    if not (outer and isinstance(loop, For) and _starts_from_zero(product, loop)):
+        return
+    ops = structure.region[loop].ops
+    at = ops.index(loop)
+    if _always_runs(loop, Ranges(kernel)):
+        ops[at:at] = _take_first_step(loop, product)
+    # A branch takes registers, which a row of scales or biases would then lack.
+    elif not any(isinstance(op, TileRead) for op in ops[at:]):
+        _peel_in_branch(loop, product, ops)
 
 
 def _starts_from_zero(product: Product, loop: For) -> bool:
@@ -37,38 +48,40 @@ def _starts_from_zero(product: Product, loop: For) -> bool:
     return is_zero_bits(constant_of(loop.initial[loop.carried.index(product.accumulator)]))
 
 
-def _peel(loop: For, product: Product, ops: list[Op]) -> None:
-    """Replace the loop, and what follows up to its wait, with a branch that has a step and both."""
-    first = ops.index(loop)
-    last = next(n for n in range(first, len(ops)) if _awaits(ops[n], loop))
+def _always_runs(loop: For, ranges: Ranges) -> bool:
+    start, stop, step = map(ranges.of, (loop.start, loop.stop, loop.step))
+    return step.low > 0 and start.high < stop.low
+
+
+def _peel_in_branch(loop: For, product: Product, ops: list[Op]) -> None:
+    """Branch on whether the loop runs. ptxas lets no sums be in flight where the branches meet."""
+    wait = next(op for op in ops[ops.index(loop) :] if isinstance(op, AwaitProducts))
+    first, last = ops.index(loop), ops.index(wait)
+    given = tuple(x for op in ops[first : last + 1] for x in op.results if x not in wait.operands)
+
+    unrun: dict[Value, Value] = dict(zip(loop.results, loop.initial))
+    skipping = [op.clone(unrun) for op in ops[first + 1 : last]]
+    unrun |= {done: unrun[sums] for done, sums in zip(wait.results, wait.operands)}
+    skipping.append(Yield(tuple(unrun[x] for x in given)))
+
     head = Builder(location=loop.location)
     _, runs = iteration_after(head, loop, loop.start, 0)
-
-    skipped = dict(zip(loop.results, loop.initial))
-    otherwise = [op.clone(skipped) for op in ops[first + 1 : last]]
-    skipped |= {done: skipped[x] for done, x in zip(ops[last].results, ops[last].operands)}
-
-    copies = dict(zip(loop.body.arguments, (loop.start, *loop.initial)))
-    *step, end = (op.clone(copies) for op in loop.body.ops)
-    peeled = copies[product.result].producer
-    assert isinstance(peeled, Product)
-    peeled.accumulator, peeled.chained = None, False
-    then = Builder(step, loop.location)
-    loop.start, loop.initial = then.binary("add", loop.start, loop.step), tuple(end.operands)
-
-    given = tuple(x for op in ops[first : last + 1] for x in op.results if x not in ops[last].operands)
-    branch = If(
-        runs,
-        Region(ops=[*then.ops, *ops[first : last + 1], Yield(given)]),
-        Region(ops=[*otherwise, Yield(tuple(skipped[x] for x in given))]),
-        tuple(x.type for x in given),
-    )
+    running = [*_take_first_step(loop, product), *ops[first : last + 1], Yield(given)]
+    branch = If(runs, Region(ops=running), Region(ops=skipping), tuple(x.type for x in given))
     branch.results = tuple(x.twin(branch) for x in given)
-    for op in ops[last + 1 :]:
-        for inner in op.walk():
-            inner.substitute(dict(zip(given, branch.results)))
+    replace_uses(Region(ops=ops[last + 1 :]), dict(zip(given, branch.results)))
     ops[first : last + 1] = [*head.ops, branch]
 
 
-def _awaits(op: Op, loop: For) -> bool:
-    return isinstance(op, AwaitProducts) and any(x in loop.results for x in op.products)
+def _take_first_step(loop: For, product: Product) -> list[Op]:
+    """Give the ops of the loop's first iteration, and make the loop begin with its second."""
+    copies = dict(zip(loop.body.arguments, (loop.start, *loop.initial)))
+    *step, end = (op.clone(copies) for op in loop.body.ops)
+    overwriting = copies[product.result].producer
+    assert isinstance(overwriting, Product)
+    overwriting.accumulator, overwriting.chained = None, False
+    builder = Builder(step, loop.location)
+    second, has_more = iteration_after(builder, loop, loop.start, 1)
+    loop.start = builder.emit(Select(has_more, second, loop.stop))  # `second` may have overflowed.
+    loop.initial = tuple(end.operands)
+    return builder.ops
