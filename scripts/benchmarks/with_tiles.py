@@ -19,7 +19,6 @@ _MODULES = (
 _SHARED_WITH_OPS = ("tilekit.ops.pieces", "tilekit.ops.products")
 
 _MATMUL = table("BM BN BK", (128, 256, 64), (256, 128, 64), (128, 128, 64))
-_RAGGED = table("BM BN BK", (128, 256, 64), (128, 240, 64), (256, 128, 64), (128, 128, 64))
 _FEW_TILES = table("BM BN BK", (128, 128, 64), (128, 256, 64), (64, 64, 128))
 _SMALL_TILES = table("BM BN BK", (64, 64, 32))
 _ELEMENTWISE = table("TILE", (1024,), (2048,), (4096,))
@@ -74,7 +73,6 @@ class Examples:
             "row_sum_long": (partial(self.row_tiles, "row_sum", ()), _LONG_ROWS),
             "rms_norm_long": (partial(self.row_tiles, "rms_norm_long", (EPSILON,)), _LONG_ROWS),
             "matmul": (partial(self.output_tiles, "multiply"), _MATMUL),
-            "matmul_ragged": (partial(self.output_tiles, "multiply"), _RAGGED),
             "matmul_few_tiles": (partial(self.output_tiles, "multiply"), _FEW_TILES),
             "matmul_small_tiles": (partial(self.output_tiles, "multiply"), _SMALL_TILES),
             "matmul_sm80": (partial(self.output_tiles, "multiply"), _MMA_SYNC),

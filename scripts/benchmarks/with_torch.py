@@ -83,7 +83,6 @@ KERNELS = {
     "rms_norm_long": _RMS_NORM,
     "matmul": _eager(_matmul),
     "pointer_matmul": _eager(_matmul),
-    "matmul_ragged": _eager(_matmul),
     "matmul_few_tiles": _eager(_matmul),
     "matmul_split": _eager(_matmul),
     "matmul_sm80": _eager(_matmul),

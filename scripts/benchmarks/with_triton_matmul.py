@@ -285,7 +285,6 @@ _PERSISTENT = _tiles((128, 256, 64, 8, 3), (256, 128, 64, 8, 3), (128, 128, 64, 
 
 KERNELS = {
     "matmul": (_matmul, _usual_tiles(64)),
-    "matmul_ragged": (_matmul, _usual_tiles(64)),
     "matmul_few_tiles": (_matmul, _FEW_TILES),
     "matmul_small_tiles": (_matmul, _SMALL_TILES),
     "matmul_sm80": (_matmul, _usual_tiles(64)[:1]),  # Triton keeps to the GPU's own path.

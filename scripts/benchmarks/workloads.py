@@ -146,7 +146,7 @@ WORKLOADS = {
     "matmul": _matmul("matmul 4096^3, bfloat16", goals=_MATCH_CUBLAS),
     "matmul-8192": _matmul("matmul 8192^3", shape=(8192,) * 3, goals=_MATCH_CUBLAS),
     "matmul-ragged": _matmul(
-        "matmul 3000 x 5000 x 2504", "matmul_ragged", (3000, 5000, 2504), (Goal("torch", 1.0),)
+        "matmul 3000 x 5000 x 2504", shape=(3000, 5000, 2504), goals=(Goal("torch", 1.0),)
     ),
     "matmul-few-tiles": _matmul("matmul 512 x 512 x 65536", "matmul_split", *_FEW_TILES),
     "matmul-few-tiles-unsplit": _matmul(

@@ -99,10 +99,13 @@ def test_handwritten_ptx_leaves_wgmma_as_it_was(tmp_path):
     "texts",
     [
         [HANDWRITTEN.replace("sm_80", "sm_60")],
+        [HANDWRITTEN.replace("7.1", "6.3").replace("sm_80", "sm_70")],
+        [HANDWRITTEN + '.pragma "nounroll";'],
+        [HANDWRITTEN.replace("one", name).replace("gain", "%gain") for name in "ab"],
         [HANDWRITTEN + ".visible .entry unused() { ret; }"],
         [HANDWRITTEN, HANDWRITTEN.replace("one", "unit")],
     ],
-    ids=["old target", "with a kernel", "second of two names shared"],
+    ids=["old target", "old version", "pragma", "% name shared", "kernel", "second name shared"],
 )
 def test_ptx_that_cannot_join_is_linked(tmp_path, texts):
     functions = [from_ptx(tmp_path, f"triple{n}", text) for n, text in enumerate(texts)]
@@ -112,3 +115,12 @@ def test_ptx_that_cannot_join_is_linked(tmp_path, texts):
     assert any("serialized" in remark for remark in compiled.remarks)
     launched(kernel, 1, a, b, out)
     assert_allclose(out, 3 ** len(texts) * exact(a, b))
+
+
+def test_an_initializer_defines_no_name():
+    text = """
+        __device__ float {0}_gain = 2, *{0}_place = &{0}_gain;
+        extern "C" __device__ float {0}(float x) {{ return x * *{0}_place; }}
+    """
+    kernel = after_matmul(*(function(name, text.format(name)) for name in ("one", "two")))
+    assert ".extern .func" not in kernel.compile(*operands(), arch="sm_90").ptx

@@ -6,24 +6,24 @@ running. No result depends on the table, and every wait is short, so launches ma
 
 from __future__ import annotations
 
-from functools import reduce
-
 from tilekit.codegen.emitter import Emitter
-from tilekit.codegen.llvm import TRUE, Reg, i32
+from tilekit.codegen.llvm import FALSE, TRUE, Reg, i32
 
 _ENTRIES = 256  # More than there are multiprocessors.
 _ENTRY_BYTES = 4
-# The hardware deals out pairs of blocks to its groups of multiprocessors in turn, so a block at
-# each of these distances stands for one group.
-_WATCHED = range(2, 18, 2)
-_CYCLES_BETWEEN_LOOKS = 1 << 19  # The blocks part by a third of what L2 can bridge.
-_CYCLES_PER_POLL = 1 << 13  # Of work. A poll takes some 600, so a block waits at most a twelfth.
+# The hardware deals out pairs of blocks to its groups of multiprocessors in turn. So in a run of
+# neighbouring blocks, each of these stands for one group.
+_WATCHED = range(0, 16, 2)
+_CYCLES_BETWEEN_LOOKS = 1 << 19  # In this time, blocks drift too little to stop sharing tiles.
+# So many cycles of work earn one look at the table. That takes some 600, which bounds the wait.
+_WORK_PER_POLL = 1 << 13
 
 
 class Pacer:
     def __init__(self, emit: Emitter):
         self.code, self.target = emit.code, emit.target
-        storage = f"[{_ENTRIES * _ENTRY_BYTES} x i8] zeroinitializer, align {_ENTRY_BYTES}"
+        size = (_ENTRIES + _WATCHED.stop) * _ENTRY_BYTES
+        storage = f"[{size} x i8] zeroinitializer, align {_ENTRY_BYTES}"
         self.code.module.define("tilekit_paces", f"@tilekit_paces = addrspace(1) global {storage}")
         self.tiles, self.cycles = (self.code.variable(i32(0)) for _ in range(2))
 
@@ -34,9 +34,9 @@ class Pacer:
         self._publish(self.tiles.get())
         with code.when(code.icmp("uge", self.cycles.get(), _CYCLES_BETWEEN_LOOKS)):
             with code.forever() as stay_while:
-                stay_while(code.icmp("uge", self.cycles.get(), _CYCLES_PER_POLL))
+                stay_while(code.icmp("uge", self.cycles.get(), _WORK_PER_POLL))
                 stay_while(self._is_ahead())
-                self.cycles.set(code.binary("sub", self.cycles.get(), _CYCLES_PER_POLL))
+                self.cycles.set(code.binary("sub", self.cycles.get(), _WORK_PER_POLL))
             self.cycles.set(i32(0))
         self.cycles.set(code.add(self.cycles.get(), cycles))
 
@@ -44,18 +44,25 @@ class Pacer:
         self._publish(i32(0))
 
     def _publish(self, tile: Reg) -> None:
-        self.target.memory.store(self._entry(0), TRUE, [tile], "relaxed", "device")
+        own = self._entry(self.target.threads.special("ctaid"))
+        self.target.memory.store(own, TRUE, [tile], "relaxed", "device")
 
     def _is_ahead(self) -> Reg:
-        code, load = self.code, self.target.memory.load
-        begun = [load(self._entry(n), TRUE, [i32(0)], "relaxed", "device")[0] for n in _WATCHED]
-        # Less one, the 0 of a block that is not running wraps round to the largest number.
-        own, *others = (code.binary("sub", tile, 1) for tile in (self.tiles.get(), *begun))
-        lags = (code.icmp("ult", other, own) for other in others)
-        return reduce(lambda x, y: code.binary("or", x, y), lags)
-
-    def _entry(self, distance: int) -> Reg:
         code, special = self.code, self.target.threads.special
-        block = code.binary("urem", code.add(special("ctaid"), distance), special("nctaid"))
+        # The run starts at this block, unless it would then pass the end of the grid.
+        last = code.binary("sub", special("nctaid"), _WATCHED.stop)
+        block = code.select(code.icmp("slt", last, special("ctaid")), last, special("ctaid"))
+        first = self._entry(code.select(code.icmp("slt", block, 0), i32(0), block))
+        # Less one, the 0 of a block that is not running wraps round to the largest number.
+        own, is_ahead = code.binary("sub", self.tiles.get(), 1), FALSE
+        for distance in _WATCHED:
+            entry = code.advance(first, distance * _ENTRY_BYTES)
+            (tile,) = self.target.memory.load(entry, TRUE, [i32(0)], "relaxed", "device")
+            lags = code.icmp("ult", code.binary("sub", tile, 1), own)
+            is_ahead = code.binary("or", is_ahead, lags)
+        return is_ahead
+
+    def _entry(self, block: Reg) -> Reg:
+        code = self.code
         offset = code.mul(code.and_(block, _ENTRIES - 1), _ENTRY_BYTES)
         return code.advance(Reg("ptr addrspace(1)", "@tilekit_paces"), code.resize(offset, "i64"))

@@ -9,47 +9,63 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-_NAME = r"(?<![\w$.%])[A-Za-z_$][\w$]*"
-_REMARKS = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"\n]*"|\0', re.DOTALL)  # Comments and strings.
+from tilekit.programs.program import Linked
+
+_NAME = r"(?<![\w$.%])[A-Za-z_$%][\w$]*"
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 _HEADER = re.compile(
     r"\s*\.version\s+(\d+)\.(\d)\s+\.target\s+sm_(\d+)(\w?)\s+\.address_size\s+64\b"
 )
-_INNERMOST = re.compile(r"\{[^{}]*\}|\([^(){}]*\)")
+_INNERMOST_BRACKETS = re.compile(r"\{[^{}]*\}|\([^(){}]*\)")
+_INITIALIZER = re.compile(r"=[^,;]*")
 _DECLARATION = re.compile(rf"\.extern\s+\.func\s+(?:\([^)]*\)\s*)?({_NAME})\s*\([^)]*\)\s*;")
 _NEEDS_LINKER = re.compile(r"\.(?:extern|file|section|entry)\b|#")
-_OLDEST_TARGET = 70  # Older PTX may have instructions, such as a plain `shfl`, that are gone.
+# Older PTX may have instructions that are gone, such as `shfl` without `.sync`.
+_OLDEST_TARGET, _OLDEST_VERSION = 70, (6, 4)
 
 
-def absorbed(ptx: str, modules: Sequence[str]) -> str | None:
+def absorbed(ptx: str, modules: Sequence[Linked]) -> str | None:
     """`ptx` with all `modules` in it, or None if one needs the linker or two share a name."""
-    found = [_HEADER.match(_REMARKS.sub(_without_comment, text)) for text in modules]
-    own, headers = _HEADER.search(ptx), [header for header in found if header]
-    if not own or len(headers) < len(found) or not all(_runs_under(x, own) for x in headers):
+    if not (own := _HEADER.search(ptx)):
         return None
-    kernel, *bodies = (header.string[header.end() :] for header in (own, *headers))
-    names = [name for body in (kernel, *bodies) for name in _defined_names(body)]
-    if len(set(names)) < len(names) or any(map(_NEEDS_LINKER.search, bodies)):
+    kernel, version = ptx[own.end() :], _version(own)
+    names, bodies = list(_defined_names(kernel)), []
+    for module in modules:
+        text = module.code.rstrip(b"\0").decode(errors="replace")
+        text = _COMMENT_OR_STRING.sub(lambda x: x[0] if x[0].startswith('"') else " ", text)
+        if not (header := _HEADER.match(text)) or not _runs_under(header, own):
+            return None
+        body = text[header.end() :]
+        if _NEEDS_LINKER.search(body) or ".pragma" in _outside_brackets(body):
+            return None
+        names += _defined_names(body)
+        bodies += [f"// From {module.name!a}", body]
+        version = max(version, _version(header))
+    if len(set(names)) < len(names):
         return None
-    major, minor = max((int(header[1]), int(header[2])) for header in (own, *headers))
-    start = f"{ptx[: own.start(1)]}{major}.{minor}{ptx[own.end(2) : own.end()]}"
+    start = f"{ptx[: own.start(1)]}{version[0]}.{version[1]}{ptx[own.end(2) : own.end()]}"
     kernel = _DECLARATION.sub(lambda line: "" if line[1] in names else line[0], kernel)
     return "\n".join([start, *bodies, kernel])
 
 
-def _without_comment(found: re.Match[str]) -> str:
-    return found[0] if found[0].startswith('"') else " "
+def _version(header: re.Match[str]) -> tuple[int, int]:
+    return int(header[1]), int(header[2])
 
 
 def _runs_under(header: re.Match[str], own: re.Match[str]) -> bool:
-    """Whether the module's target is one whose instructions the kernel's target has too."""
-    if header[4]:
+    """Whether all that a module with this header may use is valid under the kernel's `own`."""
+    if header[4]:  # A target such as sm_90a has instructions that no other has.
         return header.group(3, 4) == own.group(3, 4)
-    return _OLDEST_TARGET <= int(header[3]) <= int(own[3])
+    return _OLDEST_TARGET <= int(header[3]) <= int(own[3]) and _version(header) >= _OLDEST_VERSION
+
+
+def _outside_brackets(body: str) -> str:
+    text, removed = _COMMENT_OR_STRING.sub(" ", body), 1
+    while removed:
+        text, removed = _INNERMOST_BRACKETS.subn(" ", text)
+    return text
 
 
 def _defined_names(body: str) -> set[str]:
-    """The names that stand outside all brackets, other than those of functions found elsewhere."""
-    text, removed = _DECLARATION.sub("", _REMARKS.sub(" ", body)), 1
-    while removed:
-        text, removed = _INNERMOST.subn(" ", text)
-    return set(re.findall(_NAME, text))
+    outermost = _outside_brackets(_DECLARATION.sub("", body))
+    return set(re.findall(_NAME, _INITIALIZER.sub("", outermost)))

@@ -76,7 +76,7 @@ class Lowered:
         version = ptx_version_for_parameters(self.kernel)
         llvm_ir, ptx = compile_ptx(text, self.arch, self.kernel.options, version)
         if absorbs_sources(self.kernel):
-            if whole := absorbed(ptx, [each.code.decode(errors="replace") for each in linked]):
+            if whole := absorbed(ptx, linked):
                 ptx, linked = whole, ()
             else:
                 because = "the code that it calls cannot join the kernel's PTX, and must be linked"

@@ -79,6 +79,11 @@ def message_to_json(message: Message) -> dict[str, Any]:
     return {"parts": parts, "frames": [list(frame[:-1]) for frame in message.location.chain()]}
 
 
+def messages_from_json(entries: Mapping[str, Any]) -> dict[int, Message]:
+    """A description's prints, by the key with which each one's records start."""
+    return {int(key): message_from_json(entry) for key, entry in entries.items()}
+
+
 def message_from_json(entry: Mapping[str, Any]) -> Message:
     location = None
     for frame in entry["frames"]:

@@ -20,12 +20,14 @@ def operands():
     return a, b, np.ones((5 * 128, 128), np.float16)
 
 
-@pytest.mark.parametrize(
-    "steps", [(0, 4, 1), (2, 2, 1), (3, 4, 1), (3, -1, -2), (2**31 - 3, 2**31 - 1, 5)]
-)
+AT_LIMITS = [(2**31 - 3, 2**31 - 1, 5), (2**63 - 3, 2**63 - 1, 5), (2 - 2**63, -(2**63), -5)]
+
+
+@pytest.mark.parametrize("steps", [(0, 4, 1), (2, 2, 1), (3, 4, 1), (3, -1, -2), *AT_LIMITS])
 def test_any_number_of_steps(steps):
     a, b, out = operands()
-    matmul[5](a, b, out, *steps, 0.0)
+    index = np.int64 if abs(steps[0]) > 2**31 else np.int32
+    matmul[5](a, b, out, *map(index, steps), 0.0)
     columns = [k % 4 * 64 + n for k in range(*steps) for n in range(64)]
     assert_array_equal(out, exact(a[:, columns], b[columns]))
 

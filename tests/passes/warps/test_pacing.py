@@ -22,7 +22,7 @@ def operands():
 
 def test_blocks_with_unequally_many_tiles_all_finish(monkeypatch):
     monkeypatch.setattr("tilekit.codegen.pacing._CYCLES_BETWEEN_LOOKS", 1)
-    monkeypatch.setattr("tilekit.codegen.pacing._CYCLES_PER_POLL", 256)
+    monkeypatch.setattr("tilekit.codegen.pacing._WORK_PER_POLL", 256)
     monkeypatch.setenv("TILEKIT_CACHE_DIR", "off")
     kernel, (a, b, out) = tk.kernel(matmul.py_func), operands()
     for blocks in (4, 3, 1):

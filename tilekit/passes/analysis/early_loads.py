@@ -11,7 +11,7 @@ from tilekit.ir.ops.control import AwaitPriorGrid, ControlFlow, Exit, For, If, Y
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.memory import TileRead
 from tilekit.ir.ops.rings import Delegate
-from tilekit.ir.types import int64
+from tilekit.ir.types import int64, uint64
 from tilekit.passes.analysis.aliasing import Aliasing, is_global
 from tilekit.passes.analysis.liveness import Flow, Slice
 from tilekit.passes.analysis.refusal import Refusal
@@ -108,9 +108,14 @@ def iteration_after(
     builder: Builder, loop: For, index: Value, distance: int | Value
 ) -> tuple[Value, Value]:
     """The loop's index `distance` iterations after `index`, and whether the loop gets there."""
-    stop, step = builder.cast(loop.stop, int64), builder.cast(loop.step, int64)
-    ahead = builder.binary("add", builder.cast(index, int64), builder.binary("mul", step, distance))
+    wide = uint64 if index.dtype is uint64 else int64
+    stop, step, start = (builder.cast(x, wide) for x in (loop.stop, loop.step, index))
+    count = builder.cast(distance, wide) if isinstance(distance, Value) else distance
+    ahead = builder.binary("add", start, builder.binary("mul", step, count))
     before, after = (builder.compare(predicate, ahead, stop) for predicate in ("lt", "gt"))
+    if index.dtype is wide:  # The sum has no room to spare, and may have wrapped round.
+        before = builder.binary("and", before, builder.compare("ge", ahead, start))
+        after = builder.binary("and", after, builder.compare("le", ahead, start))
     falls = builder.binary("and", builder.compare("lt", step, 0), after)
     exists = builder.emit(Select(builder.compare("gt", step, 0), before, falls))
     return builder.cast(ahead, index.dtype), exists

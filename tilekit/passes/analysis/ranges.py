@@ -1,4 +1,4 @@
-"""The least and greatest value of each integer in a thread kernel, at each op that uses it.
+"""The least and greatest value of each integer in a kernel, at each op that uses it.
 
 A branch narrows the integers that its condition compares, so that inside `if i < x.size` the
 index is known to be as small as an extent.

@@ -43,9 +43,10 @@ class _Group:
     def __init__(self, aliasing: Aliasing, threads: int, room: int):
         self.aliasing, self.threads, self.room = aliasing, threads, room
         self.early, self.late = list[Op](), dict[Op, int]()  # With each op's place in the run.
-        self.unknown = set[Value]()  # The values that cannot be had before the loads arrive.
+        self.unavailable = set[Value]()  # What cannot be computed ahead of the `late` ops.
         self.written = list[Value]()
-        self.length = self.loads = 0
+        self.length = 0
+        self.instructions = 0  # That a thread needs for the loads.
 
     def take(self, op: Op) -> bool:
         """Add the next op, unless the run must end before it."""
@@ -57,13 +58,13 @@ class _Group:
             return False
         self.late[op] = self.length = self.length + 1
         self.written += [a.memory for inner in op.walk() for a in inner.accesses() if a.writes]
-        if not op.pure or op.regions or not self.unknown.isdisjoint(op.operands):
-            self.unknown.update(op.results)
+        if not op.pure or op.regions or not self.unavailable.isdisjoint(op.operands):
+            self.unavailable.update(op.results)
         return True
 
     def _take_load(self, load: TileRead) -> bool:
         cost = max(1, registers_per_thread(load.result, self.threads))
-        if cost > self.room or not self.unknown.isdisjoint(load.operands):
+        if cost > self.room or not self.unavailable.isdisjoint(load.operands):
             return False
         read = [access.memory for access in load.accesses()]
         if any(self.aliasing.may_overlap(x, y) for x in read for y in self.written):
@@ -74,13 +75,13 @@ class _Group:
                 needed[op] = self.late.pop(op)
                 pending += op.operands
         self.early += [*sorted(needed, key=needed.__getitem__), load]
-        self.unknown.add(load.result)
+        self.unavailable.add(load.result)
         self.room -= cost
-        self.loads += max(1, load.result.type.size // self.threads >> len(load.vector))
+        self.instructions += max(1, load.result.type.size // self.threads >> len(load.vector))
         return True
 
     def ops(self) -> list[Op]:
-        return [*self.early, *[LoadsIssued()] * (self.loads > 1), *self.late]
+        return [*self.early, *[LoadsIssued()] * (self.instructions > 1), *self.late]
 
 
 def _can_be_passed(op: Op) -> bool:

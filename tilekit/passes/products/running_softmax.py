@@ -47,7 +47,7 @@ def shorten_softmax_steps(kernel: Kernel, consumers: int) -> None:
                 replace_uses(loop.body, {old.result: new.result})
         elif not _gains_by_lane(loop, consumers):
             return None
-        return _with_partial_sums(loop, builder, _LANES)
+        return _with_partial_sums(loop, builder, by_lane=True)
 
     if any(map(_decays, kernel.body.find(For))):
         rewrite(kernel.body, shorten)
@@ -59,12 +59,12 @@ def defer_row_sums(kernel: Kernel, threads: int) -> None:
     """Keep a sum for each score, where there are so few rows that each is shared between warps."""
 
     def defer(loop: Op, builder: Builder) -> Sequence[Value] | None:
-        scores = next(iter(loop.body.find(Product)), None) if isinstance(loop, For) else None
-        if not (scores and isinstance(loop, For)) or scores.type.size > _MOST_SUMS * threads:
+        if not (isinstance(loop, For) and (products := loop.body.find(Product))):
             return None
-        if set(scores.layout.warps).isdisjoint(axis_bits(scores.type.shape, -1)):
+        scores, warps = products[0].type, set(products[0].layout.warps)
+        if scores.size > _MOST_SUMS * threads or warps.isdisjoint(axis_bits(scores.shape, -1)):
             return None
-        return _with_partial_sums(loop, builder)
+        return _with_partial_sums(loop, builder, by_lane=False)
 
     rewrite(kernel.body, defer)
     remove_dead_code(kernel)
@@ -108,8 +108,11 @@ def _decays(loop: For) -> dict[Op, Rescale]:
     return found
 
 
-def _with_partial_sums(loop: For, builder: Builder, parts: int = 0) -> Sequence[Value] | None:
-    """Add the loop, made to carry `row_sum` in `parts`, or else unsummed. None if it has none."""
+def _with_partial_sums(loop: For, builder: Builder, by_lane: bool) -> Sequence[Value] | None:
+    """Add the loop, made to carry a `row_sum` for each lane, or else for each column of weights.
+
+    Gives None if it has no such sum.
+    """
     users, last = Structure(loop.body).users, loop.body.ops[-1]
     if not isinstance(last, Yield) or any(op.jumps for op in loop.body.walk()):
         return None
@@ -123,7 +126,9 @@ def _with_partial_sums(loop: For, builder: Builder, parts: int = 0) -> Sequence[
             assert isinstance(summing, Reduce)
             if (start := constant_of(loop.initial[position])) in (0, 1):
                 results = list(loop.results)
-                results[position] = _carry_parts(loop, step, summing, decay, start, parts, builder)
+                results[position] = _carry_parts(
+                    loop, step, summing, decay, start, by_lane, builder
+                )
                 return [*results, loop.results[-1]]
     return None
 
@@ -139,17 +144,23 @@ def _sums_rows(op: Op | None, sums: Value) -> bool:
 
 
 def _carry_parts(
-    loop: For, step: Fma, summing: Reduce, decay: Value, start: float, parts: int, builder: Builder
+    loop: For,
+    step: Fma,
+    summing: Reduce,
+    decay: Value,
+    start: float,
+    by_lane: bool,
+    builder: Builder,
 ) -> Value:
     def summed(x: Value, axis: int, builder: Builder) -> Value:
         return builder.emit(Reduce((x,), axis, summing.combine.clone({})))
 
     (weights,), body = summing.inputs, Builder(location=step.location)
     rows, columns = weights.shape
-    shape, addends = (rows, parts or columns), weights
+    shape, addends = (rows, _LANES if by_lane else columns), weights
     (sums,), (final,) = carry_too(loop, (builder.constant(start / shape[1], float32, shape),))
-    if parts:
-        grouped = Reshape(weights, (rows, columns // (parts * _NEIGHBOURS), parts, _NEIGHBOURS))
+    if by_lane:
+        grouped = Reshape(weights, (rows, columns // (_LANES * _NEIGHBOURS), _LANES, _NEIGHBOURS))
         addends = body.emit(Reshape(summed(summed(body.emit(grouped), 1, body), 3, body), shape))
     factors = body.emit(Broadcast(body.emit(Reshape(decay, (rows, 1))), shape))
     yield_too(loop, (body.emit(Fma(sums, factors, addends)),))

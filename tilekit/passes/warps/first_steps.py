@@ -22,7 +22,7 @@ from tilekit.passes.contracts import Stage, kernel_pass
 
 @kernel_pass(needs={Stage.BARRIERS})
 def peel_first_steps(kernel: Kernel) -> None:
-    """Do so for a kernel's lone product, where one block at a time computes tile after tile."""
+    """Peel the loop of a kernel's lone product, if a block runs it for tile after tile."""
     for roles in kernel.body.find(Roles):
         match roles.consumer.find(Product):
             case [Product(chained=True) as product] if roles.consumers > WARPGROUP:
@@ -57,19 +57,20 @@ def _peel_in_branch(loop: For, product: Product, ops: list[Op]) -> None:
     """Branch on whether the loop runs. ptxas lets no sums be in flight where the branches meet."""
     wait = next(op for op in ops[ops.index(loop) :] if isinstance(op, AwaitProducts))
     first, last = ops.index(loop), ops.index(wait)
-    given = tuple(x for op in ops[first : last + 1] for x in op.results if x not in wait.operands)
+    merged = tuple(x for op in ops[first : last + 1] for x in op.results if x not in wait.operands)
 
+    # The ops after the loop run in both branches. In one, the loop gives what it began with.
     unrun: dict[Value, Value] = dict(zip(loop.results, loop.initial))
     skipping = [op.clone(unrun) for op in ops[first + 1 : last]]
     unrun |= {done: unrun[sums] for done, sums in zip(wait.results, wait.operands)}
-    skipping.append(Yield(tuple(unrun[x] for x in given)))
+    skipping.append(Yield(tuple(unrun[x] for x in merged)))
 
     head = Builder(location=loop.location)
     _, runs = iteration_after(head, loop, loop.start, 0)
-    running = [*_take_first_step(loop, product), *ops[first : last + 1], Yield(given)]
-    branch = If(runs, Region(ops=running), Region(ops=skipping), tuple(x.type for x in given))
-    branch.results = tuple(x.twin(branch) for x in given)
-    replace_uses(Region(ops=ops[last + 1 :]), dict(zip(given, branch.results)))
+    running = [*_take_first_step(loop, product), *ops[first : last + 1], Yield(merged)]
+    branch = If(runs, Region(ops=running), Region(ops=skipping), tuple(x.type for x in merged))
+    branch.results = tuple(x.twin(branch) for x in merged)
+    replace_uses(Region(ops=ops[last + 1 :]), dict(zip(merged, branch.results)))
     ops[first : last + 1] = [*head.ops, branch]
 
 

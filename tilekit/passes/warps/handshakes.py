@@ -29,22 +29,22 @@ def peek_at_slots(kernel: Kernel) -> None:
     """
 
     def peek(op: Op, builder: Builder) -> None:
-        if isinstance(op, For) and (taken := _worth_a_peek(op)):
-            _peek_ahead(op, taken, builder.constant(False, bool_))
+        if isinstance(op, For) and _can_take_early(op) and (at := _shadow(op)):
+            if taken := _worth_a_peek(op, at):
+                _peek_ahead(op, at, taken, builder.constant(False, bool_))
 
     rewrite(kernel.body, peek)
 
 
-def _worth_a_peek(loop: For) -> list[Acquire]:
+def _worth_a_peek(loop: For, at: int) -> list[Acquire]:
     ops = loop.body.ops
     if any(isinstance(op, Product) and op.chained for op in ops):
         return []  # Sums that stay in flight hide the waits already.
     # A rotated loop frees its slots late, so in a shallow ring the next one is seldom full yet.
     least = _LEAST_STAGES_IF_ROTATED if any(isinstance(op, Pin) for op in ops) else 2
     # A peek that came before a ring's `Acquire` would see this iteration's slot, and not the next.
-    earlier = ops[: _shadow(loop)]
-    taken = [op for op in earlier if isinstance(op, Acquire) and op.queue.stages >= least]
-    return [op for op in taken if op.queue.mbarriers] if _can_take_early(loop) else []
+    taken = (op for op in ops[:at] if isinstance(op, Acquire))
+    return [op for op in taken if op.queue.mbarriers and op.queue.stages >= least]
 
 
 def _can_take_early(loop: For) -> bool:
@@ -52,11 +52,11 @@ def _can_take_early(loop: For) -> bool:
     for op in loop.body.walk():
         if isinstance(op, Send | Receive) or isinstance(op, Acquire) and op not in loop.body.ops:
             return False
-    return bool(_shadow(loop))
+    return True
 
 
-def _peek_ahead(loop: For, taken: list[Acquire], false: Value) -> None:
-    ops, at = loop.body.ops, _shadow(loop)
+def _peek_ahead(loop: For, at: int, taken: list[Acquire], false: Value) -> None:
+    ops = loop.body.ops
     (were_full,), _ = carry_too(loop, (false,))
     peeks, end = [Peek(op.ring) for op in taken], Builder(location=loop.location)
     are_full = reduce(partial(end.binary, "and"), (peek.result for peek in peeks))
@@ -75,7 +75,7 @@ def read_early(kernel: Kernel) -> None:
 
     Those take all the bandwidth of shared memory, so a read that came after them would be late.
     """
-    for loop in filter(_can_take_early, kernel.body.find(For)):
+    for loop in filter(_can_take_early, filter(_shadow, kernel.body.find(For))):
         ops = loop.body.ops
         wait = next(n for n, op in enumerate(ops) if isinstance(op, AwaitProducts))
         starts = [n for n, op in enumerate(ops[:wait]) if isinstance(op, Product)]

@@ -10,8 +10,7 @@ from __future__ import annotations
 
 from tilekit.arch import WARPGROUP
 from tilekit.ir.builder import Builder
-from tilekit.ir.core import Kernel
-from tilekit.ir.ops.arithmetic import constant_of
+from tilekit.ir.core import Kernel, Region
 from tilekit.ir.ops.control import BlockId, For
 from tilekit.ir.ops.hardware import Product
 from tilekit.ir.ops.rings import Fill, KeepPace, Receive, Roles
@@ -21,27 +20,29 @@ from tilekit.passes.analysis.liveness import Flow, Slice
 from tilekit.passes.contracts import Stage, kernel_pass
 
 
-@kernel_pass(needs={Stage.ROLES})
+@kernel_pass(needs={Stage.ROLES, Stage.WAITS})
 def keep_pace(kernel: Kernel) -> None:
     """Put a `KeepPace` before the producer's loop of steps, if every tile takes equally many."""
     (roles,) = kernel.body.find(Roles)
-    if not kernel.persistent or roles.gathers or roles.consumers == WARPGROUP:
+    products, fills = roles.consumer.find(Product), roles.producer.find(Fill)
+    if not (kernel.persistent and fills) or roles.gathers or roles.consumers == WARPGROUP:
         return
-    flow, products = Flow(roles.producer), roles.consumer.find(Product)
-    loops = {flow.parent[fill] for fill in roles.producer.find(Fill)}
-    steps = max(filter(None, loops), key=lambda loop: len(flow.loops(loop)), default=None)
-    if len(products) != 1 or not isinstance(steps, For) or not _is_equal_work(steps, flow):
+    if len(products) != 1 or not products[0].chained:  # Other loops ask less of memory.
+        return
+    flow = Flow(roles.producer)
+    steps, *outer = max(map(flow.loops, fills), key=len)
+    if not (outer and isinstance(steps, For) and _is_equal_work(steps, flow)):
         return
     builder = Builder(location=steps.location)
-    count = builder.cast(builder.binary("sub", steps.stop, steps.start), int32)
-    cycles = round(tensor_cycles(Flow(roles.consumer).region[products[0]]))
-    builder.add(KeepPace(builder.binary("mul", count, cycles // int(constant_of(steps.step) or 1))))
+    distance = builder.cast(builder.binary("sub", steps.stop, steps.start), int32)
+    count = builder.binary("floordiv", distance, builder.cast(steps.step, int32))
+    cycles = tensor_cycles(Region(ops=[*products]))
+    builder.add(KeepPace(builder.binary("mul", builder.binary("max", count, 0), cycles)))
     ops = flow.region[steps].ops
     ops[ops.index(steps) : ops.index(steps)] = builder.ops
 
 
 def _is_equal_work(steps: For, flow: Flow) -> bool:
-    """Whether a loop runs for each of several tiles, and as often in each block and each tile."""
-    sources = Slice(flow, [steps.start, steps.stop]).ops
-    varies = any(isinstance(op, BlockId | Receive) for op in sources)
-    return bool(flow.loops(steps)) and (constant_of(steps.step) or 0) > 0 and not varies
+    """Whether a loop runs equally often in every block, and for every tile."""
+    sources = Slice(flow, [steps.start, steps.stop, steps.step]).ops
+    return not any(isinstance(op, BlockId | Receive) for op in sources)

@@ -10,7 +10,7 @@ import re
 
 from tilekit.ir.ops.output import RECORD_ALIGNMENT, RECORD_KEY_BYTES
 from tilekit.programs.description import Description
-from tilekit.programs.records import PrintRecord, message_from_json, read_records
+from tilekit.programs.records import PrintRecord, messages_from_json, read_records
 from tilekit.runtime.gpu.driver import Device, bindings
 from tilekit.runtime.output.mailbox import mapped_memory
 from tilekit.runtime.output.stream import flush_python
@@ -33,7 +33,7 @@ class PostedPrints:
         memory, start = self.memory, 0
         if not has_crashed and not any(memory[:RECORD_KEY_BYTES]):
             return
-        messages = {int(key): message_from_json(entry) for key, entry in self.entries.items()}
+        messages = messages_from_json(self.entries)
         records: list[PrintRecord] = []
         while start < self.size:
             key = int.from_bytes(memory[start : start + RECORD_KEY_BYTES], "little")

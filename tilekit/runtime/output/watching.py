@@ -20,7 +20,7 @@ from tilekit.errors import (
 from tilekit.frontend.raised import raised_error
 from tilekit.ir.ops.output import FAILURE_SYMBOL, LOCKS_BYTES, STATE_BYTES, STATE_SYMBOL, State
 from tilekit.programs.description import Description, posts_prints
-from tilekit.programs.records import message_from_json, read_records
+from tilekit.programs.records import message_from_json, messages_from_json, read_records
 from tilekit.runtime.gpu.driver import DriverError
 from tilekit.runtime.output import buffer, mailbox
 from tilekit.runtime.output.capture import PrintLog, active_log
@@ -132,8 +132,7 @@ class _Watch:
         site.write(self.address, bytes(STATE_BYTES if site.on_gpu else STATE_BYTES + LOCKS_BYTES))
         site.synchronize()
         if self.log is not None and (size := state.spent - state.dropped_bytes):
-            prints = self.description["prints"]
-            messages = {int(key): message_from_json(entry) for key, entry in prints.items()}
+            messages = messages_from_json(self.description["prints"])
             self.log.add_launch(read_records(site.read(state.records, size), messages))
         return self._failure() if state.failure_reported else None
 
