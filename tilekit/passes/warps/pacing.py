@@ -29,6 +29,8 @@ def keep_pace(kernel: Kernel) -> None:
         return
     if len(products) != 1 or not products[0].chained:  # Other loops ask less of memory.
         return
+    if any(fill.boxes.tensor_map is None for fill in fills):
+        return  # A producer that writes its own maps has no registers to spare.
     flow = Flow(roles.producer)
     steps, *outer = max(map(flow.loops, fills), key=len)
     if not (outer and isinstance(steps, For) and _is_equal_work(steps, flow)):
