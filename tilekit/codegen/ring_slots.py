@@ -22,7 +22,7 @@ class Slot:
     """The slot at a counter's position, and the parity of its mbarriers' phase."""
 
     def __init__(self, ring: Ring, count: Reg, emit: Emitter):
-        self.ring, self.emit, code = ring, emit, emit.code
+        code = emit.code
         bits = (ring.stages - 1).bit_length()
         stage = code.and_(count, (1 << bits) - 1)
         self.parity = code.and_(code.binary("lshr", count, bits), 1)
@@ -36,10 +36,6 @@ class Slot:
             self.full = code.add(emit.scalar(ring.mbarriers), offset)
             self.empty = code.add(self.full, MBARRIER_BYTES)
             self.free_in_partner = code.add(self.full, 2 * MBARRIER_BYTES)
-
-    def later(self, count: int) -> Slot:
-        """The slot that is `count` places further round the ring."""
-        return Slot(self.ring, self.following, self.emit).later(count - 1) if count else self
 
 
 def counters(op: RingOp, emit: Emitter) -> Counters:

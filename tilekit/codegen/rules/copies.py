@@ -46,9 +46,6 @@ def _fill(op: Fill, emit: Emitter) -> None:
     code, copies = emit.code, emit.target.copies
     slot = advance(op, counters(op, emit).filled, emit)
     await_empty(slot, emit)
-    if op.paced:
-        with code.when(emit.scalar(op.paced)):
-            await_empty(slot.later(op.spare_slots), emit)
     copies.arrive_expecting(slot.full, len(_real_boxes(op)) * op.boxes.nbytes)
     if op.paired is None:
         _load_boxes(op, slot, emit)

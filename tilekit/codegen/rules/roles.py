@@ -6,9 +6,11 @@ from tilekit.arch import WARP, WARPGROUP
 from tilekit.codegen.device_maps import MapPool
 from tilekit.codegen.emitter import Emitter, Fragment, lowers
 from tilekit.codegen.llvm import Reg, i32
+from tilekit.codegen.pacing import Pacer
 from tilekit.codegen.ring_slots import Slot
 from tilekit.ir.ops.rings import (
     Fill,
+    KeepPace,
     PassTurn,
     Receive,
     RingOp,
@@ -82,7 +84,10 @@ def _produce_in_one_thread(op: Roles, pool: MapPool | None, emit: Emitter) -> No
         emit.thread = i32(0)
         if pool:
             pool.claim()
+        pacer = emit.state[Pacer] = Pacer(emit) if op.producer.find(KeepPace) else None
         emit.inline(op.producer)
+        if pacer:
+            pacer.finish()
         # The other lanes exit. Were they to wait too, this one's waits would become busy loops.
         if not pool:
             _outlast_copies(pool, emit)
@@ -149,6 +154,11 @@ def lower_pass_turn(op: PassTurn, emit: Emitter) -> None:
     code, count = emit.code, emit.role_threads // WARPGROUP
     following = code.binary("urem", code.add(_warpgroup(emit), 1), count)
     emit.target.threads.barrier_arrive(code.add(following, _FIRST_TURN_BARRIER), 2 * WARPGROUP)
+
+
+@lowers(KeepPace)
+def lower_keep_pace(op: KeepPace, emit: Emitter) -> None:
+    emit.state[Pacer].begin_tile(emit.scalar(op.looks))
 
 
 @lowers(UserGrid)

@@ -85,7 +85,7 @@ class Fill(RingOp, TileAccess):
     """Start to load a tile by TMA, padded with zeros.
 
     Where `paired` holds, the other block of the cluster wants the same tile, and one load serves
-    both. Where `paced` holds, it also waits until the next `spare_slots` slots are free.
+    both.
     """
 
     ring: Value
@@ -95,8 +95,6 @@ class Fill(RingOp, TileAccess):
     boxes: Boxes
     paired: Value | None = None
     unpadded: Shape = ()
-    paced: Value | None = None
-    spare_slots: int = 0
 
     @property
     def tile_type(self) -> TileType:
@@ -319,6 +317,13 @@ class TakeTurn(Op):
 @op("pass_turn")
 class PassTurn(Op):
     """Let the next consumer warpgroup go past its `TakeTurn`, and so issue its wgmmas."""
+
+
+@op("keep_pace")
+class KeepPace(Op):
+    """Begin a tile, after waiting for blocks that are behind for at most so many `looks`."""
+
+    looks: Value
 
 
 @op("pin", elementwise=True)
