@@ -73,3 +73,11 @@ def test_the_assembler_starts_every_load_before_the_arithmetic():
     assert_allclose(out, x / (1 + np.exp(-x)) * y, rtol=1e-5)
     sass = gated.compile(x, y, out, arch="sm_90").sass
     assert sass.rindex("LDG") < sass.index("MUFU")
+
+
+def test_loads_that_would_crowd_out_a_block_are_left_alone():
+    @tk.kernel
+    def add_three(x, y, z, out):
+        tk.store(out, 0, tk.load(x, 0, 8192) * tk.load(y, 0, 8192) + tk.load(z, 0, 8192))
+
+    assert "loads_issued" not in order(add_three, *map(np.array, rows(4, 8192)))

@@ -17,22 +17,28 @@ from tilekit.passes.analysis.rewriting import all_regions
 from tilekit.passes.contracts import Stage, kernel_pass
 from tilekit.passes.pipelining.load_ahead import registers_per_thread
 
+# For all of a kernel's loads. With more in flight, fewer blocks would be resident.
 _MOST_REGISTERS = 32
-_MOST_PASSED_WRITES = 8  # Bounds the compile time, since each is compared with every later load.
+_SHARE_OF_REGISTERS = 5  # Two blocks must fit, and each needs more for its work than for its loads.
 
 
 @kernel_pass(needs={Stage.VECTORS}, before={Stage.LAYOUTS})
 def group_loads(kernel: Kernel, threads: int) -> None:
-    """Move each load up to the one before it, where that is safe and the registers have room."""
-    aliasing, room = Aliasing(kernel), min(_MOST_REGISTERS, REGISTER_FILE // kernel.threads // 2)
-    for region in all_regions(kernel.body):
-        if aliasing.flow.loops(region.ops[-1]):
-            continue
-        ops, group = list[Op](), _Group(aliasing, threads, room)
+    """Outside loops, move each load up to the one before it, where that is safe."""
+    aliasing = Aliasing(kernel)
+    regions = [each for each in all_regions(kernel.body) if not aliasing.flow.loops(each.ops[-1])]
+    loads = (
+        op for each in regions for op in each.ops if isinstance(op, TileRead) and op.accesses()
+    )
+    room = min(_MOST_REGISTERS, REGISTER_FILE // kernel.threads // _SHARE_OF_REGISTERS)
+    if sum(max(1, registers_per_thread(load.result, threads)) for load in loads) > room:
+        return
+    for region in regions:
+        ops, group = list[Op](), _Group(aliasing, threads)
         for op in region.ops:
             if not group.take(op):
                 ops += group.ops()
-                group = _Group(aliasing, threads, room)
+                group = _Group(aliasing, threads)
                 ops += [] if group.take(op) else [op]
         region.ops = ops + group.ops()
 
@@ -40,8 +46,8 @@ def group_loads(kernel: Kernel, threads: int) -> None:
 class _Group:
     """A run of ops that starts with a load. The `early` ones will run before the `late` ones."""
 
-    def __init__(self, aliasing: Aliasing, threads: int, room: int):
-        self.aliasing, self.threads, self.room = aliasing, threads, room
+    def __init__(self, aliasing: Aliasing, threads: int):
+        self.aliasing, self.threads = aliasing, threads
         self.early, self.late = list[Op](), dict[Op, int]()  # With each op's place in the run.
         self.unavailable = set[Value]()  # What cannot be computed ahead of the `late` ops.
         self.written = list[Value]()
@@ -54,7 +60,7 @@ class _Group:
             return False
         if isinstance(op, TileRead):
             return self._take_load(op)
-        if not self.early or len(self.written) > _MOST_PASSED_WRITES:
+        if not self.early:
             return False
         self.late[op] = self.length = self.length + 1
         self.written += [a.memory for inner in op.walk() for a in inner.accesses() if a.writes]
@@ -63,8 +69,7 @@ class _Group:
         return True
 
     def _take_load(self, load: TileRead) -> bool:
-        cost = max(1, registers_per_thread(load.result, self.threads))
-        if cost > self.room or not self.unavailable.isdisjoint(load.operands):
+        if not self.unavailable.isdisjoint(load.operands):
             return False
         read = [access.memory for access in load.accesses()]
         if any(self.aliasing.may_overlap(x, y) for x in read for y in self.written):
@@ -76,7 +81,6 @@ class _Group:
                 pending += op.operands
         self.early += [*sorted(needed, key=needed.__getitem__), load]
         self.unavailable.add(load.result)
-        self.room -= cost
         self.instructions += max(1, load.result.type.size // self.threads >> len(load.vector))
         return True
 
