@@ -100,7 +100,9 @@ def test_a_tile_is_stored_while_the_next_one_is_multiplied():
     a, b, out = operands(3 * 128, 128)
     matmul[2](a, b, out)
     assert_array_equal(out, exact(a, b))
-    steps = re.findall(r"= product .*?(store_boxes|yield)", roles(matmul, a, b, out)[1], re.DOTALL)
+    _, consumer = roles(matmul, a, b, out)
+    assert consumer.count("store_boxes") == 4  # Two in the steps, one after them, one at the end.
+    steps = re.findall(r"= product .*?(store_boxes|yield)", consumer, re.DOTALL)
     assert steps == ["store_boxes"] * 2  # The first step, and the loop of the others.
 
 

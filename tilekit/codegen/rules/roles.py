@@ -9,7 +9,6 @@ from tilekit.codegen.llvm import Reg, i32
 from tilekit.codegen.pacing import Pacer
 from tilekit.codegen.ring_slots import Slot
 from tilekit.ir.ops.rings import (
-    Fill,
     KeepPace,
     PassTurn,
     Receive,
@@ -26,7 +25,6 @@ _FIRST_TURN_BARRIER = 2  # Named barrier 0 is for the whole block, and 1 for all
 # warpgroup has half of a multiprocessor.
 _REGISTERS = {WARPGROUP: (40, 216), 2 * WARPGROUP: (40, 232), 3 * WARPGROUP: (32, 160)}
 _REGISTERS_IF_HUNGRY = (24, 240)
-# For a producer that gathers, or writes its own tensor maps.
 _REGISTERS_IF_BUSY = {
     WARPGROUP: (56, 200),
     2 * WARPGROUP: (72, 216),
@@ -38,11 +36,9 @@ _REGISTERS_IF_BUSY = {
 def lower_roles(op: Roles, emit: Emitter) -> None:
     code, threads, thread = emit.code, emit.target.threads, emit.thread
     _initialize_mbarriers(op, emit)
-    self_described = [f for f in op.producer.find(Fill) if f.boxes.tensor_map is None]
-    pool = emit.state[MapPool] = MapPool(self_described, emit) if self_described else None
-    is_busy = pool is not None or op.gathers
-    few, many = (_REGISTERS_IF_BUSY if is_busy else _REGISTERS)[op.consumers]
-    if op.is_hungry and not is_busy:
+    pool = emit.state[MapPool] = MapPool(fills, emit) if (fills := op.self_described) else None
+    few, many = (_REGISTERS_IF_BUSY if op.is_busy else _REGISTERS)[op.consumers]
+    if op.is_hungry and not op.is_busy:
         few, many = _REGISTERS_IF_HUNGRY
     moves_registers = emit.kernel.threads == op.consumers + WARPGROUP
 

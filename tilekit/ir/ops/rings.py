@@ -308,6 +308,16 @@ class Roles(Op):
         """Whether a whole warpgroup runs `producer`, and not a single thread."""
         return bool(self.producer.find(Copy))
 
+    @property
+    def self_described(self) -> list[Fill]:
+        """The fills whose tensor maps the producer writes itself."""
+        return [fill for fill in self.producer.find(Fill) if fill.boxes.tensor_map is None]
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the producer needs many registers, since it gathers or writes tensor maps."""
+        return self.gathers or bool(self.self_described)
+
 
 @op("take_turn")
 class TakeTurn(Op):

@@ -47,14 +47,14 @@ def load_ahead(kernel: Kernel, threads: int) -> None:
     aliasing = Aliasing(kernel)
     # All are planned first, since rewriting an inner loop outdates the analysis of an outer one.
     spare = max(0, CONSUMER_REGISTERS - consumer_registers(kernel, threads)) // 2
-    persistent = persistent_loops(aliasing.flow)
+    persistent, is_alone = persistent_loops(aliasing.flow), streams_alone(kernel)
 
     def plan_for(loop: For) -> _Plan | None:
         if loop.body.find(Product):
             return _plan_beside_products(loop, aliasing, threads, spare)
         if loop.body.find(AnyLoop):
             return None
-        return _plan_stream(kernel, loop, aliasing, threads, loop in persistent)
+        return _plan_stream(kernel, loop, aliasing, threads, loop in persistent, is_alone)
 
     plans = {loop: plan_for(loop) for loop in kernel.body.find(For)}
 
@@ -87,13 +87,13 @@ def _plan_beside_products(loop: For, aliasing: Aliasing, threads: int, spare: in
 
 
 def _plan_stream(
-    kernel: Kernel, loop: For, aliasing: Aliasing, threads: int, is_persistent: bool
+    kernel: Kernel, loop: For, aliasing: Aliasing, threads: int, is_persistent: bool, is_alone: bool
 ) -> _Plan | None:
     large, small = _large_and_small_loads(loop.body.ops, threads)
     room = min(STREAMING_REGISTERS, spare := _spare_registers(loop.body.ops, large, threads))
     if is_persistent:  # Its grid has few blocks, so spare registers would go unused.
         share = REGISTER_FILE // threads // (kernel.options.occupancy or 1) // 4
-        spare = share if streams_alone(kernel) else spare
+        spare = share if is_alone else spare
         room = max(room, min(_PERSISTENT_REGISTERS, share, spare))
         # A thread that waits for a late load also waits for the early ones that it has just issued.
         if sum(registers_per_thread(load.result, threads) for load in large) > room:

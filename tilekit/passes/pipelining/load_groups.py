@@ -48,10 +48,9 @@ class _Group:
 
     def __init__(self, aliasing: Aliasing, threads: int):
         self.aliasing, self.threads = aliasing, threads
-        self.early, self.late = list[Op](), dict[Op, int]()  # With each op's place in the run.
+        self.early, self.late = list[Op](), list[Op]()
         self.unavailable = set[Value]()  # What cannot be computed ahead of the `late` ops.
         self.written = list[Value]()
-        self.length = 0
         self.instructions = 0  # That a thread needs for the loads.
 
     def take(self, op: Op) -> bool:
@@ -62,7 +61,7 @@ class _Group:
             return self._take_load(op)
         if not self.early:
             return False
-        self.late[op] = self.length = self.length + 1
+        self.late.append(op)
         self.written += [a.memory for inner in op.walk() for a in inner.accesses() if a.writes]
         if not op.pure or op.regions or not self.unavailable.isdisjoint(op.operands):
             self.unavailable.update(op.results)
@@ -74,12 +73,12 @@ class _Group:
         read = [access.memory for access in load.accesses()]
         if any(self.aliasing.may_overlap(x, y) for x in read for y in self.written):
             return False
-        needed, pending = dict[Op, int](), list(load.operands)
-        while pending:
-            if (op := pending.pop().producer) in self.late:
-                needed[op] = self.late.pop(op)
-                pending += op.operands
-        self.early += [*sorted(needed, key=needed.__getitem__), load]
+        wanted = set(load.operands)
+        for op in reversed(self.late):
+            if not wanted.isdisjoint(op.results):
+                wanted.update(op.operands)
+        self.early += [*(op for op in self.late if not wanted.isdisjoint(op.results)), load]
+        self.late = [op for op in self.late if wanted.isdisjoint(op.results)]
         self.unavailable.add(load.result)
         self.instructions += max(1, load.result.type.size // self.threads >> len(load.vector))
         return True

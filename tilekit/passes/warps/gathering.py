@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilekit.arch import WARPGROUP
 from tilekit.ir.core import Kernel
 from tilekit.ir.ops.hardware import Convert
-from tilekit.ir.ops.rings import Copy, Fill, Roles
+from tilekit.ir.ops.rings import Copy, Roles
 from tilekit.layout.linear import Layout
 from tilekit.passes.analysis.refusal import Refusal
 from tilekit.passes.analysis.rewriting import rewrite
@@ -22,7 +22,7 @@ def lay_out_producer(kernel: Kernel) -> None:
     (roles,) = kernel.body.find(Roles)
     if not roles.gathers:
         return
-    if any(fill.boxes.tensor_map is None for fill in roles.producer.find(Fill)):
+    if roles.self_described:
         raise Refusal("the producer also writes tensor maps")
     for copy in roles.producer.find(Copy):
         # Each row costs a thread an address. A bit that no thread takes numbers registers, so this

@@ -50,9 +50,7 @@ def keep_pace(kernel: Kernel) -> None:
 def _cycles_of_small_step(roles: Roles) -> int:
     """The time of a step that is one small product of tiles from TMA, or 0 for any other step."""
     products, fills = roles.consumer.find(Product), roles.producer.find(Fill)
-    # A producer that gathers, or writes its own maps, has no registers to spare.
-    is_busy = roles.gathers or any(fill.boxes.tensor_map is None for fill in fills)
-    if is_busy or not fills or roles.consumers == WARPGROUP or len(products) != 1:
+    if roles.is_busy or not fills or roles.consumers == WARPGROUP or len(products) != 1:
         return 0
     cycles = tensor_cycles(Region(ops=[*products]))
     return cycles if products[0].chained and cycles <= _MOST_STEP_CYCLES else 0
